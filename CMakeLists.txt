@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(hocket VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Collectives for multi-process training jobs")
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  option(BUILD_TESTING "Build the tests" ON)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endif()
+option(HOCKET_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+set(HOCKET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/compiler.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+# From the ground up: a layer includes only those listed before it.
+add_subdirectory(src/base)
+
+add_subdirectory(src/tensor)
+add_subdirectory(src/kernels)
+
+add_subdirectory(src/net)
+add_subdirectory(src/rendezvous)
+
+hocket_link_layers()
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "hocket/buffer.hpp"
+#include "hocket/export.hpp"
+#include "hocket/reduce_op.hpp"
+#include "hocket/request.hpp"
+#include "hocket/tensor.hpp"
+
+namespace hocket {
+
+namespace detail {
+class Group;
+struct CommunicatorAccess;
+}  // namespace detail
+
+/// One send of a batch.
+struct Send {
+  AsyncConstBuffer in;
+  int to = 0;
+  int tag = 0;
+};
+
+/// One receive of a batch.
+struct Recv {
+  Buffer out;
+  int from = 0;
+  int tag = 0;
+};
+
+/// A group of ranks, and the operations between them.
+///
+/// Every rank must make the same collective calls in the same order; calls that differ throw
+/// `mismatch`. Calls may come from any thread and are ordered as they enter. Bad arguments throw
+/// `invalid_argument` or `unsupported` before anything is sent or written, and the communicator
+/// stays usable. Any other error poisons it: later calls throw the same error at once, and only
+/// `shrink()` and `close()` remain useful.
+///
+/// Ranks are relative to this communicator. Where only the root uses an argument, the other ranks'
+/// is ignored. Buffers must agree in dtype and number of elements, not in shape or strides.
+class HOCKET_API Communicator {
+ public:
+  Communicator(Communicator&&) noexcept = default;
+  /// Closes the present group as the destructor would.
+  Communicator& operator=(Communicator&& other) noexcept;
+  /// Closes the group, and prints what `close()` would have thrown.
+  ~Communicator();
+
+  [[nodiscard]] int rank() const;
+  [[nodiscard]] int size() const;
+
+  /// Replaces `data` on every rank with the reduction over all ranks.
+  void all_reduce(Buffer data, ReduceOp op = ReduceOp::sum);
+  /// Replaces `data` on `root` with the reduction over all ranks. The others' is unchanged.
+  void reduce(Buffer data, int root, ReduceOp op = ReduceOp::sum);
+  /// Copies `data` from `root` to every rank.
+  void broadcast(Buffer data, int root);
+  /// Copies rank i's `in` to part i of the root's `out`.
+  void gather(ConstBuffer in, Buffers out, int root);
+  /// Copies part i of the root's `in` to rank i's `out`.
+  void scatter(ConstBuffers in, Buffer out, int root);
+  /// Copies rank i's `in` to part i of every rank's `out`. `in` may be that part.
+  void all_gather(ConstBuffer in, Buffers out);
+  /// Reduces part i of every rank's `in` into rank i's `out`. `out` may be that part.
+  void reduce_scatter(ConstBuffers in, Buffer out, ReduceOp op = ReduceOp::sum);
+  /// Copies part j of rank i's `in` to part i of rank j's `out`.
+  void all_to_all(ConstBuffers in, Buffers out);
+  /// Returns once every rank has called it.
+  void barrier();
+
+  /// Sends `in` to rank `to`, which may be this one, under a tag of 0 or more. Up to 64 KiB returns
+  /// without the receive while buffering lasts; a larger message may wait for it.
+  void send(ConstBuffer in, int to, int tag = 0);
+  /// Receives the oldest message with `tag` from rank `from`, or from `any_source`. A message of
+  /// another size or dtype is a `mismatch`.
+  Status recv(Buffer out, int from, int tag = 0);
+  /// Starts sends and receives together, so that their order cannot deadlock, and waits for all.
+  void batch(const std::vector<std::variant<Send, Recv>>& transfers);
+
+  // Each of these starts the operation of the same name and returns at once. Leave the buffers
+  // alone until the request completes.
+
+  Request all_reduce_async(Buffer data, ReduceOp op = ReduceOp::sum);
+  Request reduce_async(Buffer data, int root, ReduceOp op = ReduceOp::sum);
+  Request broadcast_async(Buffer data, int root);
+  Request gather_async(AsyncConstBuffer in, Buffers out, int root);
+  Request scatter_async(AsyncConstBuffers in, Buffer out, int root);
+  Request all_gather_async(AsyncConstBuffer in, Buffers out);
+  Request reduce_scatter_async(AsyncConstBuffers in, Buffer out, ReduceOp op = ReduceOp::sum);
+  Request all_to_all_async(AsyncConstBuffers in, Buffers out);
+  Request barrier_async();
+  Request send_async(AsyncConstBuffer in, int to, int tag = 0);
+  Request recv_async(Buffer out, int from, int tag = 0);
+  Request batch_async(const std::vector<std::variant<Send, Recv>>& transfers);
+
+  /// Collective. Ranks with the same `color` form a group, ordered by `key` and then by rank.
+  /// Groups outlive their parent, fail apart from it and start with its timeout.
+  [[nodiscard]] Communicator split(int color, int key = 0);
+  /// A group of `ranks`, in that order. Only they call it, each with the same list.
+  [[nodiscard]] Communicator subgroup(const std::vector<int>& ranks);
+  /// Collective. A tensor of this rank's own that ranks on the same host can reach, so that
+  /// collectives of this communicator use it, or any buffer inside it, without a staging copy.
+  [[nodiscard]] Tensor shared_empty(const Sizes& sizes, DType dtype);
+
+  /// How long an operation may go without progress before it throws `timeout`. Local to this rank.
+  void set_timeout(std::chrono::nanoseconds timeout);
+  /// Fails every present and later call with `aborted`, here and then on the other ranks. Prompt,
+  /// repeatable and safe from any thread.
+  void abort();
+  /// Called by every survivor of a failure. Closes this communicator and returns one of the ranks
+  /// that are left, in the old order. A healthy communicator is aborted first.
+  [[nodiscard]] Communicator shrink();
+  /// Finishes pending work, within the timeout, and leaves the group. Throws an error that no call
+  /// has reported yet. May be repeated.
+  void close();
+
+ private:
+  friend struct detail::CommunicatorAccess;
+  explicit Communicator(std::shared_ptr<detail::Group> group) noexcept;
+  [[nodiscard]] detail::Group& group() const;
+
+  std::shared_ptr<detail::Group> group_;
+};
+
+}  // namespace hocket

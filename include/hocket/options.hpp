@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace hocket {
+
+/// Settings for `init()`. One that is left empty comes from the variable named beside it.
+struct Options {
+  /// HOCKET_CHANNEL: "auto" (the default), "shm", "tcp", "gloo" or "nccl".
+  std::string channel{};
+  /// HOCKET_TIMEOUT: how long `init()` and each operation may wait. The default is 10 minutes.
+  std::optional<std::chrono::nanoseconds> timeout{};
+  /// HOCKET_INIT_METHOD: where the ranks meet, such as "tcp://host:port". The default is to ask
+  /// the launcher.
+  std::string init_method{};
+  /// RANK, or the launcher's equivalent.
+  std::optional<int> rank{};
+  /// WORLD_SIZE, or the launcher's equivalent.
+  std::optional<int> world_size{};
+  /// HOCKET_INTERFACE: the network interface that other hosts should use to reach this rank.
+  std::string interface{};
+  /// HOCKET_PORT_RANGE: the ports to listen on, such as "30000-30100"; one per process.
+  std::string port_range{};
+  /// HOCKET_SECRET: what every connection must prove it knows. The default is a new one per job.
+  std::string secret{};
+  /// HOCKET_TRACE: a folder in which to write a timeline for Perfetto.
+  std::string trace{};
+};
+
+}  // namespace hocket

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "hocket/device.hpp"
+#include "hocket/dtype.hpp"
+#include "hocket/export.hpp"
+
+namespace hocket {
+
+namespace detail {
+struct TensorImpl;
+struct TensorAccess;
+}  // namespace detail
+
+/// Sizes or strides, counted in elements.
+using Sizes = std::vector<std::int64_t>;
+
+/// A handle on shared storage, with sizes, strides and an offset.
+///
+/// Copies and views share the storage, and a const handle does not make the elements const.
+/// Dimensions may be negative, counting from the last. Bad arguments, including sizes whose product
+/// overflows, throw `invalid_argument`.
+class HOCKET_API Tensor {
+ public:
+  /// An empty float32 tensor of one dimension.
+  Tensor();
+
+  /// New contiguous storage, not initialised.
+  static Tensor empty(const Sizes& sizes, DType dtype, Device device = {});
+  /// New contiguous storage, filled with zeros.
+  static Tensor zeros(const Sizes& sizes, DType dtype, Device device = {});
+  /// A view of the caller's memory, which must outlive the tensor and its views.
+  static Tensor from_blob(void* pointer, const Sizes& sizes, DType dtype, Device device = {});
+  /// The same with strides, which may not be negative.
+  static Tensor from_blob(void* pointer, const Sizes& sizes, const Sizes& strides, DType dtype,
+                          Device device = {});
+
+  [[nodiscard]] std::int64_t dim() const noexcept;
+  [[nodiscard]] const Sizes& sizes() const noexcept;
+  [[nodiscard]] const Sizes& strides() const noexcept;
+  [[nodiscard]] DType dtype() const noexcept;
+  [[nodiscard]] Device device() const noexcept;
+  [[nodiscard]] Layout layout() const noexcept;
+  [[nodiscard]] std::int64_t numel() const noexcept;
+  /// Bytes per element.
+  [[nodiscard]] std::size_t element_size() const noexcept;
+  /// Another name for `element_size()`.
+  [[nodiscard]] std::size_t itemsize() const noexcept { return element_size(); }
+  /// Always `numel() * element_size()`, for views too.
+  [[nodiscard]] std::size_t nbytes() const noexcept;
+  /// Whether the elements lie in row-major order without gaps. True when empty.
+  [[nodiscard]] bool is_contiguous() const noexcept;
+
+  /// The address of the first element.
+  [[nodiscard]] void* data_ptr() const;
+  /// The same, typed. Throws `invalid_argument` unless `T` is the tensor's dtype.
+  template <detail::Element T>
+  [[nodiscard]] T* data_ptr() const {
+    return static_cast<T*>(checked_data_ptr(detail::dtype_of<T>()));
+  }
+  /// A new handle on the same storage.
+  [[nodiscard]] Tensor data() const { return *this; }
+
+  /// This tensor if it is contiguous, otherwise a clone.
+  [[nodiscard]] Tensor contiguous() const;
+  /// A contiguous copy in new storage.
+  [[nodiscard]] Tensor clone() const;
+  /// This tensor if it is on `device`, otherwise a contiguous copy there.
+  [[nodiscard]] Tensor to(Device device) const;
+  /// Copies `source`, of the same sizes and dtype, into this tensor. The two may overlap, but this
+  /// tensor may not overlap itself.
+  const Tensor& copy_(const Tensor& source) const;
+
+  /// The same elements under other sizes, one of which may be -1. Throws if that needs a copy.
+  [[nodiscard]] Tensor view(const Sizes& sizes) const;
+  /// A view where possible, otherwise a copy.
+  [[nodiscard]] Tensor reshape(const Sizes& sizes) const;
+  /// A view of `length` indices of dimension `dim`, from `start`.
+  [[nodiscard]] Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
+  /// A view with two dimensions swapped.
+  [[nodiscard]] Tensor transpose(std::int64_t a, std::int64_t b) const;
+
+ private:
+  friend struct detail::TensorAccess;
+  explicit Tensor(std::shared_ptr<const detail::TensorImpl> impl) noexcept;
+  [[nodiscard]] void* checked_data_ptr(DType requested) const;
+
+  std::shared_ptr<const detail::TensorImpl> impl_;
+};
+
+/// Joins tensors of one dtype and device along `dim`, in new storage.
+HOCKET_API Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
+
+/// Whether sizes, dtype and the bits of every element are the same. Strides may differ.
+HOCKET_API bool equal(const Tensor& a, const Tensor& b);
+
+/// The elements of `tensors`, of one dtype and device, end to end in one dimension.
+HOCKET_API Tensor flatten_dense_tensors(const std::vector<Tensor>& tensors);
+
+/// Views into `flat` with the sizes of `like`: the inverse of `flatten_dense_tensors`.
+HOCKET_API std::vector<Tensor> unflatten_dense_tensors(const Tensor& flat,
+                                                       const std::vector<Tensor>& like);
+
+/// Sorts `tensors` into buckets of one dtype, device and layout, keeping their order within each
+/// kind. A bucket holds at most `max_bytes`, unless one tensor alone is larger.
+HOCKET_API std::vector<std::vector<Tensor>> take_tensors(const std::vector<Tensor>& tensors,
+                                                         std::size_t max_bytes);
+
+}  // namespace hocket

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+
+namespace hocket::detail {
+
+/// Starts a named thread that takes no signals, so that they keep reaching the program's own.
+std::thread start_helper_thread(const char* name, std::function<void()> body);
+
+}  // namespace hocket::detail

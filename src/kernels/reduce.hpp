@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "hocket/dtype.hpp"
+#include "hocket/reduce_op.hpp"
+
+namespace hocket::detail {
+
+/// The most operands that one kernel call takes.
+inline constexpr std::size_t max_operands = 16;
+
+/// Bytes per element of a partial result: half types stay float32 until the last step.
+constexpr std::size_t partial_element_size(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16 ? sizeof(float) : element_size(dtype);
+}
+
+struct Operand {
+  const std::byte* data;  ///< Of any alignment.
+  bool partial;           ///< The result of an earlier call, not a rank's own values.
+};
+
+/// As `contributors`: more operands will follow, so write a partial result.
+inline constexpr int unfinished = 0;
+
+/// Combines `count` elements of 1 to `max_operands` operands into `out` in one pass, in the order
+/// `tree(list) = tree(first p) op tree(rest)`, p being the largest power of two below the length.
+///
+/// Unless `contributors` is `unfinished`, this is the last step: `avg` divides by it and half types
+/// are rounded. `out` may be one of the operands if their elements are of one size.
+using ReduceKernel = void (*)(std::span<const Operand> operands, std::byte* out, std::size_t count,
+                              int contributors);
+
+/// The kernel for the best instruction set of this machine, or null if `dtype` has no such `op`.
+ReduceKernel find_reduce_kernel(DType dtype, ReduceOp op) noexcept;
+
+}  // namespace hocket::detail

@@ -1,0 +1,1 @@
+hocket_add_layer(net SOURCES handshake.cpp socket.cpp LIBRARIES PkgConfig::sodium)

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace hocket::detail {
+
+/// What a connection must prove that it knows.
+using Key = std::array<std::uint8_t, 32>;
+
+/// A key that depends on all of `material` and reveals none of it.
+Key derive_key(std::string_view material);
+
+/// Unpredictable bytes.
+std::string random_bytes(std::size_t count);
+
+/// Mutual challenge and response, with no I/O of its own. Every message has a fixed size:
+///
+///     dialler  -> greeting (magic, protocol version, nonce)
+///     listener -> greeting
+///     dialler  -> proof
+///     listener -> proof
+///
+/// A proof is a MAC over the speaker's role and both greetings. The listener proves nothing until
+/// the dialler has, so a stranger who connects gets nothing to guess the key against.
+class Handshake {
+ public:
+  enum class Role : std::uint8_t { dialler, listener };
+  enum class State { unfinished, accepted, not_hocket, wrong_version, wrong_key };
+
+  Handshake(Role role, const Key& key);
+
+  /// Bytes to send now. There may be some even after a refusal, to tell the other side why.
+  std::string take_output();
+  /// The most bytes that `feed` takes next, so that callers never read past the handshake.
+  [[nodiscard]] std::size_t wanted() const;
+  void feed(std::string_view bytes);
+
+  [[nodiscard]] State state() const { return state_; }
+  /// Valid once the other side's greeting is in.
+  [[nodiscard]] std::uint32_t peer_version() const;
+
+ private:
+  void read_greeting();
+  void read_proof();
+  [[nodiscard]] std::string proof_of(Role speaker) const;
+
+  Role role_;
+  Key key_;
+  State state_ = State::unfinished;
+  std::string own_greeting_;
+  std::string input_;
+  std::string output_;
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/descriptor.hpp"
+
+namespace hocket::detail {
+
+/// An IPv4 or IPv6 address with a port, or a name in the abstract Unix namespace.
+class SocketAddress {
+ public:
+  SocketAddress() = default;
+  SocketAddress(const sockaddr* address, socklen_t length);
+
+  /// Abstract names leave no file behind, and reach exactly one network namespace.
+  static SocketAddress abstract_unix(std::string_view name);
+  static SocketAddress local_end_of(const Descriptor& socket);
+
+  [[nodiscard]] const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  [[nodiscard]] socklen_t length() const { return length_; }
+  [[nodiscard]] int family() const { return storage_.ss_family; }
+  [[nodiscard]] std::uint16_t port() const;
+  /// "10.0.0.1:80", "[::1]:80" or "@name".
+  [[nodiscard]] std::string to_string() const;
+
+ private:
+  sockaddr_storage storage_{};
+  socklen_t length_ = 0;
+};
+
+// Sockets are made here and not by Asio, which cannot ask for close-on-exec or hold off a fork.
+// All are non-blocking streams, and those on TCP send without delay. Each of these functions
+// returns an empty Descriptor, with errno set, if it fails.
+
+/// Listens on `address`. The IPv6 wildcard takes IPv4 connections too.
+Descriptor listen_on(const SocketAddress& address);
+Descriptor accept_from(const Descriptor& listener);
+/// Starts to connect. Once the socket is writable, `connect_result` tells how it went.
+Descriptor start_connecting(const SocketAddress& address);
+/// Zero, or the errno with which connecting failed.
+int connect_result(const Descriptor& socket);
+
+}  // namespace hocket::detail

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/clock.hpp"
+#include "hocket/options.hpp"
+
+namespace hocket::detail {
+
+enum class ChannelKind : std::uint8_t { automatic, shm, tcp, gloo, nccl };
+
+/// As users type it: "auto", "shm" and so on.
+std::string_view to_string(ChannelKind kind);
+
+/// Options with the environment's values and the defaults filled in, all checked.
+struct Settings {
+  ChannelKind channel = ChannelKind::automatic;
+  Duration timeout = std::chrono::minutes(10);
+  std::string trace_folder;
+};
+
+/// Throws `invalid_argument`, naming the option or variable, its value and what was expected.
+Settings resolve_settings(const Options& options);
+
+}  // namespace hocket::detail

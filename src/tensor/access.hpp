@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "hocket/tensor.hpp"
+
+namespace hocket::detail {
+
+/// What the rest of the library may know about a tensor, beyond the public members.
+struct TensorAccess {
+  /// A contiguous tensor over `data`, which `owner` keeps alive.
+  static Tensor adopt(void* data, std::shared_ptr<void> owner, const Sizes& sizes, DType dtype,
+                      Device device = {});
+
+  /// Whether the memory is the caller's own (`from_blob`), so that a handle does not keep it alive.
+  static bool is_borrowed(const Tensor& tensor) noexcept;
+};
+
+/// `element_size * numel`. Throws `invalid_argument` for a negative size or an overflow.
+std::size_t checked_nbytes(const Sizes& sizes, DType dtype);
+
+/// The distance in bytes from `data_ptr()` to the end of the last element; zero when empty.
+std::size_t extent_in_bytes(const Tensor& tensor) noexcept;
+
+/// Whether two of the tensor's elements share an address. Exact.
+bool overlaps_itself(const Tensor& tensor);
+
+/// Whether an element of `a` shares a byte with an element of `b`. Exact, so two columns of one
+/// matrix do not overlap.
+bool overlap(const Tensor& a, const Tensor& b);
+
+}  // namespace hocket::detail

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+add_library(hocket_test_support STATIC support/processes.cpp)
+target_include_directories(hocket_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(hocket_test_support PUBLIC hocket_internals GTest::gmock GTest::gtest)
+
+# hocket_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LABELS <label>...])
+# makes the GoogleTest program <name>_test.
+function(hocket_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;LABELS")
+  add_executable(${name}_test ${test_SOURCES})
+  target_link_libraries(${name}_test PRIVATE hocket_test_support GTest::gtest_main ${test_LIBRARIES})
+  # Tests spend longer compiling than running.
+  target_compile_options(${name}_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" TIMEOUT 900)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
