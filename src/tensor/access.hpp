@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
 
 #include "hocket/tensor.hpp"
 
@@ -15,7 +16,17 @@ struct TensorAccess {
 
   /// Whether the memory is the caller's own (`from_blob`), so that a handle does not keep it alive.
   static bool is_borrowed(const Tensor& tensor) noexcept;
+
+  /// For the tensor layer itself.
+  static const TensorImpl& impl(const Tensor& tensor) noexcept;
+  static Tensor wrap(TensorImpl impl);
 };
+
+/// "[2, 3]".
+std::string describe_sizes(const Sizes& sizes);
+
+/// "float32 [2, 3] on cpu".
+std::string describe_tensor(const Tensor& tensor);
 
 /// `element_size * numel`. Throws `invalid_argument` for a negative size or an overflow.
 std::size_t checked_nbytes(const Sizes& sizes, DType dtype);

@@ -1,0 +1,129 @@
+#include "hocket/dlpack.hpp"
+
+#include <dlpack/dlpack.h>
+
+#include <array>
+#include <memory>
+
+#include "base/errors.hpp"
+#include "tensor/access.hpp"
+#include "tensor/impl.hpp"
+#include "tensor/storage.hpp"
+
+namespace hocket {
+
+namespace detail {
+namespace {
+
+// Codes from DLPack 0.8 and 1.1, which older headers do not name.
+constexpr std::uint8_t dl_bool = 6;
+constexpr std::uint8_t dl_float8_e4m3fn = 10;
+constexpr std::uint8_t dl_float8_e5m2 = 12;
+
+/// In the order of DType.
+constexpr std::array<std::uint8_t, dtype_table.size()> dl_codes{
+    dl_bool,  kDLInt,     kDLInt,     kDLInt,           kDLInt,        kDLUInt,
+    kDLUInt,  kDLUInt,    kDLUInt,    kDLFloat,         kDLBfloat,     kDLFloat,
+    kDLFloat, kDLComplex, kDLComplex, dl_float8_e4m3fn, dl_float8_e5m2};
+
+DLDataType to_dl_type(DType dtype) {
+  return {dl_codes.at(static_cast<std::size_t>(dtype)),
+          static_cast<std::uint8_t>(8 * element_size(dtype)), 1};
+}
+
+DType from_dl_type(DLDataType type) {
+  for (std::size_t index = 0; index < dl_codes.size(); ++index) {
+    const DLDataType known = to_dl_type(static_cast<DType>(index));
+    if (type.code == known.code && type.bits == known.bits && type.lanes == known.lanes) {
+      return static_cast<DType>(index);
+    }
+  }
+  fail(ErrorCode::unsupported,
+       "from_dlpack: the dtype has code {}, {} bits and {} lanes; expected one that DType names",
+       type.code, type.bits, type.lanes);
+}
+
+Device from_dl_device(const DLDevice& device) {
+  // Read as a number, because a newer producer may use a value outside this header's enum.
+  const auto type = std::bit_cast<std::array<std::int32_t, 2>>(device)[0];
+  if (type == kDLCPU || type == kDLCUDAHost) {
+    return {};
+  }
+  if (type == kDLCUDA || type == kDLCUDAManaged) {
+    return resolve_device({DeviceType::cuda, device.device_id});
+  }
+  fail(ErrorCode::unsupported, "from_dlpack: the device type is {}; expected CPU or CUDA memory",
+       type);
+}
+
+/// Owns what the DLManagedTensor points to. The arrays are copies because DLPack's are not const.
+struct Exported {
+  Tensor tensor;
+  Sizes shape = tensor.sizes();
+  Sizes strides = tensor.strides();
+  DLManagedTensor managed{};
+};
+
+/// Runs the producer's deleter, once `managed` has been set.
+struct Imported {
+  Imported() = default;
+  Imported(const Imported&) = delete;
+  Imported& operator=(const Imported&) = delete;
+  ~Imported() {
+    if (managed != nullptr && managed->deleter != nullptr) {
+      managed->deleter(managed);
+    }
+  }
+
+  DLManagedTensor* managed = nullptr;
+};
+
+}  // namespace
+}  // namespace detail
+
+DLManagedTensor* to_dlpack(const Tensor& tensor) {
+  detail::require_dense(tensor, "to_dlpack");
+  const bool on_gpu = tensor.device().type() == DeviceType::cuda;
+  auto* exported = new detail::Exported{tensor};
+  exported->managed = {
+      .dl_tensor = {.data = tensor.data_ptr(),
+                    .device = {on_gpu ? kDLCUDA : kDLCPU, on_gpu ? tensor.device().index() : 0},
+                    .ndim = static_cast<int>(tensor.dim()),
+                    .dtype = detail::to_dl_type(tensor.dtype()),
+                    .shape = exported->shape.data(),
+                    .strides = exported->strides.data(),
+                    .byte_offset = 0},
+      .manager_ctx = exported,
+      .deleter = [](DLManagedTensor* self) {
+        delete static_cast<detail::Exported*>(self->manager_ctx);
+      }};
+  return &exported->managed;
+}
+
+Tensor from_dlpack(DLManagedTensor* managed) {
+  if (managed == nullptr) {
+    detail::refuse("from_dlpack: managed is null; expected a DLManagedTensor");
+  }
+  const DLTensor& source = managed->dl_tensor;
+  if (source.ndim < 0 || (source.ndim > 0 && source.shape == nullptr)) {
+    detail::refuse("from_dlpack: ndim is {} and shape is {}; expected a size for each dimension",
+                   source.ndim, source.shape == nullptr ? "null" : "given");
+  }
+  const DType dtype = detail::from_dl_type(source.dtype);
+  const Sizes sizes(source.shape, source.shape + source.ndim);
+  detail::checked_nbytes(sizes, dtype);
+  const auto imported = std::make_shared<detail::Imported>();
+  Tensor tensor = detail::make_strided(
+      {.data = source.data == nullptr ? nullptr
+                                      : static_cast<std::byte*>(source.data) + source.byte_offset,
+       .dtype = dtype,
+       .device = detail::from_dl_device(source.device),
+       .sizes = sizes,
+       .strides = source.strides == nullptr ? detail::contiguous_strides(sizes)
+                                            : Sizes(source.strides, source.strides + source.ndim),
+       .owner = imported});
+  imported->managed = managed;  // Last, so that a refusal leaves it with the caller.
+  return tensor;
+}
+
+}  // namespace hocket

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "hocket/tensor.hpp"
+
+namespace hocket::detail {
+
+/// What a handle points to. Never changed once a handle has it, so threads may share it.
+struct TensorImpl {
+  std::byte* data = nullptr;
+  std::int64_t numel = 0;
+  DType dtype = DType::float32;
+  Layout layout = Layout::strided;
+  bool contiguous = true;
+  bool borrowed = false;
+  Device device;  ///< A GPU always has its index.
+  Sizes sizes;
+  Sizes strides;
+  std::shared_ptr<void> owner;
+};
+
+/// Row-major strides for sizes that passed `checked_nbytes`.
+Sizes contiguous_strides(const Sizes& sizes);
+
+/// Checks the sizes, strides and pointer of `impl`, works out what follows from them, and wraps it.
+Tensor make_strided(TensorImpl impl);
+
+/// `dim` counted from the front. Throws `invalid_argument` if `tensor` has no such dimension.
+std::size_t checked_dim(const Tensor& tensor, std::int64_t dim, std::string_view operation);
+
+/// Throws `invalid_argument` for a sparse tensor.
+void require_dense(const Tensor& tensor, std::string_view operation);
+
+}  // namespace hocket::detail
