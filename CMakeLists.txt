@@ -11,6 +11,8 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 endif()
+option(HOCKET_BUILD_CLI "Build the hocket program" ${PROJECT_IS_TOP_LEVEL})
+option(HOCKET_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
 option(HOCKET_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(HOCKET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -28,6 +30,13 @@ add_subdirectory(src/net)
 add_subdirectory(src/rendezvous)
 
 hocket_link_layers()
+
+if(HOCKET_BUILD_CLI)
+  add_subdirectory(src/cli)
+endif()
+if(HOCKET_INSTALL)
+  include(cmake/install.cmake)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()

@@ -1,0 +1,250 @@
+#include "cli/launch.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/clock.hpp"
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "cli/job_environment.hpp"
+#include "cli/rank_processes.hpp"
+#include "cli/relay.hpp"
+
+namespace hocket::cli {
+
+namespace {
+
+using detail::Clock;
+using detail::TimePoint;
+
+/// A dying process closes its sockets before its parent is told, so a rank that fails because of
+/// it can be seen to end first, by up to about this much.
+constexpr std::chrono::milliseconds overtaking_window{200};
+
+std::string describe_exit(const Exit& exit) {
+  const std::string how = exit.signal != 0 ? fmt::format("was killed by signal {} ({})",
+                                                         exit.signal, strsignal(exit.signal))
+                                           : fmt::format("exited with status {}", exit.status);
+  return fmt::format("rank {} (pid {}) {}", exit.rank, exit.pid, how);
+}
+
+/// Whether this is not how an error from another rank ends a program, caught or uncaught.
+bool died_of_its_own_cause(const Exit& exit) { return exit.signal != 0 && exit.signal != SIGABRT; }
+
+/// Takes signals as events from now on, and returns the mask that was in force before.
+sigset_t divert_signals(detail::Descriptor& events) {
+  std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, ranks would leave no status.
+  sigset_t diverted;
+  sigemptyset(&diverted);
+  for (const int signal :
+       {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT}) {
+    struct sigaction action{};
+    sigaction(signal, nullptr, &action);
+    if (signal != SIGHUP || action.sa_handler != SIG_IGN) {  // Respect nohup.
+      sigaddset(&diverted, signal);
+    }
+  }
+  events =
+      detail::Descriptor::open([&] { return signalfd(-1, &diverted, SFD_NONBLOCK | SFD_CLOEXEC); });
+  if (!events) {
+    detail::fail_with_errno("watch for signals");
+  }
+  sigset_t previous;
+  sigprocmask(SIG_BLOCK, &diverted, &previous);
+  return previous;
+}
+
+void prepare_descriptors(int ranks) {
+  // A closed standard stream would give its number to one of our pipes.
+  for (int stream = 0; stream <= STDERR_FILENO; ++stream) {
+    if (fcntl(stream, F_GETFD) < 0) {
+      open("/dev/null", O_RDWR);
+    }
+  }
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::min(files.rlim_max, std::max<rlim_t>(files.rlim_cur, 2L * ranks + 64));
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+/// Watches a job. One that must end is first left alone, then asked, then killed.
+class Supervisor {
+ public:
+  explicit Supervisor(const Job& job) : job_(job), ranks_(job.command, divert_signals(signals_)) {}
+
+  int run() {
+    start_ranks();
+    while (!ranks_.running().empty()) {
+      step();
+    }
+    ranks_.signal_all(SIGKILL);
+    relay_.close_sources();
+    if (first_failure_) {
+      relay_.say(fmt::format("first failure: {}", describe_exit(*first_failure_)));
+    }
+    // After a signal, a reader that has stalled is not waited for.
+    while (!relay_.all_written() && (interruption_ == 0 || stage_ != Stage::killed)) {
+      step();
+    }
+    relay_.transfer({});
+    return first_failure_ ? first_failure_->status : own_status_;
+  }
+
+  [[nodiscard]] int interruption() const { return interruption_; }
+
+ private:
+  enum class Stage { running, left_alone, asked, killed };
+
+  void start_ranks() {
+    const std::vector<Cpus> shares = share_out(usable_cores(), job_.ranks);
+    for (int rank = 0; rank < job_.ranks; ++rank) {
+      const std::string tag = job_.tag_output ? fmt::format("[{}] ", rank) : "";
+      const int error = ranks_.start(job_.bind && !shares.empty() ? shares[rank] : Cpus{},
+                                     relay_.add_source(STDOUT_FILENO, tag),
+                                     relay_.add_source(STDERR_FILENO, tag));
+      if (error != 0) {
+        const std::string& program = job_.command.front();
+        const bool is_here = error == ENOENT && program.find('/') == std::string::npos &&
+                             access(program.c_str(), X_OK) == 0;
+        relay_.say(fmt::format("cannot start \"{}\": {}{}", program, detail::errno_text(error),
+                               is_here ? fmt::format("; did you mean ./{}?", program) : ""));
+        own_status_ = error == ENOENT ? 127 : 126;
+        enter(Stage::killed, SIGKILL);
+        return;
+      }
+    }
+  }
+
+  void step() {
+    std::vector<pollfd> polled = relay_.interests();
+    polled.push_back({.fd = signals_.get(), .events = POLLIN});
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(stage_end_ - Clock::now());
+    poll(polled.data(), polled.size(), static_cast<int>(std::clamp(left.count(), 0L, 60'000L)));
+    polled.pop_back();
+    relay_.transfer(polled);
+
+    signalfd_siginfo event{};
+    while (read(signals_.get(), &event, sizeof event) > 0) {
+      on_signal(event);
+    }
+    if (relay_.write_error() != 0 && own_status_ == 0 && interruption_ == 0) {
+      relay_.say("cannot write the ranks' output: " + detail::errno_text(relay_.write_error()));
+      own_status_ = 1;
+      enter(Stage::asked, SIGTERM);
+    }
+    if (Clock::now() >= stage_end_) {
+      escalate();
+    }
+  }
+
+  void on_signal(const signalfd_siginfo& event) {
+    switch (const int signal = static_cast<int>(event.ssi_signo)) {
+      case SIGCHLD:
+        // Of several that are pending together, the kernel keeps the sender of the first.
+        while (const std::optional<Exit> exit = ranks_.collect(static_cast<int>(event.ssi_pid))) {
+          on_exit(*exit);
+        }
+        break;
+      case SIGTSTP:
+        ranks_.signal_all(signal);
+        raise(SIGSTOP);
+        break;
+      case SIGCONT:
+      case SIGUSR1:
+      case SIGUSR2:
+        ranks_.signal_all(signal);
+        break;
+      default:
+        if (interruption_ == 0) {
+          interruption_ = signal;
+          enter(Stage::asked, signal);
+        } else if (signal == SIGINT) {
+          enter(Stage::killed, SIGKILL);
+        }
+    }
+  }
+
+  void on_exit(const Exit& exit) {
+    if (exit.status == 0 || stage_ >= Stage::asked) {
+      return;
+    }
+    if (!first_failure_) {
+      first_failure_ = exit;
+      first_failure_time_ = Clock::now();
+    } else if (died_of_its_own_cause(exit) && !died_of_its_own_cause(*first_failure_) &&
+               Clock::now() < first_failure_time_ + overtaking_window) {
+      first_failure_ = exit;
+    }
+    if (job_.keep_going && !ranks_.running().empty()) {
+      relay_.drain();
+      relay_.say(describe_exit(exit) + "; the others go on");
+    } else if (stage_ == Stage::running) {
+      enter(Stage::left_alone, 0);
+    }
+  }
+
+  void escalate() {
+    const bool ask = stage_ == Stage::left_alone;
+    if (const std::vector<int> running = ranks_.running(); !running.empty()) {
+      relay_.say(
+          fmt::format("{} {}", ask ? "stopping" : "killing", detail::describe_ranks(running)));
+    }
+    enter(ask ? Stage::asked : Stage::killed, ask ? SIGTERM : SIGKILL);
+  }
+
+  void enter(Stage stage, int signal) {
+    stage_ = stage;
+    stage_end_ = stage == Stage::killed ? TimePoint::max()
+                                        : Clock::now() + std::chrono::seconds(job_.grace_seconds);
+    if (signal != 0) {
+      ranks_.signal_all(signal);
+      ranks_.signal_all(SIGCONT);  // A stopped rank would not act on it.
+    }
+  }
+
+  const Job& job_;
+  detail::Descriptor signals_;
+  Relay relay_;
+  RankProcesses ranks_;
+  Stage stage_ = Stage::running;
+  TimePoint stage_end_ = TimePoint::max();
+  std::optional<Exit> first_failure_;
+  TimePoint first_failure_time_;
+  int interruption_ = 0;
+  int own_status_ = 0;
+};
+
+/// Shells stop a script only if its command died of the signal; status 130 is not enough.
+void die_of(int signal) {
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  raise(signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+}
+
+}  // namespace
+
+int launch(const Job& job) {
+  prepare_descriptors(job.ranks);
+  const detail::Descriptor port_holder = export_job_variables(job.ranks);
+  std::optional<Supervisor> supervisor(job);
+  const int status = supervisor->run();
+  const int interruption = supervisor->interruption();
+  supervisor.reset();
+  if (interruption != 0) {
+    die_of(interruption);
+    return 128 + interruption;  // The first process of a container survives its own signals.
+  }
+  return status;
+}
+
+}  // namespace hocket::cli
