@@ -1,18 +1,26 @@
 find_package(GTest REQUIRED)
 
-add_library(hocket_test_support STATIC support/processes.cpp)
+add_library(hocket_test_support STATIC support/hosts.cpp support/processes.cpp)
 target_include_directories(hocket_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hocket_test_support PUBLIC hocket_internals GTest::gmock GTest::gtest)
 
-# hocket_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LABELS <label>...])
-# makes the GoogleTest program <name>_test.
+# hocket_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LABELS <label>...]
+#                 [SHARDS <count>] [FILTER <pattern>])
+# makes the GoogleTest program <name>_test. Tests that mostly sleep can run as shards, all at once.
 function(hocket_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "SHARDS;FILTER" "SOURCES;LIBRARIES;LABELS")
   add_executable(${name}_test ${test_SOURCES})
   target_link_libraries(${name}_test PRIVATE hocket_test_support GTest::gtest_main ${test_LIBRARIES})
   # Tests spend longer compiling than running.
   target_compile_options(${name}_test PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
-  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
+  set(command $<TARGET_FILE:${name}_test> --gtest_brief=1)
+  if(test_FILTER)
+    list(APPEND command --gtest_filter=${test_FILTER})
+  endif()
+  if(test_SHARDS)
+    list(PREPEND command ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${test_SHARDS})
+  endif()
+  add_test(NAME ${name} COMMAND ${command})
   set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" TIMEOUT 900)
 endfunction()
 
