@@ -1,0 +1,74 @@
+// Mistakes that must not compile, each beside the form that must.
+
+#include <array>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "hocket/hocket.hpp"
+
+namespace hocket::test {
+namespace {
+
+template <class In>
+constexpr bool can_send = requires(Communicator& world) { world.send(std::declval<In>(), 0); };
+
+template <class In>
+constexpr std::array async_calls_reading{
+    requires(Communicator & world){world.send_async(std::declval<In>(), 0);
+}  // namespace
+, requires(Communicator& world) { world.gather_async(std::declval<In>(), {}, 0); },
+    requires(Communicator& world) { world.scatter_async(std::declval<In>(), {}, 0); },
+    requires(Communicator& world) { world.all_gather_async(std::declval<In>(), {}); },
+    requires(Communicator& world) { world.reduce_scatter_async(std::declval<In>(), {}); },
+    requires(Communicator& world) { world.all_to_all_async(std::declval<In>(), {}); },
+    requires { Send{std::declval<In>(), 0}; }
+};  // namespace hocket::test
+
+template <class Out>
+constexpr std::array calls_writing{
+    requires(Communicator & world){world.all_reduce(std::declval<Out>());
+}
+, requires(Communicator& world) { world.all_reduce_async(std::declval<Out>()); },
+    requires(Communicator& world) { world.reduce_async(std::declval<Out>(), 0); },
+    requires(Communicator& world) { world.broadcast_async(std::declval<Out>(), 0); },
+    requires(Communicator& world) { world.all_gather_async({}, std::declval<Out>()); },
+    requires(Communicator& world) { world.recv_async(std::declval<Out>(), 0); },
+    requires { Recv{std::declval<Out>(), 0}; }
+}
+;
+
+constexpr std::array all_compile{true, true, true, true, true, true, true};
+constexpr std::array<bool, all_compile.size()> none_compiles{};
+
+using Floats = std::vector<float>;
+
+static_assert(can_send<Floats> && can_send<const Floats&> && can_send<int>);
+static_assert(!can_send<float*> && !can_send<std::vector<bool>&> &&
+              !can_send<std::vector<Tensor>&>);
+
+static_assert(async_calls_reading<const Floats&> == all_compile);
+static_assert(async_calls_reading<std::span<const float>> == all_compile);
+static_assert(async_calls_reading<Tensor> == all_compile);
+static_assert(async_calls_reading<int&> == all_compile);
+static_assert(async_calls_reading<Floats> == none_compiles);
+static_assert(async_calls_reading<const Floats> == none_compiles);
+static_assert(async_calls_reading<std::array<int, 2>> == none_compiles);
+static_assert(async_calls_reading<int> == none_compiles);
+
+static_assert(calls_writing<Floats&> == all_compile);
+static_assert(calls_writing<std::span<float>> == all_compile);
+static_assert(calls_writing<Tensor> == all_compile);
+static_assert(calls_writing<Floats> == none_compiles);
+static_assert(calls_writing<const Floats&> == none_compiles);
+static_assert(calls_writing<std::span<const float>> == none_compiles);
+static_assert(calls_writing<int> == none_compiles);
+
+static_assert(!std::is_copy_constructible_v<Communicator> &&
+              !std::is_copy_constructible_v<Request>);
+static_assert(std::is_nothrow_move_constructible_v<Communicator>);
+static_assert(std::is_nothrow_copy_constructible_v<Error>);
+
+}  // namespace
+}  // namespace hocket::test

@@ -1,0 +1,146 @@
+#include "support/job.hpp"
+
+#include <malloc.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <sstream>
+#include <string_view>
+#include <utility>
+
+#include "base/text.hpp"
+#include "support/shared.hpp"
+
+namespace hocket::test {
+
+namespace {
+
+std::string variable_or(const char* name, const char* fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+bool is_native_name(std::string_view channel) { return channel != "gloo" && channel != "nccl"; }
+
+void join_and_run(Latch& joined, const RankBody& body) {
+  Communicator world = init();
+  joined.arrive_and_wait();
+  body(world);
+  world.close();
+}
+
+}  // namespace
+
+std::vector<std::string> test_channels() {
+  std::istringstream list(variable_or("HOCKET_TEST_CHANNELS", HOCKET_BUILT_CHANNELS));
+  std::vector<std::string> channels;
+  for (std::string name; std::getline(list, name, ',');) {
+    channels.push_back(detail::normalized(name));
+  }
+  return channels;
+}
+
+Device test_device() {
+  static const Device device(variable_or("HOCKET_TEST_DEVICE", "cpu"));
+  return device;
+}
+
+bool channel_is_native() { return is_native_name(variable_or("HOCKET_CHANNEL", "auto")); }
+
+bool OnChannel::is_native() { return is_native_name(GetParam()); }
+
+void OnChannel::spawn(Processes processes, const std::function<void(int)>& body) {
+  processes.environment.insert({{"HOCKET_CHANNEL", GetParam()}, {"HOCKET_TIMEOUT", "60"}});
+  run_processes(processes, [&](int rank) {
+    // Reusing freed buffers saves most of the suite's time, which would go to page faults.
+    mallopt(M_MMAP_THRESHOLD, 32 << 20);
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    body(rank);
+  });
+}
+
+void OnChannel::launch(const Processes& processes, const RankBody& body) {
+  Latch joined(processes.count);
+  spawn(processes, [&](int) { join_and_run(joined, body); });
+}
+
+void OnChannel::launch_on(const Hosts& hosts, const std::vector<int>& placement,
+                          const RankBody& body) {
+  const Processes processes{
+      .count = static_cast<int>(placement.size()),
+      .environment = {{"MASTER_ADDR", Hosts::address(placement.front())},
+                      {"HOCKET_CHANNEL", GetParam() == "shm" ? "auto" : GetParam()}}};
+  Latch joined(processes.count);
+  spawn(processes, [&](int rank) {
+    hosts.enter(placement[rank]);
+    join_and_run(joined, body);
+  });
+}
+
+std::optional<Error> expect_error(const ExpectedError& expected, const std::function<void()>& call,
+                                  std::source_location where) {
+  const testing::ScopedTrace trace(where.file_name(), static_cast<int>(where.line()), "from here");
+  try {
+    call();
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    EXPECT_EQ(error.code(), expected.code) << message;
+    EXPECT_EQ(error.ranks(), expected.ranks.value_or(error.ranks())) << message;
+    EXPECT_TRUE(message.starts_with("hocket: ")) << message;
+    for (const std::string& word : expected.words) {
+      EXPECT_TRUE(message.find(word) != std::string_view::npos)
+          << '"' << word << "\" is not in: " << message;
+    }
+    return error;
+  }
+  ADD_FAILURE() << "the call returned instead of throwing " << expected.code;
+  return std::nullopt;
+}
+
+Tensor numbers(std::int64_t count, int first, int step) {
+  const Tensor tensor = Tensor::empty({count}, DType::int32);
+  auto* elements = tensor.data_ptr<std::int32_t>();
+  for (std::int64_t index = 0; index < count; ++index) {
+    elements[index] = static_cast<std::int32_t>(first + index * step);
+  }
+  return tensor.to(test_device());
+}
+
+testing::AssertionResult counts_from(const Tensor& tensor, int first, int step) {
+  const Tensor copy = tensor.to(Device()).contiguous();
+  const auto* elements = copy.data_ptr<std::int32_t>();
+  for (std::int64_t index = 0, count = copy.numel(); index < count; ++index) {
+    if (elements[index] != first + index * step) {
+      return testing::AssertionFailure() << "element " << index << " of " << count << " is "
+                                         << elements[index] << ", not " << first + index * step;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+CapturedStderr::CapturedStderr()
+    : file_(memfd_create("stderr", MFD_CLOEXEC)), original_(dup(STDERR_FILENO)) {
+  dup2(file_, STDERR_FILENO);
+}
+
+CapturedStderr::~CapturedStderr() {
+  if (original_ >= 0) {
+    std::fputs(finish().c_str(), stderr);
+  }
+  close(file_);
+}
+
+std::string CapturedStderr::so_far() const {
+  std::string text(lseek(file_, 0, SEEK_CUR), '\0');
+  text.resize(pread(file_, text.data(), text.size(), 0));
+  return text;
+}
+
+std::string CapturedStderr::finish() {
+  dup2(original_, STDERR_FILENO);
+  close(std::exchange(original_, -1));
+  return so_far();
+}
+
+}  // namespace hocket::test
