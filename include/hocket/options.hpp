@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "hocket/store.hpp"
+
 namespace hocket {
 
 /// Settings for `init()`. One that is left empty comes from the variable named beside it.
@@ -27,6 +29,10 @@ struct Options {
   std::string secret{};
   /// HOCKET_TRACE: a folder in which to write a timeline for Perfetto.
   std::string trace{};
+  /// Start from the caller's own store, instead of an init method or the launcher.
+  std::optional<Store> store{};
+  /// Start from the caller's own all-gather likewise, as a program that uses MPI itself should.
+  AllGather all_gather{};
 };
 
 }  // namespace hocket

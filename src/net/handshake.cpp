@@ -11,8 +11,7 @@ namespace hocket::detail {
 
 namespace {
 
-// The magic, the version's place and the greeting's size must never change: they let ranks of
-// different releases tell each other so.
+// The handshake must never change: it lets ranks of different releases tell each other so.
 constexpr std::string_view magic = "hocket\r\n";
 constexpr std::size_t nonce_size = 20;
 constexpr std::size_t greeting_size = magic.size() + sizeof protocol_version + nonce_size;
@@ -46,10 +45,28 @@ std::string random_bytes(std::size_t count) {
   return bytes;
 }
 
-Handshake::Handshake(Role role, const Key& key)
+std::string to_hex(std::string_view bytes) {
+  std::string digits(2 * bytes.size() + 1, '\0');
+  sodium_bin2hex(digits.data(), digits.size(), as_unsigned(bytes), bytes.size());
+  digits.pop_back();
+  return digits;
+}
+
+std::optional<std::string> from_hex(std::string_view digits) {
+  std::string bytes(digits.size() / 2, '\0');
+  if (!digits.empty() &&
+      sodium_hex2bin(reinterpret_cast<unsigned char*>(bytes.data()), bytes.size(), digits.data(),
+                     digits.size(), nullptr, nullptr, nullptr) != 0) {
+    return std::nullopt;
+  }
+  return bytes;
+}
+
+Handshake::Handshake(Role role, const Key& key, std::uint32_t version)
     : role_(role),
       key_(key),
-      own_greeting_(std::string(magic) + encode(protocol_version) + random_bytes(nonce_size)) {
+      version_(version),
+      own_greeting_(std::string(magic) + encode(version) + random_bytes(nonce_size)) {
   if (role == Role::dialler) {
     output_ = own_greeting_;
   }
@@ -83,20 +100,17 @@ std::uint32_t Handshake::peer_version() const {
 }
 
 void Handshake::read_greeting() {
-  if (role_ == Role::listener) {
-    output_ += own_greeting_;
-  }
-  if (peer_version() != protocol_version) {
-    state_ = State::wrong_version;
-  } else if (role_ == Role::dialler) {
-    output_ += proof_of(Role::dialler);
-  }
+  output_ += role_ == Role::listener ? own_greeting_ : proof_of(Role::dialler);
 }
 
 void Handshake::read_proof() {
   const std::string expected = proof_of(role_ == Role::dialler ? Role::listener : Role::dialler);
   const bool proved = sodium_memcmp(expected.data(), &input_[greeting_size], proof_size) == 0;
-  state_ = proved ? State::accepted : State::wrong_key;
+  if (!proved) {
+    state_ = State::wrong_key;
+  } else {
+    state_ = peer_version() == version_ ? State::accepted : State::wrong_version;
+  }
   if (role_ == Role::listener) {
     // A blank proof lets the dialler report a wrong key, where a hang-up could mean anything.
     output_ += proved ? proof_of(Role::listener) : std::string(proof_size, '\0');

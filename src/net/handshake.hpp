@@ -3,8 +3,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+
+#include "base/wire.hpp"
 
 namespace hocket::detail {
 
@@ -17,6 +20,10 @@ Key derive_key(std::string_view material);
 /// Unpredictable bytes.
 std::string random_bytes(std::size_t count);
 
+/// Two lower-case digits for each byte, and the way back.
+std::string to_hex(std::string_view bytes);
+std::optional<std::string> from_hex(std::string_view digits);
+
 /// Mutual challenge and response, with no I/O of its own. Every message has a fixed size:
 ///
 ///     dialler  -> greeting (magic, protocol version, nonce)
@@ -25,13 +32,14 @@ std::string random_bytes(std::size_t count);
 ///     listener -> proof
 ///
 /// A proof is a MAC over the speaker's role and both greetings. The listener proves nothing until
-/// the dialler has, so a stranger who connects gets nothing to guess the key against.
+/// the dialler has, so a stranger who connects gets nothing to guess the key against. Versions are
+/// compared last, so that only a member of the job can end it with `wrong_version`.
 class Handshake {
  public:
   enum class Role : std::uint8_t { dialler, listener };
   enum class State { unfinished, accepted, not_hocket, wrong_version, wrong_key };
 
-  Handshake(Role role, const Key& key);
+  Handshake(Role role, const Key& key, std::uint32_t version = protocol_version);
 
   /// Bytes to send now. There may be some even after a refusal, to tell the other side why.
   std::string take_output();
@@ -50,6 +58,7 @@ class Handshake {
 
   Role role_;
   Key key_;
+  std::uint32_t version_;
   State state_ = State::unfinished;
   std::string own_greeting_;
   std::string input_;

@@ -1,0 +1,69 @@
+#include <utility>
+
+#include "base/errors.hpp"
+#include "rendezvous/venues.hpp"
+
+namespace hocket::detail::meeting {
+
+namespace {
+
+class AddressVenue : public Venue {
+ public:
+  AddressVenue(const Participant& self, std::string host, std::vector<std::uint16_t> ports,
+               bool one_host)
+      : self_(self), host_(std::move(host)), ports_(std::move(ports)), one_host_(one_host) {}
+
+  std::optional<Door> open() override {
+    if (self_.rank != 0) {
+      return std::nullopt;
+    }
+    Descriptor listener = listen_on_first_free(ips_to_listen_at(), ports_);
+    return listener ? std::optional(Door{std::move(listener)}) : std::nullopt;
+  }
+
+  Directions find(TimePoint /*until*/) override {
+    // A name may appear late, as a pod's does, but asking on every round would flood the service.
+    if (Clock::now() >= next_lookup_) {
+      ips_ = resolve(host_);
+      next_lookup_ = Clock::now() + std::chrono::seconds(1);
+    }
+    Directions directions{.doubtful = ports_.size() > 1};
+    for (const std::uint16_t port : ports_) {
+      for (const Ip& ip : ips_) {
+        directions.addresses.push_back(ip.at(port));
+      }
+    }
+    if (ips_.empty()) {
+      directions.problem = fmt::format("the name \"{}\" does not resolve", host_);
+    }
+    return directions;
+  }
+
+ private:
+  /// That a name is loopback here, as Debian makes a host's own, says nothing about other hosts.
+  [[nodiscard]] std::vector<Ip> ips_to_listen_at() const {
+    if (one_host_ || names_loopback(host_)) {
+      std::vector<Ip> ips = resolve(host_);
+      if (!ips.empty() && ips.front().is_loopback()) {
+        return ips;
+      }
+    }
+    return wildcard_ips();
+  }
+
+  const Participant& self_;
+  std::string host_;
+  std::vector<std::uint16_t> ports_;
+  bool one_host_;
+  std::vector<Ip> ips_;
+  TimePoint next_lookup_;
+};
+
+}  // namespace
+
+std::unique_ptr<Venue> address_venue(const Participant& self, std::string host,
+                                     std::vector<std::uint16_t> ports, bool one_host) {
+  return std::make_unique<AddressVenue>(self, std::move(host), std::move(ports), one_host);
+}
+
+}  // namespace hocket::detail::meeting

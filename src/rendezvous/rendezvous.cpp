@@ -1,0 +1,33 @@
+#include "rendezvous/rendezvous.hpp"
+
+#include <unistd.h>
+
+#include "base/errors.hpp"
+#include "rendezvous/launch.hpp"
+
+namespace hocket::detail {
+
+Roster meet(const Options& options, const Settings& settings) {
+  meeting::Participant self = meeting::make_participant(options, settings);
+  const meeting::Launch launch = meeting::plan_launch(options, self);
+  if (self.size > 1) {
+    return meeting::attend(self, *launch.make_venue(), launch.place);
+  }
+  Roster alone;
+  alone.peers.push_back({meeting::own_host_name(), getpid(), 0, meeting::loopback_ips()[0].at(0)});
+  alone.key = derive_key(random_bytes(sizeof(Key)));
+  return alone;
+}
+
+std::string describe_launch(const Options& options) {
+  meeting::Participant self = meeting::make_participant(options, resolve_settings(options));
+  const meeting::Launch launch = meeting::plan_launch(options, self);
+  if (self.size == 1) {
+    return fmt::format("{}, a world of one", launch.launcher);
+  }
+  return fmt::format("{}, {} of {}, meeting {}", launch.launcher,
+                     self.rank ? fmt::format("rank {}", *self.rank) : "one", self.size,
+                     launch.place);
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,85 @@
+#include "rendezvous/settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "rendezvous/variables.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr std::array<std::string_view, 5> channel_names{"auto", "shm", "tcp", "gloo", "nccl"};
+
+ChannelKind parse_channel(const meeting::Given& given) {
+  const auto* found = std::ranges::find(channel_names, normalized(given.text));
+  if (found == channel_names.end()) {
+    given.reject("auto, shm, tcp, gloo or nccl");
+  }
+  return static_cast<ChannelKind>(found - channel_names.begin());
+}
+
+std::optional<double> seconds_in_unit(std::string_view unit) {
+  constexpr std::array<std::pair<std::string_view, double>, 11> units{{{"", 1},
+                                                                       {"ms", 1e-3},
+                                                                       {"millisecond", 1e-3},
+                                                                       {"s", 1},
+                                                                       {"sec", 1},
+                                                                       {"second", 1},
+                                                                       {"m", 60},
+                                                                       {"min", 60},
+                                                                       {"minute", 60},
+                                                                       {"h", 3600},
+                                                                       {"hour", 3600}}};
+  for (const auto& [name, seconds] : units) {
+    if (unit == name || (name.size() > 2 && unit == std::string(name) + 's')) {
+      return seconds;
+    }
+  }
+  return std::nullopt;
+}
+
+Duration parse_timeout(const meeting::Given& given) {
+  const char* end = given.text.data() + given.text.size();
+  double number = 0;
+  const char* unit_start = std::from_chars(given.text.data(), end, number).ptr;
+  const std::optional<double> unit = seconds_in_unit(normalized({unit_start, end}));
+  if (!unit || !(number > 0)) {
+    given.reject("a positive time, such as 30 (seconds), 500ms, 10m or 2h");
+  }
+  const std::chrono::duration<double> seconds(number * *unit);
+  return seconds < longest_wait ? std::max(std::chrono::round<Duration>(seconds), Duration(1))
+                                : longest_wait;
+}
+
+}  // namespace
+
+std::string_view to_string(ChannelKind kind) {
+  const auto index = static_cast<std::size_t>(kind);
+  return index < channel_names.size() ? channel_names[index] : "unknown";
+}
+
+Settings resolve_settings(const Options& options) {
+  Settings settings;
+  if (const auto channel =
+          meeting::option_or_variable("channel", options.channel, "HOCKET_CHANNEL")) {
+    settings.channel = parse_channel(channel);
+  }
+  if (options.timeout) {
+    if (*options.timeout <= Duration::zero()) {
+      refuse("Options::timeout is {}; expected a positive time",
+             describe_duration(*options.timeout));
+    }
+    settings.timeout = std::min(*options.timeout, longest_wait);
+  } else if (const auto timeout = meeting::variable("HOCKET_TIMEOUT")) {
+    settings.timeout = parse_timeout(timeout);
+  }
+  settings.trace_folder = meeting::option_or_variable("trace", options.trace, "HOCKET_TRACE").text;
+  return settings;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,1 @@
+hocket_add_test(rendezvous SOURCES meeting_test.cpp)
