@@ -76,16 +76,20 @@ std::string SocketAddress::to_string() const {
                               : fmt::format("{}:{}", host.data(), port());
 }
 
-Descriptor listen_on(const SocketAddress& address) {
+Descriptor hold_port(const SocketAddress& address) {
   Descriptor socket = open_stream(address.family());
   if (socket && address.family() == AF_INET6) {
     set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
   }
-  if (!socket || bind(socket.get(), address.get(), address.length()) != 0 ||
-      listen(socket.get(), SOMAXCONN) != 0) {
+  if (!socket || bind(socket.get(), address.get(), address.length()) != 0) {
     return {};
   }
   return socket;
+}
+
+Descriptor listen_on(const SocketAddress& address) {
+  Descriptor socket = hold_port(address);
+  return socket && listen(socket.get(), SOMAXCONN) == 0 ? std::move(socket) : Descriptor();
 }
 
 Descriptor accept_from(const Descriptor& listener) {

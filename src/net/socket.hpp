@@ -38,6 +38,8 @@ class SocketAddress {
 
 /// Listens on `address`. The IPv6 wildcard takes IPv4 connections too.
 Descriptor listen_on(const SocketAddress& address);
+/// Keeps the system from handing out the port of `address`. `listen_on` can still have it.
+Descriptor hold_port(const SocketAddress& address);
 Descriptor accept_from(const Descriptor& listener);
 /// Starts to connect. Once the socket is writable, `connect_result` tells how it went.
 Descriptor start_connecting(const SocketAddress& address);

@@ -43,13 +43,13 @@ Endpoint parse_endpoint(const Given& given, std::string_view text) {
   const std::string_view host_text = text.substr(0, colon);
   const auto host = host_in(host_text);
   const auto port =
-      colon == std::string_view::npos ? std::nullopt : parse_integer(text.substr(colon + 1));
+      colon == std::string_view::npos ? 0 : parse_integer(text.substr(colon + 1)).value_or(0);
   const bool ambiguous =
       host_text.find(':') != std::string_view::npos && !host_text.starts_with('[');
-  if (!host || ambiguous || !port || *port < 1 || *port > UINT16_MAX) {
+  if (!host || ambiguous || port < 1 || port > UINT16_MAX) {
     given.reject("tcp://HOST:PORT, with a port from 1 to 65535 and an IPv6 address in brackets");
   }
-  return {*host, static_cast<std::uint16_t>(*port)};
+  return {*host, static_cast<std::uint16_t>(port)};
 }
 
 void parse_query(const Given& given, std::string_view query, InitMethod& method) {

@@ -96,6 +96,13 @@ Key Participant::meeting_key(std::string_view fresh_secret) const {
   return derive_key(encode(job, secret, std::string(fresh_secret)));
 }
 
+std::vector<Ip> Participant::ips_to_listen_at(bool one_host) const {
+  if (one_host) {
+    return loopback_ips();
+  }
+  return interface ? std::vector{interface->ip} : wildcard_ips();
+}
+
 Descriptor Participant::listen(const std::vector<Ip>& ips,
                                const std::vector<std::uint16_t>& candidates) const {
   Descriptor listener = listen_on_first_free(ips, candidates);
@@ -115,20 +122,15 @@ Listening Participant::open_listeners(const Placement& placement, std::optional<
   roster.rank = placement.rank;
   roster.crowded = placement.crowded;
   Listening listening{.ip = own_ip, .unix_name = "hocket-" + to_hex(random_bytes(12))};
-  const bool one_address = placement.one_host || interface;
-  std::vector<Ip> ips = placement.one_host ? loopback_ips() : wildcard_ips();
-  if (interface && !placement.one_host) {
-    ips = {interface->ip};
-  }
   try {
-    roster.tcp_listener = listen(ips, ports);
+    roster.tcp_listener = listen(ips_to_listen_at(placement.one_host), ports);
   } catch (const Error& error) {
     listening.problem = reason_in(error);
     return listening;
   }
   const SocketAddress address = SocketAddress::local_end_of(roster.tcp_listener);
   listening.port = address.port();
-  if (one_address) {
+  if (placement.one_host || interface) {
     listening.ip = Ip::of(address);
   }
   roster.unix_listener = listen_on(SocketAddress::abstract_unix(listening.unix_name));

@@ -31,6 +31,7 @@ struct Participant {
   /// What the meeting's connections prove. `fresh_secret` is what the launcher carried, if any.
   [[nodiscard]] Key meeting_key(std::string_view fresh_secret) const;
 
+  [[nodiscard]] std::vector<Ip> ips_to_listen_at(bool one_host) const;
   /// Listens at one of `ips` on one of `candidates`, or throws that the range is too small.
   [[nodiscard]] Descriptor listen(const std::vector<Ip>& ips,
                                   const std::vector<std::uint16_t>& candidates) const;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "rendezvous/participant.hpp"
 
 namespace hocket::detail::meeting {
@@ -38,6 +39,18 @@ class Venue {
   /// Called once on the leader, before any rank can return from a successful `init()`.
   virtual void close() {}
 };
+
+/// Runs the caller's own code, and turns whatever it throws into an Error.
+template <class Call>
+auto call_back(std::string_view name, const Call& call) {
+  try {
+    return call();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    fail(ErrorCode::rendezvous, "{} failed: {}", name, error.what());
+  }
+}
 
 /// The leader's side of the meeting.
 Roster lead(const Participant& self, Venue& venue, Door door);
