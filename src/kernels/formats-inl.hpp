@@ -194,29 +194,30 @@ struct Twice {
   }
 };
 
-/// The formats that cover a buffer, widest first; each takes what the one before has left.
-template <class... Formats>
-struct Steps {};
+/// The formats that cover one dtype: two whole vectors, 16 bytes of values, and one element.
+template <class WideFormat, class NarrowFormat, class SingleFormat>
+struct Formats {
+  using Wide = WideFormat;
+  using Narrow = NarrowFormat;
+  using Single = SingleFormat;
+};
 
 template <class T>
-using Widest = hn::ScalableTag<T>;
+using FullTag = hn::ScalableTag<T>;
 template <class T>
-using Narrow = hn::CappedTag<T, 16 / sizeof(T)>;
+using NarrowTag = hn::CappedTag<T, 16 / sizeof(T)>;
 template <class T>
-using Single = hn::CappedTag<T, 1>;
-
-template <class Body, class Rest, class Last>
-using StepsOf = std::conditional_t<HWY_TARGET == HWY_SCALAR, Steps<Last>, Steps<Body, Rest, Last>>;
+using SingleTag = hn::CappedTag<T, 1>;
 
 template <class T>
-using PlainSteps = StepsOf<Twice<Twice<Plain<Widest<T>>>>, Plain<Narrow<T>>, Plain<Single<T>>>;
+using PlainFormats = Formats<Twice<Plain<FullTag<T>>>, Plain<NarrowTag<T>>, Plain<SingleTag<T>>>;
 template <class T>
-using ComplexSteps =
-    StepsOf<Interleaved<Widest<T>>, Interleaved<Narrow<T>>, Interleaved<Single<T>>>;
-using Float16Steps =
-    StepsOf<Twice<Twice<Float16<Widest<float>>>>, Float16<Narrow<float>>, SingleHalf<Float16Bits>>;
-using Bfloat16Steps =
-    StepsOf<Twice<Bfloat16<Widest<float>>>, Bfloat16<Narrow<float>>, SingleHalf<Bfloat16Bits>>;
+using ComplexFormats =
+    Formats<Interleaved<FullTag<T>>, Interleaved<NarrowTag<T>>, Interleaved<SingleTag<T>>>;
+using Float16Formats =
+    Formats<Twice<Float16<FullTag<float>>>, Float16<NarrowTag<float>>, SingleHalf<Float16Bits>>;
+using Bfloat16Formats =
+    Formats<Bfloat16<FullTag<float>>, Bfloat16<NarrowTag<float>>, SingleHalf<Bfloat16Bits>>;
 
 }  // namespace hocket::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -8,8 +8,10 @@
 #define HOCKET_KERNELS_LOOPS
 #endif
 
+#include <array>
 #include <bit>
 #include <span>
+#include <utility>
 
 #include "kernels/formats-inl.hpp"
 
@@ -20,6 +22,10 @@ namespace hocket::detail::HWY_NAMESPACE {
 template <std::size_t size>
 struct FixedTree {
   const std::byte* sources[size];  // A copy, since a store to bytes might alias the caller's list.
+
+  template <std::size_t... position>
+  HWY_INLINE FixedTree(const Operand* operands, std::index_sequence<position...> /*positions*/)
+      : sources{operands[position].data...} {}
 
   template <class Format, class Op, std::size_t first = 0, std::size_t length = size>
   [[nodiscard]] HWY_INLINE typename Format::Value evaluate(std::size_t index) const {
@@ -33,26 +39,47 @@ struct FixedTree {
   }
 };
 
-/// The same tree over any operands. It works like a binary counter: each carry joins two subtrees
-/// of one size, and those left over are joined from the right.
+/// The same tree over any operands, as a tree of up to four trees of up to four. Its branches go
+/// the same way for every element, and its values stay in registers.
 struct AnyTree {
+  static_assert(max_operands <= 16);
+
   const Operand* operands;
   std::size_t size;
 
   template <class Format, class Op>
+  [[nodiscard]] HWY_INLINE typename Format::Value four_from(std::size_t first,
+                                                            std::size_t index) const {
+    auto left = Format::load(operands[first], index);
+    if (first + 1 < size) {
+      left = combine(Op(), left, Format::load(operands[first + 1], index));
+      if (first + 2 < size) {
+        auto right = Format::load(operands[first + 2], index);
+        if (first + 3 < size) {
+          right = combine(Op(), right, Format::load(operands[first + 3], index));
+        }
+        left = combine(Op(), left, right);
+      }
+    }
+    return left;
+  }
+
+  template <class Format, class Op>
   [[nodiscard]] HWY_INLINE typename Format::Value evaluate(std::size_t index) const {
-    typename Format::Value waiting[std::bit_width(max_operands - 1)];
-    auto* top = waiting;
-    for (std::size_t next = 0;; ++next) {
-      auto value = Format::load(operands[next], index);
-      const bool last = next + 1 == size;
-      for (std::size_t carry = next; last ? top != waiting : carry % 2 == 1; carry /= 2) {
-        value = combine(Op(), *--top, value);
+    typename Format::Value earlier{};
+    typename Format::Value first_eight{};
+    for (std::size_t first = 0;; first += 4) {
+      auto value = four_from<Format, Op>(first, index);
+      if (first % 8 == 4) {
+        value = combine(Op(), earlier, value);
       }
-      if (last) {
-        return value;
+      if (first + 4 >= size) {
+        return first < 8 ? value : combine(Op(), first_eight, value);
       }
-      *top++ = value;
+      if (first == 4) {
+        first_eight = value;
+      }
+      earlier = value;
     }
   }
 };
@@ -77,68 +104,68 @@ HWY_INLINE void sweep(const Tree& tree, Output out, std::size_t& index, std::siz
   }
 }
 
-template <class Op, class Tree, class... Formats>
-HWY_INLINE void sweep_all(Steps<Formats...> /*steps*/, const Tree& tree, Output out,
-                          std::size_t count) {
-  std::size_t index = 0;
-  (sweep<Op, Formats>(tree, out, index, count), ...);
-}
-
-template <class Formats, class Op>
+template <class Family, class Op>
 HWY_NOINLINE void reduce_any(std::span<const Operand> operands, Output out, std::size_t count) {
-  sweep_all<Op>(Formats(), AnyTree{operands.data(), operands.size()}, out, count);
+  const AnyTree tree{operands.data(), operands.size()};
+  std::size_t index = 0;
+  if constexpr (HWY_TARGET != HWY_SCALAR) {
+    sweep<Op, typename Family::Wide>(tree, out, index, count);
+  }
+  sweep<Op, typename Family::Single>(tree, out, index, count);
 }
 
-template <class Formats, std::size_t... position>
-HWY_NOINLINE void sum_fixed(const Operand* operands, Output out, std::size_t count,
-                            std::index_sequence<position...> /*positions*/) {
-  const FixedTree<sizeof...(position)> tree{{operands[position].data...}};
-  sweep_all<Sum>(Formats(), tree, {out.data, false, out.divisor}, count);
+template <class Family, std::size_t size>
+void sum_fixed(const Operand* operands, Output out, std::size_t count) {
+  const FixedTree<size> tree(operands, std::make_index_sequence<size>());
+  out.partial = false;  // As a constant, it removes the code for partial half types.
+  std::size_t index = 0;
+  // Longer trees have enough independent work without unrolling.
+  using Wide = typename Family::Wide;
+  sweep<Sum, std::conditional_t<size == 2, Twice<Wide>, Wide>>(tree, out, index, count);
+  sweep<Sum, typename Family::Narrow>(tree, out, index, count);
+  sweep<Sum, typename Family::Single>(tree, out, index, count);
 }
 
-/// A ReduceKernel. `parts` is how many of the format's elements make one of the caller's.
-template <class Formats, class Op, std::size_t parts = 1>
+/// A ReduceKernel. `parts` is how many of the formats' elements make one of the caller's.
+template <class Family, class Op, std::size_t parts = 1>
 void reduce(std::span<const Operand> operands, std::byte* out, std::size_t count,
             int contributors) {
-  reduce_any<Formats, Op>(operands, {out, contributors == unfinished, 1}, count * parts);
+  reduce_any<Family, Op>(operands, {out, contributors == unfinished, 1}, count * parts);
 }
 
-/// Floating-point `sum` and `avg` carry the gradients, so their usual trees have loops of their
+/// Whether a call reads or writes half types as float32.
+template <class Family>
+HWY_INLINE bool is_widened(std::span<const Operand> operands, Output out) {
+  bool partial = out.partial;
+  for (const Operand& operand : operands) {
+    partial |= operand.partial;
+  }
+  return partial && OneOf<Family, Float16Formats, Bfloat16Formats>;
+}
+
+/// Floating-point `sum` and `avg` carry the gradients, so up to eight operands have loops of their
 /// own.
-template <class Formats, bool average, std::size_t parts = 1>
+template <class Family, bool average, std::size_t parts = 1>
 void sum_floats(std::span<const Operand> operands, std::byte* data, std::size_t count,
                 int contributors) {
   const Output out{data, contributors == unfinished, average ? contributors : 1};
-  count *= parts;
   if constexpr (HWY_TARGET != HWY_SCALAR) {
-    bool widened = false;
-    if constexpr (hwy::IsSame<Formats, Float16Steps>() || hwy::IsSame<Formats, Bfloat16Steps>()) {
-      widened = out.partial;
-      for (const Operand& operand : operands) {
-        widened |= operand.partial;
-      }
-    }
-    switch (widened ? 0 : operands.size()) {
-      case 2:
-        return sum_fixed<Formats>(operands.data(), out, count, std::make_index_sequence<2>());
-      case 3:
-        return sum_fixed<Formats>(operands.data(), out, count, std::make_index_sequence<3>());
-      case 4:
-        return sum_fixed<Formats>(operands.data(), out, count, std::make_index_sequence<4>());
-      case 8:
-        return sum_fixed<Formats>(operands.data(), out, count, std::make_index_sequence<8>());
-      default:
-        break;
+    static constexpr std::array loops{
+        sum_fixed<Family, 2>, sum_fixed<Family, 3>, sum_fixed<Family, 4>, sum_fixed<Family, 5>,
+        sum_fixed<Family, 6>, sum_fixed<Family, 7>, sum_fixed<Family, 8>};
+    if (operands.size() - 2 < loops.size() && !is_widened<Family>(operands, out)) {
+      loops[operands.size() - 2](operands.data(), out, count * parts);
+      return;
     }
   }
-  reduce_any<Formats, Sum>(operands, out, count);
+  reduce_any<Family, Sum>(operands, out, count * parts);
 }
 
 /// No instruction set here divides vectors of integers, so the division is a second, scalar pass.
 template <class T>
 void average_integers(std::span<const Operand> operands, std::byte* out, std::size_t count,
                       int contributors) {
-  reduce<PlainSteps<std::make_unsigned_t<T>>, Sum>(operands, out, count, contributors);
+  reduce<PlainFormats<std::make_unsigned_t<T>>, Sum>(operands, out, count, contributors);
   using Wide = std::common_type_t<T, int>;
   for (std::size_t index = 0; contributors > 1 && index < count; ++index) {
     T value;

@@ -27,7 +27,7 @@ namespace hocket::detail::HWY_NAMESPACE {
 
 // A row is in the order of ReduceOp: sum, product, min, max, avg, bit_and, bit_or, bit_xor.
 using Row = std::array<ReduceKernel, reduce_op_count>;
-using Bytes = PlainSteps<std::uint8_t>;
+using Bytes = PlainFormats<std::uint8_t>;
 
 // Through max and min, any non-zero byte counts as true.
 constexpr ReduceKernel any_true = reduce<Bytes, Maximum>;
@@ -36,33 +36,32 @@ constexpr Row boolean_row{any_true, all_true, all_true, any_true,
                           nullptr,  all_true, any_true, reduce<Bytes, BitXor>};
 
 // Wrapping arithmetic is the same for both signs, and bitwise ops for all widths.
-template <class T, class Wrapping = PlainSteps<std::make_unsigned_t<T>>>
+template <class T, class Wrapping = PlainFormats<std::make_unsigned_t<T>>>
 constexpr Row integer_row{reduce<Wrapping, Sum>,
                           reduce<Wrapping, Product>,
-                          reduce<PlainSteps<T>, Minimum>,
-                          reduce<PlainSteps<T>, Maximum>,
+                          reduce<PlainFormats<T>, Minimum>,
+                          reduce<PlainFormats<T>, Maximum>,
                           average_integers<T>,
                           reduce<Bytes, BitAnd, sizeof(T)>,
                           reduce<Bytes, BitOr, sizeof(T)>,
                           reduce<Bytes, BitXor, sizeof(T)>};
 
-template <class Formats>
-constexpr Row float_row{sum_floats<Formats, false>, reduce<Formats, Product>,
-                        reduce<Formats, Minimum>, reduce<Formats, Maximum>,
-                        sum_floats<Formats, true>};
+template <class Family>
+constexpr Row float_row{sum_floats<Family, false>, reduce<Family, Product>, reduce<Family, Minimum>,
+                        reduce<Family, Maximum>, sum_floats<Family, true>};
 
 template <class T>
-constexpr Row complex_row{sum_floats<PlainSteps<T>, false, 2>,
-                          reduce<ComplexSteps<T>, ComplexProduct>, nullptr, nullptr,
-                          sum_floats<PlainSteps<T>, true, 2>};
+constexpr Row complex_row{sum_floats<PlainFormats<T>, false, 2>,
+                          reduce<ComplexFormats<T>, ComplexProduct>, nullptr, nullptr,
+                          sum_floats<PlainFormats<T>, true, 2>};
 
 /// In the order of DType. The float8 rows stay null.
 constexpr InstructionSet instruction_set{
     std::string_view(HWY_STR(HWY_NAMESPACE)).substr(2),  // "N_AVX2" without its prefix.
     {boolean_row, integer_row<std::int8_t>, integer_row<std::int16_t>, integer_row<std::int32_t>,
      integer_row<std::int64_t>, integer_row<std::uint8_t>, integer_row<std::uint16_t>,
-     integer_row<std::uint32_t>, integer_row<std::uint64_t>, float_row<Float16Steps>,
-     float_row<Bfloat16Steps>, float_row<PlainSteps<float>>, float_row<PlainSteps<double>>,
+     integer_row<std::uint32_t>, integer_row<std::uint64_t>, float_row<Float16Formats>,
+     float_row<Bfloat16Formats>, float_row<PlainFormats<float>>, float_row<PlainFormats<double>>,
      complex_row<float>, complex_row<double>}};
 
 }  // namespace hocket::detail::HWY_NAMESPACE
