@@ -41,7 +41,7 @@ struct Case {
   int root = 0;
   Spacing spacing = Spacing::contiguous;
   PartForm form = PartForm::joined;
-  bool shared = false;  ///< In the memory from `Checker::share`.
+  bool shared = false;  ///< In the memory from `Checker::share`, if there is any.
   bool async = false;
 };
 

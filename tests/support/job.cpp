@@ -46,6 +46,11 @@ Device test_device() {
   return device;
 }
 
+int test_number(const char* name, int fallback) {
+  const std::string text = variable_or(name, "");
+  return text.empty() ? fallback : std::stoi(text);
+}
+
 bool channel_is_native() { return is_native_name(variable_or("HOCKET_CHANNEL", "auto")); }
 
 bool OnChannel::is_native() { return is_native_name(GetParam()); }

@@ -22,6 +22,8 @@ using namespace std::chrono_literals;
 std::vector<std::string> test_channels();
 /// Where tests put their tensors: HOCKET_TEST_DEVICE, or the CPU.
 Device test_device();
+/// The whole number in the variable `name`, or `fallback`.
+int test_number(const char* name, int fallback);
 /// Within a rank: whether its channel is one of those that promise exact sums.
 bool channel_is_native();
 
