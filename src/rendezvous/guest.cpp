@@ -149,10 +149,13 @@ class Search {
       case Handshake::State::accepted:
         return socket;
       case Handshake::State::wrong_version:
-        fail(ErrorCode::rendezvous,
-             "ranks disagree on the protocol version; run the same release of hocket on all\n  "
-             "rank 0 at {} speaks version {}\n  this process speaks version {}",
-             address.to_string(), handshake.peer_version(), protocol_version);
+        throw make_error(
+            ErrorCode::rendezvous,
+            fmt::format(
+                "ranks disagree on the protocol version; run the same release of hocket on all\n  "
+                "rank 0 at {} speaks version {}\n  this process speaks version {}",
+                address.to_string(), handshake.peer_version(), protocol_version),
+            {0});
       case Handshake::State::wrong_key:
         refused_key_ = true;
         problem = "in use by another job, or by ranks with a different HOCKET_SECRET or job name";
@@ -196,10 +199,8 @@ Roster attend(const Participant& self, Venue& venue, const std::string& place) {
   } while (Clock::now() < give_up);
 
   if (should_lead) {
-    throw make_error(ErrorCode::rendezvous,
-                     fmt::format("rank 0 cannot hold the meeting {}, which is already in use\n  {}",
-                                 place, search.problems()),
-                     {0});
+    fail(ErrorCode::rendezvous, "rank 0 cannot hold the meeting {}, which is already in use\n  {}",
+         place, search.problems());
   }
   throw make_error(ErrorCode::timeout,
                    fmt::format("init timed out after {} {}",
