@@ -1,0 +1,38 @@
+# The programs of benchmarks/race, which builds those it needs. None is in the default build.
+set(HOCKET_RACE_MPIS "" CACHE STRING "Further MPI installations to race, as a list of name=prefix")
+
+# Without -fno-builtin the loop that rewrites inputs would become memcpy, whose speed is erratic.
+add_library(race_loop OBJECT EXCLUDE_FROM_ALL contenders/loop.cpp)
+target_compile_options(race_loop PRIVATE -O3 -fno-builtin)
+
+function(add_contender name source)
+  add_executable(race_${name} EXCLUDE_FROM_ALL contenders/${source})
+  target_link_libraries(race_${name} PRIVATE race_loop ${ARGN})
+endfunction()
+
+add_contender(hocket with_hocket.cpp hocket::hocket)
+
+find_library(HOCKET_RACE_GLOO gloo)
+if(HOCKET_RACE_GLOO)
+  add_contender(gloo with_gloo.cpp ${HOCKET_RACE_GLOO} Threads::Threads)
+  # Gloo's reduction is a template, so its speed is the caller's to choose.
+  target_compile_options(race_gloo PRIVATE -O3 -march=native)
+endif()
+
+foreach(name IN ITEMS ompi mpich)
+  pkg_check_modules(race_${name} QUIET IMPORTED_TARGET ${name})
+  if(race_${name}_FOUND)
+    add_contender(${name} with_mpi.cpp PkgConfig::race_${name})
+  endif()
+endforeach()
+
+foreach(entry IN LISTS HOCKET_RACE_MPIS)
+  if(entry MATCHES "^([^=]+)=(.+)$")
+    set(name ${CMAKE_MATCH_1})
+    set(prefix ${CMAKE_MATCH_2})
+    add_contender(${name} with_mpi.cpp mpi)
+    target_include_directories(race_${name} SYSTEM PRIVATE ${prefix}/include)
+    target_link_directories(race_${name} PRIVATE ${prefix}/lib)
+    target_link_options(race_${name} PRIVATE LINKER:--allow-shlib-undefined)
+  endif()
+endforeach()

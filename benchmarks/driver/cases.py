@@ -1,0 +1,106 @@
+"""What is raced, and what hocket aims for."""
+
+from dataclasses import dataclass, replace
+
+KIB = 1 << 10
+MIB = 1 << 20
+SIZES = (8, KIB, 64 * KIB, MIB, 16 * MIB, 64 * MIB)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One operation on one kind of buffer."""
+
+    operation: str = "all_reduce"
+    dtype: str = "float32"
+    offset: int = 0
+    shared: bool = False
+    size_factor: int = 1
+    elements_short: int = 0
+
+    @property
+    def element_size(self) -> int:
+        return 4 if self.dtype == "float32" else 2
+
+    def count(self, size: int) -> int:
+        """The elements in one rank's part, in the column for `size` bytes."""
+        return max(1, size * self.size_factor // self.element_size - self.elements_short)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A table of the race. Its ratios are the rival's time per byte over ours."""
+
+    name: str
+    title: str
+    ours: Workload = Workload()
+    ranks: int = 2
+    sizes: tuple[int, ...] = SIZES
+    tcp: bool = False
+    # If set, the rival is hocket's own plain all_reduce and not the fastest peer.
+    against_plain: bool = False
+    mean_target: float | None = None
+    floor_target: float | None = None
+    most_extra_microseconds: float | None = None
+
+    @property
+    def theirs(self) -> Workload:
+        return Workload() if self.against_plain else replace(self.ours, shared=False)
+
+
+def _variant(name: str, title: str, ours: Workload, sizes: tuple[int, ...], floor: float) -> Case:
+    return Case(name, title, ours, sizes=sizes, against_plain=True, floor_target=floor)
+
+
+CASES = (
+    Case("all_reduce", "all_reduce", mean_target=1.7, floor_target=1.0),
+    *(
+        Case(f"ranks{ranks}", "all_reduce", ranks=ranks, mean_target=2.3, floor_target=1.0)
+        for ranks in (4, 8)
+    ),
+    Case(
+        "shared",
+        "all_reduce on shared_empty (peers on ordinary memory)",
+        Workload(shared=True),
+        sizes=SIZES[2:],
+        mean_target=3.0,
+        floor_target=1.5,
+    ),
+    Case("tcp", "all_reduce over TCP", tcp=True, mean_target=1.25, floor_target=1.0),
+    *(
+        Case(name, name, Workload(name), mean_target=1.2, floor_target=0.9)
+        for name in ("broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all")
+    ),
+    Case(
+        "ping_pong",
+        "send and recv, one round trip",
+        Workload("ping_pong"),
+        mean_target=1.2,
+        floor_target=0.9,
+    ),
+    *(
+        _variant(dtype, f"{dtype} all_reduce against float32", Workload(dtype=dtype), SIZES, 0.7)
+        for dtype in ("bfloat16", "float16")
+    ),
+    Case(
+        "async",
+        "all_reduce_async then wait, against the blocking call",
+        Workload("all_reduce_async"),
+        sizes=(8,),
+        against_plain=True,
+        most_extra_microseconds=1.0,
+    ),
+    _variant("odd", "all_reduce of one element less", Workload(elements_short=1), SIZES[1:], 0.7),
+    _variant("unaligned", "all_reduce at an odd address", Workload(offset=1), SIZES, 0.7),
+    *(Case(f"ranks{ranks}", "all_reduce", ranks=ranks, floor_target=1.0) for ranks in (3, 5, 6)),
+    _variant(
+        "huge", "all_reduce of ten times as much", Workload(size_factor=10), SIZES[5:], 1 / 1.2
+    ),
+)
+
+
+def describe_size(size: int) -> str:
+    for unit, name in ((MIB, "MiB"), (KIB, "KiB")):
+        if size % unit == 0:
+            return f"{size // unit} {name}"
+    return f"{size} B"

@@ -1,0 +1,126 @@
+"""Finds and builds the libraries under test, and knows each one's best settings."""
+
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+FAMILIES = ("openmpi", "mpich", "gloo")
+
+
+class RaceError(Exception):
+    """Ends the race with its message."""
+
+
+@dataclass(frozen=True)
+class Contender:
+    family: str
+    target: str  # Its program is build/bin/race_<target>.
+    launcher: Path
+    version: str = ""
+    prefix: Path | None = None
+
+    @property
+    def label(self) -> str:
+        names = {"openmpi": "Open MPI", "mpich": "MPICH", "gloo": "Gloo", "hocket": "hocket"}
+        return f"{names[self.family]} {self.version}".strip()
+
+    def can_race(self, *, tcp: bool, crowded: bool) -> bool:
+        # MPICH never yields a core, so with too few it would only be timed waiting.
+        return self.family != "mpich" or not (tcp or crowded)
+
+    def launch_command(self, ranks: int, *, tcp: bool, crowded: bool) -> list[str]:
+        start = [str(self.launcher), "-n", str(ranks)]
+        # On AMD, glibc 2.36 copies with an instruction that crawls at some alignments, which
+        # makes MPICH four times slower. The MPIs are spared that; hocket must look after itself.
+        mpi = ["env"]
+        if "AuthenticAMD" in Path("/proc/cpuinfo").read_text():
+            mpi.append(f"GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold={1 << 40}")
+        if self.family == "mpich":
+            return [*mpi, "UCX_TLS=self,sm", *start, "-hosts", "127.0.0.1", "-bind-to", "core"]
+        if self.family == "openmpi":
+            before_5 = int(self.version.split(".")[0]) < 5
+            memory = "vader" if before_5 else "sm"
+            settings = {
+                "pml": "ob1",
+                "btl": f"self,{'tcp' if tcp else memory}",
+                "btl_tcp_if_include": "lo",
+                "mpi_yield_when_idle": str(int(crowded)),
+            }
+            if before_5:  # Version 5 refuses to start with this.
+                settings["oob_tcp_if_include"] = "lo"
+            binding = ["--oversubscribe", "--bind-to", "none"] if crowded else ["--bind-to", "core"]
+            flags = [word for setting in settings.items() for word in ("--mca", *setting)]
+            return [*mpi, *start, "--allow-run-as-root", *binding, *flags]
+        channel = f"HOCKET_CHANNEL={'tcp' if tcp else 'auto'}"
+        return ["env", channel, str(self.launcher), "run", *start[1:]]
+
+
+def _run(*command: str | Path) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        raise RaceError(f"{' '.join(map(str, command))} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def _identify_mpi(launcher: Path, prefix: Path | None = None) -> Contender:
+    if not launcher.exists():
+        raise RaceError(f"--mpi: {launcher} is missing; expected the prefix of Open MPI or MPICH")
+    text = _run(launcher, "--version")
+    number = re.search(r"\d+\.\d+", text)
+    version = number.group() if number else "0"
+    family, system_target = ("mpich", "mpich") if "HYDRA" in text else ("openmpi", "ompi")
+    target = f"{family}_{version.replace('.', '_')}" if prefix else system_target
+    return Contender(family, target, launcher, version, prefix)
+
+
+def _conda_prefixes(build: Path, families: list[str]) -> list[Path]:
+    prefixes = []
+    for family in [name for name in families if name != "gloo"]:
+        prefix = build / "peers" / family
+        try:
+            if not (prefix / "bin/mpiexec").exists():
+                print(f"race: installing conda-forge's {family} in {prefix}", file=sys.stderr)
+                _run(
+                    "micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", f"{family}>=5"
+                )
+            prefixes.append(prefix)
+        except RaceError as error:
+            print(f"race: going on without it: {error}", file=sys.stderr)
+    return prefixes
+
+
+def find_peers(
+    build: Path, families: list[str], prefixes: list[Path], conda: bool
+) -> list[Contender]:
+    """The system's libraries, and those in `prefixes` or else from conda-forge."""
+    if conda and not prefixes and shutil.which("micromamba"):
+        prefixes = _conda_prefixes(build, families)
+    peers = [_identify_mpi(prefix / "bin/mpiexec", prefix) for prefix in prefixes]
+    for family in families:
+        if family == "gloo":
+            peers.append(Contender("gloo", "gloo", build / "bin/hocket"))
+        elif family == "mpich" and any(peer.family == family for peer in peers):
+            continue  # The system's is only a fallback.
+        elif launcher := shutil.which(f"mpiexec.{family}"):
+            peers.append(_identify_mpi(Path(launcher)))
+    for family in set(families) - {peer.family for peer in peers}:
+        raise RaceError(f"{family} is not installed: run scripts/setup race, or choose --peers")
+    by_label = {peer.label: peer for peer in peers if peer.family in families}
+    return sorted(by_label.values(), key=lambda peer: (FAMILIES.index(peer.family), peer.version))
+
+
+def build_programs(build: Path, contenders: list[Contender]) -> None:
+    cache = build / "CMakeCache.txt"
+    mpis = ";".join(f"{each.target}={each.prefix}" for each in contenders if each.prefix)
+    fresh = [] if cache.exists() else ["-G", "Ninja", "-DBUILD_TESTING=OFF"]
+    print(f"race: building in {build}", file=sys.stderr)
+    _run("cmake", "-S", ROOT, "-B", build, f"-DHOCKET_RACE_MPIS={mpis}", *fresh)
+    settings = cache.read_text()
+    if "CMAKE_BUILD_TYPE:STRING=Rel" not in settings or "HOCKET_SANITIZE:STRING=\n" not in settings:
+        raise RaceError(f"--build: {build} is not a plain release build; choose another folder")
+    programs = [f"race_{contender.target}" for contender in contenders]
+    _run("cmake", "--build", build, "--target", "hocket_cli", *programs)
