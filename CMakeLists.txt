@@ -29,6 +29,18 @@ add_subdirectory(src/kernels)
 add_subdirectory(src/net)
 add_subdirectory(src/rendezvous)
 
+add_subdirectory(src/call)
+add_subdirectory(src/algorithms)
+add_subdirectory(src/mesh)
+add_subdirectory(src/failure)
+add_subdirectory(src/engine)
+
+add_subdirectory(transports/shm)
+add_subdirectory(transports/tcp)
+add_subdirectory(src/native)
+
+add_subdirectory(src/api)
+
 hocket_link_layers()
 
 if(HOCKET_BUILD_CLI)

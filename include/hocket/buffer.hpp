@@ -25,7 +25,7 @@ struct Argument {
 };
 
 enum class Use { written, read, read_later };
-enum class Parts { one, per_rank };
+enum class Arity { one, per_rank };
 
 template <class Container>
 using ItemOf = std::remove_pointer_t<decltype(std::data(std::declval<Container&>()))>;
@@ -41,7 +41,7 @@ concept Usable = use == Use::read ||
                  ((std::is_lvalue_reference_v<Passed> || is_span<std::remove_cv_t<Passed>>) &&
                   (use == Use::read_later || !std::is_const_v<Item>));
 
-template <Use use, Parts parts>
+template <Use use, Arity arity>
 class BasicBuffer {
  public:
   BasicBuffer() = default;
@@ -60,20 +60,20 @@ class BasicBuffer {
       : argument_{&value, 1, dtype_of<Item>()} {}
 
   template <class Container>
-    requires(parts == Parts::per_rank) && OneOf<ItemOf<const Container>, Tensor>
+    requires(arity == Arity::per_rank) && OneOf<ItemOf<const Container>, Tensor>
   BasicBuffer(const Container& list) noexcept
       : argument_{
             .address = std::data(list), .count = std::size(list), .form = Argument::Form::list} {}
 
   BasicBuffer(const std::initializer_list<Tensor>& list) noexcept
-    requires(parts == Parts::per_rank)
+    requires(arity == Arity::per_rank)
       : argument_{.address = list.begin(), .count = list.size(), .form = Argument::Form::list} {}
 
   /// A buffer also serves where less is asked of it.
-  template <Use other_use, Parts other_parts>
+  template <Use other_use, Arity other_arity>
     requires(other_use == use || other_use == Use::written || use == Use::read) &&
-            (other_parts == parts || other_parts == Parts::one)
-  BasicBuffer(const BasicBuffer<other_use, other_parts>& other) noexcept
+            (other_arity == arity || other_arity == Arity::one)
+  BasicBuffer(const BasicBuffer<other_use, other_arity>& other) noexcept
       : argument_(argument_of(other)) {}
 
   friend const Argument& argument_of(const BasicBuffer& buffer) noexcept {
@@ -91,17 +91,17 @@ class BasicBuffer {
 // `{}` is the empty buffer, for arguments that only the root uses.
 
 /// Memory that a call writes.
-using Buffer = detail::BasicBuffer<detail::Use::written, detail::Parts::one>;
+using Buffer = detail::BasicBuffer<detail::Use::written, detail::Arity::one>;
 /// Memory that a blocking call reads.
-using ConstBuffer = detail::BasicBuffer<detail::Use::read, detail::Parts::one>;
+using ConstBuffer = detail::BasicBuffer<detail::Use::read, detail::Arity::one>;
 /// Memory that an async call reads after it returns, so not a temporary container or value.
-using AsyncConstBuffer = detail::BasicBuffer<detail::Use::read_later, detail::Parts::one>;
+using AsyncConstBuffer = detail::BasicBuffer<detail::Use::read_later, detail::Arity::one>;
 
 // The side of a call that has a part for every rank: one buffer of equal parts in rank order, or a
 // list of tensors, one per rank, whose sizes may differ.
 
-using Buffers = detail::BasicBuffer<detail::Use::written, detail::Parts::per_rank>;
-using ConstBuffers = detail::BasicBuffer<detail::Use::read, detail::Parts::per_rank>;
-using AsyncConstBuffers = detail::BasicBuffer<detail::Use::read_later, detail::Parts::per_rank>;
+using Buffers = detail::BasicBuffer<detail::Use::written, detail::Arity::per_rank>;
+using ConstBuffers = detail::BasicBuffer<detail::Use::read, detail::Arity::per_rank>;
+using AsyncConstBuffers = detail::BasicBuffer<detail::Use::read_later, detail::Arity::per_rank>;
 
 }  // namespace hocket

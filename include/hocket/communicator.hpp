@@ -121,7 +121,7 @@ class HOCKET_API Communicator {
 
  private:
   friend struct detail::CommunicatorAccess;
-  explicit Communicator(std::shared_ptr<detail::Group> group) noexcept;
+  explicit Communicator(std::shared_ptr<detail::Group> group);
   [[nodiscard]] detail::Group& group() const;
 
   std::shared_ptr<detail::Group> group_;

@@ -1,0 +1,46 @@
+#include "algorithms/algorithms.hpp"
+
+#include <utility>
+
+namespace hocket::detail {
+
+namespace {
+
+auto algorithm_for(Verb verb) {
+  switch (verb) {
+    case Verb::reduce:
+      return plan_reduce;
+    case Verb::reduce_scatter:
+      return plan_reduce_scatter;
+    case Verb::broadcast:
+      return plan_broadcast;
+    case Verb::all_gather:
+    case Verb::split:
+      return plan_all_gather;
+    case Verb::gather:
+      return plan_gather;
+    case Verb::scatter:
+      return plan_scatter;
+    case Verb::all_to_all:
+      return plan_all_to_all;
+    default:  // A barrier is an all_reduce of nothing.
+      return plan_all_reduce;
+  }
+}
+
+}  // namespace
+
+Plan make_plan(const Call& call, const Topology& topology, int rank) {
+  const Problem problem{call, topology, rank, Cutter(topology, call.signature.dtype)};
+  PlanBuilder plan(call.signature.dtype);
+  if (topology.size() == 1) {
+    plan.copy(0, problem.cutter.stream(call.input.count(0)), Place::input(), Place::output());
+  } else {
+    algorithm_for(call.signature.verb)(problem, plan);
+  }
+  Plan finished = std::move(plan).finish();
+  finished.may_lend = topology.lending;
+  return finished;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "algorithms/cutting.hpp"
+#include "algorithms/plan_builder.hpp"
+#include "algorithms/topology.hpp"
+#include "call/call.hpp"
+
+namespace hocket::detail {
+
+/// One rank's plan for `call`. It depends on the signature and the parts' sizes, not on addresses.
+Plan make_plan(const Call& call, const Topology& topology, int rank);
+
+/// What an algorithm is given. The group has two ranks or more.
+struct Problem {
+  const Call& call;
+  const Topology& topology;
+  int rank;
+  Cutter cutter;
+};
+
+void plan_all_reduce(const Problem& problem, PlanBuilder& plan);
+void plan_reduce(const Problem& problem, PlanBuilder& plan);
+void plan_reduce_scatter(const Problem& problem, PlanBuilder& plan);
+void plan_broadcast(const Problem& problem, PlanBuilder& plan);
+void plan_all_gather(const Problem& problem, PlanBuilder& plan);
+void plan_gather(const Problem& problem, PlanBuilder& plan);
+void plan_scatter(const Problem& problem, PlanBuilder& plan);
+void plan_all_to_all(const Problem& problem, PlanBuilder& plan);
+
+}  // namespace hocket::detail

@@ -1,0 +1,66 @@
+// The collectives that reduce. All of them go up the same tree, which is why an element's result
+// does not depend on the message it is part of.
+
+#include "algorithms/algorithms.hpp"
+#include "algorithms/tree.hpp"
+#include "kernels/reduce.hpp"
+
+namespace hocket::detail {
+
+// A small message takes one lane and ends in an exchange, for the fewest hops. A large one is dealt
+// out to lanes, and each rank reduces its lanes and hands the results back: on one host that moves
+// 2 (n - 1) / n of the message per rank, which is the least possible.
+//
+// Between two subtrees an exchange moves no more than that, so it serves at any size, unless the
+// values travel widened or could be used where they lie.
+void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
+  const Signature& signature = problem.call.signature;
+  const Tree tree(problem.topology, problem.rank);
+  const bool small = problem.cutter.is_small(signature.count);
+  const bool widened =
+      tree.height() > 1 && partial_element_size(signature.dtype) > element_size(signature.dtype);
+  const bool in_place = problem.topology.lending && problem.topology.all_share_memory();
+  const bool exchange = small || (tree.top_fan_in() == 2 && !widened && !in_place);
+  const bool one_lane = small || (exchange && tree.height() == 1);
+
+  int number = 0;
+  for (const Slice& slice :
+       problem.cutter.deal(signature.count, one_lane ? 1 : tree.lane_count())) {
+    const Lane lane = Lane::numbered(number++);
+    if (exchange) {
+      tree.reduce_by_exchange(plan, slice, lane, Place::input(), Place::output());
+    } else {
+      tree.reduce_up(plan, slice, lane, Place::input(), Place::output());
+      tree.spread_down(plan, slice, lane, tree.height(), Place::output());
+    }
+  }
+}
+
+// The root works the top of every lane, so no other rank needs room for the result. Below it the
+// lanes share out the work.
+void plan_reduce(const Problem& problem, PlanBuilder& plan) {
+  const Signature& signature = problem.call.signature;
+  const Tree tree(problem.topology, problem.rank);
+  const std::vector<Slice> slices = tree.height() == 1
+                                        ? std::vector{problem.cutter.stream(signature.count)}
+                                        : problem.cutter.deal(signature.count, tree.lane_count());
+  int number = 0;
+  for (const Slice& slice : slices) {
+    Lane lane = Lane::numbered(number++);
+    lane.anchor = signature.root;
+    tree.reduce_up(plan, slice, lane, Place::input(), Place::output());
+  }
+}
+
+// One reduction per rank, anchored there. On one host this is a direct exchange; across hosts each
+// part leaves a host once, already summed.
+void plan_reduce_scatter(const Problem& problem, PlanBuilder& plan) {
+  const Tree tree(problem.topology, problem.rank);
+  const int size = problem.topology.size();
+  for (int owner = 0; owner < size; ++owner) {
+    const Slice slice = problem.cutter.stream(problem.call.input.count(owner), size);
+    tree.reduce_up(plan, slice, tree.anchored_at(owner), Place::input(owner), Place::output());
+  }
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,56 @@
+// The collectives that give the same bytes to many ranks. They go down the tree, so the bytes reach
+// a host once and are published there once.
+
+#include "algorithms/algorithms.hpp"
+#include "algorithms/tree.hpp"
+
+namespace hocket::detail {
+
+// On a network, a root that served every subtree itself would send a large message several times.
+// So it deals the pieces out, each once, and the ranks that get them do the serving.
+void plan_broadcast(const Problem& problem, PlanBuilder& plan) {
+  const Signature& signature = problem.call.signature;
+  const Topology& topology = problem.topology;
+  const int root = signature.root;
+  const Tree tree(topology, problem.rank);
+  const int receivers = (topology.host_count() > 1 ? topology.host_count() : topology.size()) - 1;
+  if (topology.all_share_memory() || receivers == 1 || problem.cutter.is_small(signature.count)) {
+    tree.spread_down(plan, problem.cutter.stream(signature.count), tree.anchored_at(root), 0,
+                     Place::output());
+    return;
+  }
+
+  std::vector<Lane> lanes;
+  for (int number = 0; number < tree.lane_count(); ++number) {
+    const Lane lane{number, number, root, Lane::Reach::own_host};
+    if (tree.top_holder(lane) != root) {
+      lanes.push_back(lane);
+    }
+  }
+  auto lane = lanes.begin();
+  for (const Slice& slice : problem.cutter.deal(signature.count, static_cast<int>(lanes.size()))) {
+    const int server = tree.top_holder(*lane);
+    if (problem.rank == root) {
+      plan.send(0, slice, Place::output(), {server});
+    } else if (problem.rank == server) {
+      plan.receive(0, slice, root, Place::output());
+    }
+    tree.spread_down(plan, slice, *lane++, 1, Place::output());
+  }
+}
+
+// One broadcast per rank. Every rank is a root, so the load is even without dealing anything out.
+void plan_all_gather(const Problem& problem, PlanBuilder& plan) {
+  const Tree tree(problem.topology, problem.rank);
+  const auto slice_of = [&](int owner) {
+    return problem.cutter.stream(problem.call.output.count(owner), problem.topology.size());
+  };
+  // The own part goes first: it fills the time that the others' first pieces are under way.
+  plan.copy(0, slice_of(problem.rank), Place::input(), Place::output(problem.rank));
+  for (int owner = 0; owner < problem.topology.size(); ++owner) {
+    tree.spread_down(plan, slice_of(owner), tree.anchored_at(owner), 0, Place::output(owner),
+                     Place::input());
+  }
+}
+
+}  // namespace hocket::detail

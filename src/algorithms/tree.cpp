@@ -1,0 +1,171 @@
+#include "algorithms/tree.hpp"
+
+#include <algorithm>
+
+#include "kernels/reduce.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+/// Bounds the connections of a rank that is alone in its subtree and so works all its lanes.
+constexpr int most_network_lanes = 32;
+
+/// How many members each subtree spans at each level, bottom up, ending with all of them. A peer
+/// costs a cache line in memory but a connection and a system call on a network.
+std::vector<int> spans_for(int members, bool shared_memory) {
+  const int radix = shared_memory ? static_cast<int>(max_operands) : 4;
+  const int top_radix = shared_memory ? radix : 8;
+  std::vector<int> spans{1};
+  while (spans.back() < members) {
+    spans.push_back(members <= spans.back() * top_radix ? members : spans.back() * radix);
+  }
+  return spans;
+}
+
+}  // namespace
+
+Tree::Tree(const Topology& topology, int rank) : topology_(topology), rank_(rank) {
+  const int host = topology.host_of[rank];
+  add_levels(0, {0, static_cast<int>(topology.hosts[host].size()), host},
+             topology.index_in_host[rank], topology.shared_memory);
+  const auto local_stages =
+      std::ssize(spans_for(topology.largest_host, topology.shared_memory)) - 1;
+  add_levels(static_cast<int>(local_stages), {0, topology.host_count()}, host, false);
+}
+
+void Tree::add_levels(int first_stage, Subtree all, int own_index, bool shared_memory) {
+  const auto run = [&](int first, int span) {
+    return Subtree{first, std::min(span, all.length - first), all.host};
+  };
+  const std::vector<int> spans = spans_for(all.length, shared_memory);
+  for (int depth = 0; depth + 1 < std::ssize(spans); ++depth) {
+    const int child_span = spans[depth];
+    const int span = spans[depth + 1];
+    Level level{first_stage + depth, run(own_index / span * span, span)};
+    for (int offset = 0; offset < level.whole.length; offset += child_span) {
+      level.children.push_back(run(level.whole.first + offset, child_span));
+    }
+    level.own_child = (own_index - level.whole.first) / child_span;
+    if (level.children.size() > 1) {
+      levels_.push_back(std::move(level));
+    }
+  }
+}
+
+int Tree::lane_count() const {
+  if (topology_.all_share_memory()) {
+    return topology_.size();
+  }
+  const int hosts = topology_.host_count();
+  return std::min((topology_.largest_host + hosts - 1) / hosts * hosts, most_network_lanes);
+}
+
+Lane Tree::anchored_at(int rank) const {
+  return {topology_.index_in_host[rank], topology_.host_of[rank], rank};
+}
+
+bool Tree::contains(const Subtree& subtree, int rank) const {
+  const int host = topology_.host_of[rank];
+  const int index = subtree.host < 0 ? host : topology_.index_in_host[rank];
+  return (subtree.host < 0 || subtree.host == host) && index >= subtree.first &&
+         index < subtree.first + subtree.length;
+}
+
+int Tree::holder(const Subtree& subtree, const Lane& lane) const {
+  const int host = subtree.host < 0 ? subtree.first + (lane.host % subtree.length) : subtree.host;
+  if (lane.anchor != Lane::no_anchor && contains(subtree, lane.anchor) &&
+      (lane.reach == Lane::Reach::everywhere ||
+       (topology_.host_count() > 1 && host == topology_.host_of[lane.anchor]))) {
+    return lane.anchor;
+  }
+  const std::vector<int>& ranks = topology_.hosts[host];
+  return subtree.host < 0 ? ranks[lane.local % ranks.size()]
+                          : ranks[subtree.first + (lane.local % subtree.length)];
+}
+
+std::vector<Source> Tree::operands(const Level& level, const Lane& lane, Place own) const {
+  std::vector<Source> sources;
+  for (const Subtree& child : level.children) {
+    const int peer = holder(child, lane);
+    const bool several_ranks =
+        child.length > 1 || (child.host < 0 && topology_.hosts[child.first].size() > 1);
+    sources.push_back(peer == rank_ ? Source::local(own) : Source{peer, several_ranks});
+  }
+  return sources;
+}
+
+void Tree::join(PlanBuilder& plan, Slice slice, const Lane& lane, const Level& level, Place own,
+                Place into) const {
+  const int parent = holder(level.whole, lane);
+  if (parent == rank_) {
+    plan.reduce(level.stage, slice, operands(level, lane, own), into);
+  } else if (holder(level.children[level.own_child], lane) == rank_) {
+    plan.send(level.stage, slice, own, {parent});
+  }
+}
+
+Place Tree::reduce_below_top(PlanBuilder& plan, Slice slice, const Lane& lane, Place from) const {
+  for (auto level = levels_.begin(); level + 1 != levels_.end(); ++level) {
+    const Place into = holder(level->whole, lane) == rank_
+                           ? plan.scratch(slice, level->stage, (level + 1)->stage)
+                           : from;
+    join(plan, slice, lane, *level, from, into);
+    from = into;
+  }
+  return from;
+}
+
+void Tree::reduce_up(PlanBuilder& plan, Slice slice, const Lane& lane, Place from,
+                     Place into) const {
+  join(plan, slice, lane, levels_.back(), reduce_below_top(plan, slice, lane, from), into);
+}
+
+void Tree::reduce_by_exchange(PlanBuilder& plan, Slice slice, const Lane& lane, Place from,
+                              Place into) const {
+  const Place own = reduce_below_top(plan, slice, lane, from);
+  const Level& top = levels_.back();
+  const int spokesman = holder(top.children[top.own_child], lane);
+  if (spokesman == rank_) {
+    std::vector<int> others;
+    for (int step = 1; step < top_fan_in(); ++step) {
+      others.push_back(holder(top.children[(top.own_child + step) % top_fan_in()], lane));
+    }
+    plan.send_before_overwriting(top.stage, slice, own, std::move(others));
+    plan.reduce(top.stage, slice, operands(top, lane, own), into);
+  }
+  spread_from(plan, slice, lane, top.stage, into, into, static_cast<int>(levels_.size()) - 2,
+              spokesman);
+}
+
+void Tree::spread_down(PlanBuilder& plan, Slice slice, const Lane& lane, int first_stage,
+                       Place into, Place at_anchor) const {
+  spread_from(plan, slice, lane, first_stage, into, at_anchor, static_cast<int>(levels_.size()) - 1,
+              top_holder(lane));
+}
+
+void Tree::spread_from(PlanBuilder& plan, Slice slice, const Lane& lane, int first_stage,
+                       Place into, Place at_anchor, int top_level, int distributor) const {
+  for (int index = top_level; index >= 0; --index) {
+    const Level& level = levels_[index];
+    const int stage = first_stage + (height() - 1 - level.stage);
+    const auto entry_of = [&](std::size_t child) {
+      const Subtree& subtree = level.children[child % level.children.size()];
+      return contains(subtree, distributor) ? distributor : holder(subtree, lane);
+    };
+    if (distributor == rank_) {
+      std::vector<int> readers;
+      for (std::size_t step = 1; step < level.children.size(); ++step) {
+        if (const int reader = entry_of(level.own_child + step); reader != lane.anchor) {
+          readers.push_back(reader);
+        }
+      }
+      plan.send(stage, slice, rank_ == lane.anchor ? at_anchor : into, std::move(readers));
+    } else if (entry_of(level.own_child) == rank_ && rank_ != lane.anchor) {
+      plan.receive(stage, slice, distributor, into);
+    }
+    distributor = entry_of(level.own_child);
+  }
+}
+
+}  // namespace hocket::detail

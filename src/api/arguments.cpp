@@ -1,0 +1,159 @@
+#include "api/arguments.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/errors.hpp"
+#include "tensor/access.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+}  // namespace
+
+void Arguments::check_kind(DType dtype, Device device, std::string_view name) {
+  if (first_name_.empty()) {
+    first_name_ = name;
+    dtype_ = dtype;
+    device_ = device;
+  } else if (dtype != dtype_) {
+    refuse("{}: `{}` has dtype {}, expected {} as in `{}`", to_string(verb_), name,
+           to_string(dtype), to_string(dtype_), first_name_);
+  } else if (device != device_) {
+    refuse("{}: `{}` is on {}, expected {} as for `{}`", to_string(verb_), name, to_string(device),
+           to_string(device_), first_name_);
+  }
+}
+
+Block Arguments::from_tensor(const Tensor& tensor, std::string_view name, Access access) {
+  if (tensor.layout() != Layout::strided) {
+    fail(ErrorCode::unsupported, "{}: `{}` is sparse, expected a strided tensor", to_string(verb_),
+         name);
+  }
+  check_kind(tensor.dtype(), tensor.device(), name);
+  Holdings& holdings = operation_.holdings;
+  const auto block_of = [](const Tensor& contiguous) {
+    return Block{static_cast<std::byte*>(contiguous.data_ptr()),
+                 static_cast<std::size_t>(contiguous.numel())};
+  };
+  if (operation_.is_async()) {
+    holdings.borrows = holdings.borrows || TensorAccess::is_borrowed(tensor);
+  }
+  if (tensor.is_contiguous()) {
+    if (operation_.is_async()) {
+      holdings.kept.push_back(tensor);
+    }
+    return block_of(tensor);
+  }
+
+  if (access != Access::read && overlaps_itself(tensor)) {
+    refuse("{}: `{}` overlaps itself, so it cannot be written", to_string(verb_), name);
+  }
+  const Tensor& packed = holdings.kept.emplace_back(
+      access == Access::write ? Tensor::empty(tensor.sizes(), tensor.dtype(), tensor.device())
+                              : tensor.clone());
+  if (access != Access::read) {
+    holdings.write_backs.push_back({packed, tensor});
+  }
+  return block_of(packed);
+}
+
+Block Arguments::one(const Argument& argument, std::string_view name, Access access) {
+  if (argument.form == Argument::Form::tensor) {
+    return from_tensor(*static_cast<const Tensor*>(argument.address), name, access);
+  }
+  if (argument.address == nullptr && argument.count > 0) [[unlikely]] {
+    refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, argument.count);
+  }
+  check_kind(argument.dtype, Device(), name);
+  operation_.holdings.borrows = true;
+  // Inputs pass through the same type as outputs, but are never written.
+  return {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count};
+}
+
+void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view name) const {
+  std::vector<std::size_t> by_address(outputs.size());
+  std::iota(by_address.begin(), by_address.end(), 0);
+  const auto start_of = [&](std::size_t part) { return address_of(outputs[part].data_ptr()); };
+  std::sort(by_address.begin(), by_address.end(),
+            [&](std::size_t a, std::size_t b) { return start_of(a) < start_of(b); });
+  for (auto part = by_address.begin(); part != by_address.end(); ++part) {
+    const std::uintptr_t end = start_of(*part) + extent_in_bytes(outputs[*part]);
+    for (auto later = part + 1; later != by_address.end() && start_of(*later) < end; ++later) {
+      if (overlap(outputs[*part], outputs[*later])) {
+        refuse("{}: tensors {} and {} of `{}` overlap, so they cannot both be written",
+               to_string(verb_), std::min(*part, *later), std::max(*part, *later), name);
+      }
+    }
+  }
+}
+
+Parts Arguments::per_rank(const Argument& argument, std::string_view name, Access access,
+                          int ranks) {
+  const auto parts = static_cast<std::size_t>(ranks);
+  if (argument.form != Argument::Form::list) {
+    const Block whole = one(argument, name, access);
+    if (whole.count % parts != 0) {
+      refuse("{}: `{}` has {} elements, expected an equal part for each of {} ranks",
+             to_string(verb_), name, whole.count, ranks);
+    }
+    return {{whole.data, whole.count / parts}};
+  }
+
+  const std::span tensors(static_cast<const Tensor*>(argument.address), argument.count);
+  if (tensors.size() != parts) {
+    refuse("{}: `{}` has {} tensors, expected one for each of {} ranks", to_string(verb_), name,
+           tensors.size(), ranks);
+  }
+  Parts result;
+  result.list.reserve(parts);
+  for (const Tensor& tensor : tensors) {
+    result.list.push_back(from_tensor(tensor, name, access));
+  }
+  if (access != Access::read) {
+    check_apart(tensors, name);
+  }
+  return result;
+}
+
+void Arguments::separate(Parts& input, int input_parts, const Parts& output, int output_parts,
+                         int in_place) {
+  const std::size_t size = element_size(dtype_);
+  const auto touches_output = [&](const std::byte* data, std::size_t count) {
+    const auto touches = [&](const Block& block) {
+      return count > 0 && block.count > 0 &&
+             address_of(data) < address_of(block.data) + (block.count * size) &&
+             address_of(block.data) < address_of(data) + (count * size);
+    };
+    return output.list.empty() ? touches({output.first.data, output.first.count * output_parts})
+                               : std::any_of(output.list.begin(), output.list.end(), touches);
+  };
+  if (input.list.empty() && !touches_output(input.first.data, input.first.count * input_parts)) {
+    return;
+  }
+
+  const std::byte* own_output = output.data(output_parts > 1 ? in_place : 0, size);
+  for (int part = 0; part < input_parts; ++part) {
+    std::byte* data = input.data(part, size);
+    const bool is_in_place = data == own_output && (input_parts == 1 || part == in_place);
+    if (is_in_place || !touches_output(data, input.count(part))) {
+      continue;
+    }
+    if (input.list.empty()) {
+      std::vector<Block> list(input_parts);
+      for (int each = 0; each < input_parts; ++each) {
+        list[each] = {input.data(each, size), input.first.count};
+      }
+      input.list = std::move(list);
+    }
+    const auto count = static_cast<std::int64_t>(input.count(part));
+    const Tensor& copy = operation_.holdings.kept.emplace_back(
+        Tensor::from_blob(data, {count}, dtype_, device_).clone());
+    input.list[part].data = static_cast<std::byte*>(copy.data_ptr());
+  }
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,125 @@
+#include "api/group.hpp"
+
+#include <utility>
+
+#include "api/channels.hpp"
+#include "base/errors.hpp"
+#include "failure/survivor_vote.hpp"
+
+namespace hocket::detail {
+
+std::shared_ptr<Group> Group::create(const Job& job, GroupId id, std::string name,
+                                     std::vector<int> world_ranks, Duration timeout) {
+  // A forked child has the parent's locks in any state and none of its threads, so it lets go.
+  const std::shared_ptr<Group> group(
+      new Group(job, Members(job.mesh, id, std::move(name), std::move(world_ranks)), timeout),
+      [](Group* unused) {
+        if (!unused->engine_.is_inherited()) {
+          delete unused;
+        }
+      });
+  group->engine_.set_owner({group, &group->engine_});
+  job.mesh->attach(id, group->members_.world_ranks(), *group);
+  return group;
+}
+
+Group::Group(const Job& job, Members members, Duration timeout)
+    : trace_(job.trace),
+      channel_kind_(job.channel),
+      members_(std::move(members)),
+      monitor_(members_, timeout),
+      channel_(make_channel(job.channel, members_, monitor_)),
+      engine_(monitor_, *channel_, job.trace, job.mesh->roster().crowded) {}
+
+void Group::inspect(const std::function<void(const Members&, DataChannel&)>& action) {
+  engine_.while_open([&] { action(members_, *channel_); });
+}
+
+void Group::set_timeout(Duration timeout) {
+  engine_.while_open([&] { monitor_.set_timeout(timeout); });
+}
+
+std::shared_ptr<Group> Group::derive(const std::vector<int>& ranks, const std::string& purpose) {
+  GroupId id = members_.id();
+  for (const char letter : purpose) {
+    id = mix(id, static_cast<unsigned char>(letter));
+  }
+  std::vector<int> world_ranks;
+  for (const int rank : ranks) {
+    id = mix(id, rank);
+    world_ranks.push_back(members_.world_ranks()[rank]);
+  }
+  Job job;
+  Duration timeout{};
+  engine_.while_open([&] {
+    job = {members_.mesh(), trace_, channel_kind_};
+    timeout = monitor_.timeout();
+    id = mix(id, times_derived_[id]++);
+  });
+  return create(job, id, fmt::format("{}/{}", members_.name(), purpose), std::move(world_ranks),
+                timeout);
+}
+
+std::shared_ptr<Group> Group::regroup() {
+  engine_.abort();
+  std::shared_ptr<Group> successor;
+  try {
+    std::optional<SurvivorVote> vote;
+    std::optional<std::vector<int>> survivors;
+    engine_.while_open([&] { vote.emplace(monitor_.bulletin(), monitor_.timeout()); });
+    engine_.wait_until([&] { return survivors || (survivors = vote->advance(Clock::now())); });
+    if (!survivors) {
+      refuse("this communicator was closed during shrink()");
+    }
+    successor = derive(*survivors, "survivors");
+  } catch (const Error&) {
+    close(hurried);
+    throw;
+  }
+  close(hurried);
+  return successor;
+}
+
+std::optional<Error> Group::close(Duration limit) {
+  engine_.check_not_inherited();
+  const std::unique_lock lock(closing_, std::chrono::system_clock::now() + limit);
+  if (!lock || std::exchange(close_begun_, true)) {
+    return std::nullopt;
+  }
+  std::optional<Error> unreported = engine_.close(limit);
+  const std::shared_ptr<Mesh> mesh = members_.mesh();
+  mesh->detach(members_.id());
+  mesh->flush();
+  members_.release_mesh();
+  if (trace_) {
+    trace_->flush();
+  }
+  return unreported;
+}
+
+void Group::on_message(int peer, Message message, Descriptor attached) {
+  engine_.visit([&] {
+    const int rank = members_.rank_of(peer);
+    if (auto* notes = std::get_if<Notes>(&message)) {
+      monitor_.hear(rank, std::move(*notes));
+    } else if (const auto* confirmation = std::get_if<Confirmation>(&message)) {
+      monitor_.confirmer().hear(*confirmation);
+    } else {
+      channel_->on_message(rank, message, std::move(attached));
+    }
+  });
+}
+
+void Group::on_stream(int peer, Traffic traffic, Descriptor socket) {
+  engine_.visit([&] { channel_->on_stream(members_.rank_of(peer), traffic, std::move(socket)); });
+}
+
+void Group::on_departure(int peer, Departure departure) {
+  engine_.visit([&] { monitor_.hear(members_.rank_of(peer), departure); });
+}
+
+void Group::on_setback(int peer, int error) {
+  engine_.visit([&] { monitor_.hear_of_setback(members_.rank_of(peer), error); });
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.hpp"
+#include "hocket/communicator.hpp"
+#include "rendezvous/settings.hpp"
+
+namespace hocket::detail {
+
+/// What the groups that stem from one `init()` have in common.
+struct Job {
+  std::shared_ptr<Mesh> mesh;
+  std::shared_ptr<Trace> trace;
+  ChannelKind channel = ChannelKind::automatic;
+};
+
+/// Everything behind a Communicator, wired together. Thread-safe.
+class Group : private Mesh::Recipient {
+ public:
+  /// How long a group may take to close when nobody asked it to: at exit, or under an exception.
+  static constexpr Duration hurried = std::chrono::seconds(2);
+
+  static std::shared_ptr<Group> create(const Job& job, GroupId id, std::string name,
+                                       std::vector<int> world_ranks, Duration timeout);
+  /// Use `create`.
+  Group(const Job& job, Members members, Duration timeout);
+
+  [[nodiscard]] int rank() const { return members_.rank(); }
+  [[nodiscard]] int size() const { return members_.size(); }
+  [[nodiscard]] Engine& engine() { return engine_; }
+
+  /// Runs `action` with the group to itself. Throws if the group is closed.
+  void inspect(const std::function<void(const Members&, DataChannel&)>& action);
+  void set_timeout(Duration timeout);
+
+  /// A group of `ranks`, this one among them. Every call with one `purpose` and list makes another.
+  std::shared_ptr<Group> derive(const std::vector<int>& ranks, const std::string& purpose);
+  /// Aborts this group, agrees on the survivors, closes it and returns theirs.
+  std::shared_ptr<Group> regroup();
+
+  /// Returns the error that no caller has had yet. May be repeated.
+  std::optional<Error> close(Duration limit);
+
+ private:
+  void on_message(int peer, Message message, Descriptor attached) override;
+  void on_stream(int peer, Traffic traffic, Descriptor socket) override;
+  void on_departure(int peer, Departure departure) override;
+  void on_setback(int peer, int error) override;
+
+  std::shared_ptr<Trace> trace_;
+  ChannelKind channel_kind_;
+  Members members_;
+  Monitor monitor_;
+  std::unique_ptr<DataChannel> channel_;
+  Engine engine_;
+  std::map<GroupId, std::uint64_t> times_derived_;
+  std::recursive_timed_mutex closing_;
+  bool close_begun_ = false;
+};
+
+struct CommunicatorAccess {
+  static Communicator make(std::shared_ptr<Group> group) { return Communicator(std::move(group)); }
+  static Group& group_of(const Communicator& communicator) { return communicator.group(); }
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,27 @@
+#include <numeric>
+#include <utility>
+
+#include "api/channels.hpp"
+#include "api/group.hpp"
+#include "hocket/hocket.hpp"
+#include "rendezvous/rendezvous.hpp"
+
+namespace hocket {
+
+Communicator init(const Options& options) {
+  using namespace detail;
+  const Settings settings = resolve_settings(options);
+  check_channel_available(settings.channel);
+  Job job{.mesh = std::make_shared<Mesh>(meet(options, settings)), .channel = settings.channel};
+  const Roster& roster = job.mesh->roster();
+  if (!settings.trace_folder.empty()) {
+    job.trace = std::make_shared<Trace>(settings.trace_folder, roster);
+  }
+  std::vector<int> everyone(roster.peers.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  constexpr GroupId world = 1;
+  return CommunicatorAccess::make(Group::create(job, world, "world", std::move(everyone),
+                                                std::min(settings.timeout, longest_wait)));
+}
+
+}  // namespace hocket

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hocket/communicator.hpp"
+
+namespace hocket::detail {
+
+struct PeerView {
+  std::string host_name;
+  int pid = 0;
+  int host = 0;  ///< Equal for the ranks of one host.
+  std::string address;
+  /// How data goes there from this rank. Certain only once the two have exchanged some.
+  std::string_view transport;
+};
+
+/// What this rank knows of each rank, for diagnostics.
+std::vector<PeerView> inspect(const Communicator& communicator);
+
+}  // namespace hocket::detail

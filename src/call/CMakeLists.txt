@@ -1,0 +1,1 @@
+hocket_add_layer(call SOURCES signature.cpp)

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "call/signature.hpp"
+
+namespace hocket::detail {
+
+enum class Purpose : std::uint32_t {
+  collective,
+  eager,     ///< Part of a tagged message that did not wait for its receive.
+  announce,  ///< A tagged message that does.
+  grant,     ///< Its receive has been posted.
+  fragment,  ///< Part of it.
+  credit,    ///< Eager messages have been received, so more may be sent.
+};
+
+/// The header of every message.
+struct Envelope {
+  Signature signature;
+  std::uint32_t sequence = 0;  ///< The low bits of the collective's, or a tagged message's id.
+  std::uint32_t digest = 0;
+  std::uint32_t length = 0;  ///< Of the payload.
+  Purpose purpose = Purpose::collective;
+
+  friend bool operator==(const Envelope&, const Envelope&) = default;
+};
+
+struct Outgoing {
+  Envelope envelope;
+  const std::byte* payload = nullptr;
+  /// Sends in a row with one non-zero value have one payload, which a transport may publish once.
+  std::uint64_t publication = 0;
+  /// The payload stays as it is until `has_loans` is false, so the peer may read it where it lies.
+  bool may_lend = false;
+};
+
+/// Ordered messages to and from one peer. Nothing blocks: a call that returns false or null has
+/// done what it could, and must be repeated with the same arguments. A dead peer looks like a slow
+/// one; telling them apart is the control plane's job.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  virtual bool send(const Outgoing& message) = 0;
+  /// Whether the peer has yet to read a payload that it was lent.
+  virtual bool has_loans() = 0;
+
+  /// The next message's envelope. Check its length, then use `take`, or `view` and `release`.
+  virtual const Envelope* peek() = 0;
+  /// Whether the next message is all there, as far as the calls so far have found.
+  virtual bool has_whole_message() = 0;
+  /// Copies the payload out and moves on.
+  virtual bool take(std::byte* destination) = 0;
+  /// The whole payload, where it lies.
+  virtual const std::byte* view() = 0;
+  /// Moves on. False if the payload was on loan from a peer that has since failed, and so may have
+  /// changed while it was read. The link then shows no more messages.
+  virtual bool release() = 0;
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,54 @@
+#include "call/signature.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+namespace hocket::detail {
+
+std::string_view to_string(Verb verb) {
+  constexpr std::array<std::string_view, 13> names{
+      "all_reduce",   "reduce",         "broadcast",  "gather",  "scatter",
+      "all_gather",   "reduce_scatter", "all_to_all", "barrier", "split",
+      "shared_empty", "send",           "recv"};
+  return names.at(static_cast<std::size_t>(verb));
+}
+
+bool is_well_formed(const Signature& signature) {
+  return signature.verb <= Verb::recv && signature.op <= ReduceOp::bit_xor &&
+         static_cast<std::size_t>(signature.dtype) < dtype_table.size();
+}
+
+std::string describe(const Signature& signature, int peer) {
+  const std::string_view name = to_string(signature.verb);
+  if ((signature.traits & trait::refused) != 0) {
+    return fmt::format("{}, refused for bad arguments", name);
+  }
+  const std::string data =
+      fmt::format("{} x {}{}", to_string(signature.dtype), signature.count,
+                  (signature.traits & trait::uneven) != 0 ? " in uneven parts" : "");
+  switch (signature.verb) {
+    case Verb::all_reduce:
+    case Verb::reduce_scatter:
+      return fmt::format("{}({}, {})", name, data, to_string(signature.op));
+    case Verb::reduce:
+      return fmt::format("{}({}, root {}, {})", name, data, signature.root,
+                         to_string(signature.op));
+    case Verb::broadcast:
+    case Verb::gather:
+    case Verb::scatter:
+      return fmt::format("{}({}, root {})", name, data, signature.root);
+    case Verb::all_gather:
+    case Verb::all_to_all:
+      return fmt::format("{}({})", name, data);
+    case Verb::send:
+      return fmt::format("{}({}, to {}, tag {})", name, data, peer, signature.root);
+    case Verb::recv:
+      return fmt::format("{}({}, from {}, tag {})", name, data,
+                         peer < 0 ? "any_source" : std::to_string(peer), signature.root);
+    default:
+      return fmt::format("{}()", name);
+  }
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "hocket/dtype.hpp"
+#include "hocket/reduce_op.hpp"
+
+namespace hocket::detail {
+
+enum class Verb : std::uint8_t {
+  all_reduce,
+  reduce,
+  broadcast,
+  gather,
+  scatter,
+  all_gather,
+  reduce_scatter,
+  all_to_all,
+  barrier,
+  split,
+  shared_empty,
+  send,
+  recv,
+};
+
+/// Bits of `Signature::traits`.
+namespace trait {
+inline constexpr std::uint8_t refused = 1;  ///< It had bad arguments and only used up its number.
+inline constexpr std::uint8_t uneven = 2;   ///< Parts differ in size, and `count` is their total.
+}  // namespace trait
+
+/// What the ranks of a call must agree on. Every message carries it.
+struct Signature {
+  std::uint64_t count = 0;  ///< Elements, per rank where there is a part for each.
+  std::int32_t root = 0;    ///< Or the tag of a send or receive.
+  Verb verb = Verb::barrier;
+  DType dtype = DType::uint8;
+  ReduceOp op = ReduceOp::sum;
+  std::uint8_t traits = 0;
+
+  friend bool operator==(const Signature&, const Signature&) = default;
+};
+
+/// Whether a size is known only to the two ranks that exchange it, and so is checked by them alone.
+constexpr bool has_pairwise_sizes(Verb verb) {
+  return verb == Verb::gather || verb == Verb::scatter || verb == Verb::all_to_all;
+}
+
+/// Whether finishing on one rank proves that every rank made the same call.
+constexpr bool proves_agreement(Verb verb) {
+  return !has_pairwise_sizes(verb) && verb != Verb::broadcast && verb != Verb::reduce;
+}
+
+std::string_view to_string(Verb verb);
+
+/// Whether every enum is in range, as one read from the wire may not be.
+bool is_well_formed(const Signature& signature);
+
+/// "all_reduce(float32 x 4096, sum)". `peer` is the other rank of a send or receive.
+std::string describe(const Signature& signature, int peer = -1);
+
+}  // namespace hocket::detail

@@ -1,0 +1,399 @@
+#include "engine/engine.hpp"
+
+#include <utility>
+
+#include "base/errors.hpp"
+#include "failure/explain.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr Duration between_reviews = std::chrono::milliseconds(10);
+/// A thread that keeps moving one operation must still notice that another has stalled.
+constexpr unsigned busy_steps_between_clock_reads = 32;
+/// A receive that is still unmatched this long into `close()` is taken to be a leftover.
+constexpr Duration wait_for_late_senders = std::chrono::seconds(2);
+
+void call_back(const std::function<void(const Error*)>& callback, const Operation& operation) {
+  try {
+    callback(operation.error ? &*operation.error : nullptr);
+  } catch (const std::exception& error) {
+    warn(fmt::format("an on_complete callback threw: {}", error.what()));
+  } catch (...) {
+    warn("an on_complete callback threw");
+  }
+}
+
+}  // namespace
+
+/// Holds the lock for a user thread, which stands in for the helper meanwhile.
+class Engine::Caller {
+ public:
+  explicit Caller(Engine& engine) : engine_(engine) {
+    engine.check_not_inherited();
+    engine.baton_.lock();
+    ++engine.callers_;
+  }
+  Caller(const Caller&) = delete;
+  ~Caller() {
+    --engine_.callers_;
+    engine_.leave_work_to_helper();
+    engine_.baton_.unlock();
+  }
+
+ private:
+  Engine& engine_;
+};
+
+Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace, bool crowded)
+    : monitor_(monitor),
+      channel_(channel),
+      bell_(channel.bell()),
+      ledger_(monitor, channel, std::move(trace)),
+      caller_patience_(Patience::of_caller(crowded)) {}
+
+void Engine::check_not_inherited() const {
+  if (is_inherited()) [[unlikely]] {
+    detail::refuse("a communicator cannot be used in a forked child of the process that made it");
+  }
+}
+
+bool Engine::step() {
+  bool moved = ledger_.advance();
+  if (ledger_.has_unsettled()) {
+    settle();
+    moved = true;
+  }
+  if (moved && sleepers_ > 0) [[unlikely]] {
+    bell_.ring();
+  }
+  return moved;
+}
+
+void Engine::settle() {
+  // One at a time, because a callback may wait for the next.
+  while (std::shared_ptr<Operation> operation = ledger_.take_unsettled()) {
+    if (!operation->error && !operation->holdings.write_backs.empty()) {
+      const Unlocked unlocked(baton_);
+      try {
+        operation->holdings.write_back();
+      } catch (const std::exception& error) {
+        operation->error = make_error(ErrorCode::system, error.what());
+      }
+    }
+    operation->settler = std::this_thread::get_id();
+    operation->state.store(Operation::State::calling_back, std::memory_order_release);
+    auto callbacks = std::move(operation->callbacks);
+    const Unlocked unlocked(baton_);  // Freeing a tensor can run user code too.
+    for (const auto& callback : callbacks) {
+      call_back(callback, *operation);
+    }
+    operation->state.store(Operation::State::complete, std::memory_order_release);
+    bell_.ring();
+    callbacks.clear();
+    operation.reset();
+  }
+}
+
+void Engine::review(TimePoint now) {
+  if (now - reviewed_at_ >= between_reviews || monitor_.has_cause()) {
+    reviewed_at_ = now;
+    ledger_.guarded([&] {
+      ledger_.review(now, closing_stall_ ? std::vector{*closing_stall_} : std::vector<Stall>{});
+    });
+  }
+}
+
+template <class Done>
+bool Engine::sleep_unless_moving(const Done& done, Duration limit) {
+  const Bell::Ticket ticket = bell_.arm();
+  if (step() || done()) {
+    return true;
+  }
+  if (!ledger_.failure()) {
+    ledger_.guarded([&] { channel_.prepare_to_sleep(); });
+  }
+  ++sleepers_;
+  {
+    const Unlocked unlocked(baton_);
+    bell_.sleep(ticket, limit);
+  }
+  --sleepers_;
+  return false;
+}
+
+template <class Done>
+bool Engine::drive(const Done& done, Patience patience, Duration limit) {
+  int spins = 0;
+  unsigned busy_steps = 0;
+  std::optional<TimePoint> deadline;
+  std::optional<TimePoint> stalled_since;
+  bool moved = step();
+  for (; !done(); moved = step() || moved) {
+    baton_.offer();
+    const bool is_busy = std::exchange(moved, false);
+    if (is_busy) {
+      spins = 0;
+      stalled_since.reset();
+      if (++busy_steps % busy_steps_between_clock_reads != 0) {
+        continue;
+      }
+    } else if (spins < patience.spins) {
+      ++spins;
+      relax_processor();
+      continue;
+    }
+
+    const TimePoint now = Clock::now();
+    deadline = deadline.value_or(now + limit);
+    if (now >= *deadline) {
+      return false;
+    }
+    review(now);
+    if (is_busy) {
+      continue;
+    }
+    stalled_since = stalled_since.value_or(now);
+    if (now - *stalled_since < patience.yields_for) {
+      const Unlocked unlocked(baton_);
+      sched_yield();
+    } else {
+      moved = sleep_unless_moving(
+          done, std::min(Patience::longest_sleep(now - *stalled_since), *deadline - now));
+    }
+  }
+  return true;
+}
+
+void Engine::leave_work_to_helper() {
+  if (!ledger_.has_work() || closed_) {
+    return;
+  }
+  if (sleepers_ > 0) {
+    bell_.ring();  // They know nothing of the newest work.
+  }
+  if (callers_ == 0) {
+    ledger_.guarded([&] { helper_.summon(self_, help_); });
+  }
+}
+
+void Engine::help() {
+  const std::lock_guard lock(baton_);
+  const auto relieved = [&] { return callers_ > 0 || closed_ || !ledger_.has_work(); };
+  if (!relieved()) {
+    drive(relieved, Patience::of_helper());
+  }
+}
+
+void Engine::check_open() const {
+  if (closing_) [[unlikely]] {
+    detail::refuse("this communicator is closed");
+  }
+}
+
+void Engine::accept(Operation& operation) {
+  check_open();
+  if (monitor_.has_cause()) [[unlikely]] {
+    review(Clock::now());
+  }
+  if (ledger_.failure()) [[unlikely]] {
+    operation.error = ledger_.failure();
+    operation.state = Operation::State::complete;
+    operation.keep_alive.reset();
+    return;
+  }
+  for (const Transfer& transfer : operation.transfers) {
+    channel_.admit(transfer.signature, transfer.device);
+  }
+  if (operation.transfers.empty()) {
+    try {
+      channel_.admit(operation.call.signature, operation.call.device);
+    } catch (const Error&) {
+      ledger_.add_refused(operation.call.signature.verb);
+      throw;
+    }
+  }
+  ledger_.add(operation);
+}
+
+void Engine::run(Operation& operation) {
+  {
+    const Caller caller(*this);
+    accept(operation);
+    drive([&] { return operation.is_complete(); }, caller_patience_);
+  }
+  report(operation);
+  operation.holdings.write_back();
+}
+
+std::shared_ptr<Operation> Engine::make_async() const {
+  auto operation = std::make_shared<Operation>();
+  operation->engine = self_.lock();
+  return operation;
+}
+
+void Engine::submit(const std::shared_ptr<Operation>& operation) {
+  {
+    const Caller caller(*this);
+    operation->keep_alive = operation;
+    try {
+      accept(*operation);
+    } catch (...) {
+      operation->keep_alive.reset();
+      throw;
+    }
+    if (operation->state != Operation::State::complete) {
+      step();
+      return;
+    }
+  }
+  report(*operation);
+}
+
+void Engine::refuse(Verb verb) {
+  const Caller caller(*this);
+  if (!closing_ && !ledger_.failure()) {
+    ledger_.add_refused(verb);
+  }
+}
+
+bool Engine::wait(Operation& operation, Duration limit) {
+  if (operation.is_complete()) {
+    return true;
+  }
+  const Caller caller(*this);
+  return drive([&] { return operation.is_complete(); }, caller_patience_, limit);
+}
+
+bool Engine::poll(Operation& operation) {
+  if (!operation.is_complete()) {
+    const Caller caller(*this);
+    step();
+    review(Clock::now());
+  }
+  return operation.is_complete();
+}
+
+void Engine::on_complete(Operation& operation, std::function<void(const Error*)> callback) {
+  {
+    const Caller caller(*this);
+    if (operation.state < Operation::State::calling_back) {
+      operation.callbacks.push_back(std::move(callback));
+      return;
+    }
+  }
+  call_back(callback, operation);
+}
+
+void Engine::report(const Operation& operation) {
+  if (operation.error) [[unlikely]] {
+    take_error_as_reported();
+    throw Error(*operation.error);
+  }
+}
+
+void Engine::take_error_as_reported() {
+  std::shared_ptr<Mesh> mesh;
+  {
+    const Caller caller(*this);
+    if (ledger_.failure() && !std::exchange(reported_, true) && !closed_) {
+      mesh = monitor_.bulletin().members.mesh();
+    }
+  }
+  // An uncaught error ends the process, and the others must hear the cause before they see that.
+  if (mesh) {
+    mesh->flush();
+  }
+}
+
+void Engine::abort() {
+  {
+    const Caller caller(*this);
+    if (closed_) {
+      return;
+    }
+    monitor_.fail(explain_abort(monitor_.bulletin()));
+    review(Clock::now());
+    step();
+  }
+  take_error_as_reported();
+}
+
+void Engine::check_healthy() {
+  Operation probe;
+  while_open([&] {
+    review(Clock::now());
+    probe.error = ledger_.failure();
+  });
+  report(probe);
+}
+
+void Engine::while_open(const std::function<void()>& action) {
+  const Caller caller(*this);
+  check_open();
+  action();
+}
+
+void Engine::visit(const std::function<void()>& action) {
+  const std::lock_guard lock(baton_);
+  if (!closed_) {
+    ledger_.guarded(action);
+    bell_.ring();
+    leave_work_to_helper();
+  }
+}
+
+void Engine::wait_until(const std::function<bool()>& done) {
+  const Caller caller(*this);
+  check_open();
+  drive([&] { return closing_ || done(); }, {});
+}
+
+bool Engine::has_drained(TimePoint closing_since) {
+  if (ledger_.failure()) {
+    return true;
+  }
+  const TimePoint now = Clock::now();
+  if (ledger_.has_operations()) {
+    if (now - closing_since > std::min(wait_for_late_senders, monitor_.timeout() / 2)) {
+      ledger_.cancel_unmatched_receives();
+    }
+    return false;
+  }
+  if (!closing_stall_) {
+    monitor_.confirmer().begin();
+    closing_stall_ = Stall{now, "close()"};
+  }
+  const std::optional<int> unconfirmed = monitor_.confirmer().awaited();
+  closing_stall_->sequence = unconfirmed ? monitor_.bulletin().history.last_run().sequence : 0;
+  closing_stall_->peers = unconfirmed ? std::vector{*unconfirmed} : channel_.undelivered();
+  return closing_stall_->peers.empty();
+}
+
+std::optional<Error> Engine::close(Duration limit) {
+  std::optional<Error> unreported;
+  {
+    const Caller caller(*this);
+    closing_ = true;
+    const TimePoint since = Clock::now();
+    drive([&] { return has_drained(since); }, {0, caller_patience_.yields_for / 10}, limit);
+    closing_stall_.reset();
+    if (monitor_.has_cause()) {
+      review(Clock::now());
+    }
+    if (!reported_) {
+      unreported = ledger_.failure();
+    }
+    monitor_.leave();
+    ledger_.poison(make_error(ErrorCode::aborted, "the communicator was closed with work pending"));
+    channel_.close();
+    closed_ = true;
+    step();
+  }
+  bell_.ring();
+  helper_.dismiss();
+  return unreported;
+}
+
+}  // namespace hocket::detail

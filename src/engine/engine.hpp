@@ -1,0 +1,93 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "engine/helper.hpp"
+#include "engine/ledger.hpp"
+#include "engine/waiting.hpp"
+
+namespace hocket::detail {
+
+/// Lends threads to a group's ledger. Whichever thread waits does the work, for all pending
+/// operations and not just its own, so a blocking call involves no other thread. A helper steps in
+/// when nobody waits. Thread-safe.
+class Engine {
+ public:
+  Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace, bool crowded);
+
+  /// `self` shares ownership of whatever owns the engine, the monitor and the channel.
+  void set_owner(const std::shared_ptr<Engine>& self) { self_ = self; }
+
+  [[nodiscard]] std::shared_ptr<Operation> make_async() const;
+  /// Both throw if the call is refused or the group has failed or closed.
+  void run(Operation& operation);
+  void submit(const std::shared_ptr<Operation>& operation);
+  /// Uses up a sequence number for a collective with bad arguments.
+  void refuse(Verb verb);
+
+  /// Says whether the operation completed within `limit`. Does not throw its error.
+  bool wait(Operation& operation, Duration limit = longest_wait);
+  bool poll(Operation& operation);
+  void on_complete(Operation& operation, std::function<void(const Error*)> callback);
+  /// Throws the operation's error, if it has one.
+  void report(const Operation& operation);
+
+  void abort();
+  /// Throws if the group has failed or closed.
+  void check_healthy();
+  /// Runs `action` under the lock for a user. Throws if the group has closed.
+  void while_open(const std::function<void()>& action);
+  /// Runs `action` under the lock for the network, and then lets the engine see what it changed.
+  void visit(const std::function<void()>& action);
+  /// Calls `done` under the lock whenever there may be news, until it says so.
+  void wait_until(const std::function<bool()>& done);
+
+  /// Takes no more calls, and finishes those that are pending within `limit` and the timeout.
+  /// Returns the group's error if no caller has had it. Once only.
+  std::optional<Error> close(Duration limit);
+
+  /// Whether this is a forked child's copy, which must not be touched.
+  [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
+  void check_not_inherited() const;
+
+ private:
+  class Caller;
+
+  void check_open() const;
+  void accept(Operation& operation);
+  template <class Done>
+  bool drive(const Done& done, Patience patience, Duration limit = longest_wait);
+  template <class Done>
+  bool sleep_unless_moving(const Done& done, Duration limit);
+  bool step();
+  void settle();
+  void review(TimePoint now);
+  void help();
+  void leave_work_to_helper();
+  void take_error_as_reported();
+  bool has_drained(TimePoint closing_since);
+
+  Monitor& monitor_;
+  DataChannel& channel_;
+  Bell& bell_;
+  Ledger ledger_;
+  Patience caller_patience_;
+  unsigned generation_ = fork_generation();
+  std::weak_ptr<Engine> self_;
+
+  Baton baton_;
+  int callers_ = 0;   ///< User threads that are driving.
+  int sleepers_ = 0;  ///< Threads of this process on the bell.
+  TimePoint reviewed_at_;
+  bool reported_ = false;
+  bool closing_ = false;
+  bool closed_ = false;
+  std::optional<Stall> closing_stall_;
+  Helper helper_;
+  std::function<void()> help_ = [this] { help(); };
+};
+
+}  // namespace hocket::detail

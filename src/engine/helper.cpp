@@ -1,0 +1,51 @@
+#include "engine/helper.hpp"
+
+#include "base/thread.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr Duration nap = std::chrono::milliseconds(1);
+constexpr int naps_before_parking = 20;
+
+}  // namespace
+
+void Helper::summon(const std::weak_ptr<void>& owner, const std::function<void()>& work) {
+  summoned_.store(true, std::memory_order_relaxed);
+  parking_bell_.ring();
+  if (!thread_.joinable()) [[unlikely]] {
+    thread_ = start_helper_thread("hocket-async", [this, kept = owner.lock(), work] { run(work); });
+  }
+}
+
+void Helper::run(const std::function<void()>& work) {
+  for (int idle_naps = 0;; ++idle_naps) {
+    if (summoned_.exchange(false)) {
+      work();
+      idle_naps = 0;
+    }
+    const bool parks = idle_naps >= naps_before_parking;
+    Bell& bell = parks ? parking_bell_ : napping_bell_;
+    const Bell::Ticket ticket = bell.arm();
+    if (dismissed_) {
+      return;
+    }
+    if (!parks || !summoned_) {
+      bell.sleep(ticket, parks ? std::chrono::hours(1) : nap);
+    }
+  }
+}
+
+void Helper::dismiss() {
+  dismissed_ = true;
+  parking_bell_.ring();
+  napping_bell_.ring();
+  if (thread_.get_id() == std::this_thread::get_id()) {
+    thread_.detach();  // A callback is closing the group.
+  } else if (thread_.joinable()) {
+    thread_.join();
+  }
+}
+
+}  // namespace hocket::detail

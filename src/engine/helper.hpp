@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "base/bell.hpp"
+
+namespace hocket::detail {
+
+/// The thread that keeps async work moving while no caller is waiting for it. It starts on first
+/// need. After work it naps for a while before it parks, so that a run of async calls, which are
+/// mostly finished by their own `wait()`, pays for no wake-ups.
+class Helper {
+ public:
+  /// `work` runs on the thread whenever it has been summoned. `owner` is kept alive meanwhile.
+  /// One thread at a time may call this.
+  void summon(const std::weak_ptr<void>& owner, const std::function<void()>& work);
+  /// Ends the thread once `work` returns. Final.
+  void dismiss();
+
+ private:
+  void run(const std::function<void()>& work);
+
+  std::thread thread_;
+  Bell parking_bell_;
+  std::atomic<bool> summoned_{false};
+  std::atomic<bool> dismissed_{false};
+  Bell napping_bell_;
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <thread>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "call/call.hpp"
+#include "hocket/error.hpp"
+#include "hocket/tensor.hpp"
+
+namespace hocket::detail {
+
+class Engine;
+
+/// The tensors behind an operation's raw pointers.
+struct Holdings {
+  struct WriteBack {
+    Tensor packed;
+    Tensor destination;
+  };
+
+  void write_back() const {
+    for (const auto& [packed, destination] : write_backs) {
+      destination.copy_(packed);
+    }
+  }
+
+  std::vector<Tensor> kept;
+  std::vector<WriteBack> write_backs;  ///< For outputs that are not contiguous.
+  bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.
+};
+
+/// One call of the user's: a collective, or some sends and receives. A blocking call has it on the
+/// stack, and an async one shares it with its Request.
+class Operation {
+ public:
+  enum class State : std::uint8_t {
+    pending,
+    ended,         ///< The channel is done with it; an async one has yet to be settled.
+    calling_back,  ///< Complete, as far as its own callbacks can tell.
+    complete,
+  };
+
+  Operation() {}  // NOLINT(modernize-use-equals-default): `= default` would zero it twice.
+
+  [[nodiscard]] bool is_async() const { return engine != nullptr; }
+  [[nodiscard]] bool is_complete() const {
+    const State now = state.load(std::memory_order_acquire);
+    return now == State::complete ||
+           (now == State::calling_back && settler == std::this_thread::get_id());
+  }
+  [[nodiscard]] Status status() const {
+    for (const Transfer& transfer : transfers) {
+      if (transfer.signature.verb == Verb::recv) {
+        return {transfer.peer, transfer.tag()};
+      }
+    }
+    return {};
+  }
+
+  // Set by whoever starts it.
+  Call call;
+  std::span<Transfer> transfers;  ///< Empty for a collective.
+  std::vector<Transfer> transfer_storage;
+  Holdings holdings;
+  std::shared_ptr<Engine> engine;  ///< Only if async.
+
+  // The engine's, under its lock.
+  std::atomic<State> state{State::pending};
+  std::optional<Error> error;
+  Operation* next = nullptr;
+  std::size_t transfers_left = 0;
+  bool moved = true;  ///< Since the last review.
+  TimePoint stalled_since;
+  TimePoint traced_start;
+  std::shared_ptr<Operation> keep_alive;
+  std::vector<std::function<void(const Error*)>> callbacks;
+  std::thread::id settler;
+};
+
+}  // namespace hocket::detail

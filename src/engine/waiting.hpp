@@ -1,0 +1,80 @@
+#pragma once
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+#include "base/clock.hpp"
+
+namespace hocket::detail {
+
+/// A mutex that its holder may keep while it spins, because it can tell when another thread wants
+/// it. A plain mutex would be won back by the spinner every time.
+class Baton {
+ public:
+  void lock() {
+    if (!mutex_.try_lock()) {
+      ++wanted_by_;
+      mutex_.lock();
+      --wanted_by_;
+    }
+  }
+  void unlock() { mutex_.unlock(); }
+
+  /// Lets a waiting thread go first, if there is one.
+  void offer() {
+    if (const int waiting = wanted_by_.load(std::memory_order_relaxed); waiting > 0) [[unlikely]] {
+      mutex_.unlock();
+      for (int turn = 0; turn < 1000 && wanted_by_ >= waiting; ++turn) {
+        sched_yield();
+      }
+      lock();
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  std::atomic<int> wanted_by_{0};
+};
+
+/// Unlocks for as long as it lives.
+class Unlocked {
+ public:
+  explicit Unlocked(Baton& baton) : baton_(baton) { baton_.unlock(); }
+  Unlocked(const Unlocked&) = delete;
+  ~Unlocked() { baton_.lock(); }
+
+ private:
+  Baton& baton_;
+};
+
+inline void relax_processor() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+/// How a thread spends a stall: it spins, then yields, then sleeps.
+struct Patience {
+  int spins;
+  Duration yields_for;
+
+  /// Spinning only pays if the awaited rank has a core of its own.
+  static Patience of_caller(bool crowded) {
+    return {crowded ? 0 : 512, std::chrono::milliseconds(2)};
+  }
+  /// The helper may share its core with the thread that it is meant to relieve.
+  static Patience of_helper() { return {0, std::chrono::microseconds(100)}; }
+
+  /// Bells end most sleeps. This bounds how late deadlines, and things that ring none, are seen.
+  static Duration longest_sleep(Duration stalled_for) {
+    return std::clamp<Duration>(stalled_for / 8, std::chrono::milliseconds(1),
+                                std::chrono::milliseconds(50));
+  }
+};
+
+}  // namespace hocket::detail

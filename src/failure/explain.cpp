@@ -1,0 +1,163 @@
+#include "failure/explain.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr std::size_t most_ranks_listed = 8;
+
+std::string last_calls_line(const Bulletin& bulletin, int rank) {
+  const std::optional<Notes>& notes = bulletin.of(rank).notes;
+  if (rank != bulletin.members.rank() && (!notes || notes->last_calls.empty())) {
+    return {};
+  }
+  return fmt::format(
+      "\n  last calls of rank {}: {}", rank,
+      rank == bulletin.members.rank() ? bulletin.history.describe_last_calls() : notes->last_calls);
+}
+
+std::string line_for_each(std::span<const int> ranks, const auto& line_for) {
+  std::string lines;
+  for (const int rank : ranks.first(std::min(ranks.size(), most_ranks_listed))) {
+    lines += line_for(rank);
+  }
+  if (ranks.size() > most_ranks_listed) {
+    lines += fmt::format("\n  and {}", describe_ranks(ranks.subspan(most_ranks_listed)));
+  }
+  return lines;
+}
+
+std::string how_it_left(const Sighting& sighting) {
+  if (sighting.has_closed()) {
+    return fmt::format("closed the group or exited after {} collectives",
+                       sighting.notes->completed);
+  }
+  return sighting.departure == Departure::exited
+             ? "exited without joining the group"
+             : "has ended, or a firewall rejects connections to it";
+}
+
+std::string why_it_is_missing(const Sighting& sighting, const Stall& stall, TimePoint asked_at) {
+  if (sighting.left_at) {
+    return how_it_left(sighting);
+  }
+  const std::string setback =
+      sighting.last_setback == 0
+          ? ""
+          : fmt::format(" (connecting to it failed: {})", errno_text(sighting.last_setback));
+  if (!sighting.notes || sighting.heard_at < asked_at) {
+    return "is not responding: it is stopped, or its host or the link to it is down" + setback;
+  }
+  if (sighting.notes->standing == Notes::Standing::not_joined) {
+    return "is late: it is alive, but has not joined this group";
+  }
+  if (stall.sequence > 0 && sighting.notes->entered >= stall.sequence) {
+    return "made the same call, but no data gets through" + setback;
+  }
+  return "is late: it is alive, but has not made the matching call" + setback;
+}
+
+}  // namespace
+
+Disagreement disagreement_between(int peer, const Record& own, const Record& theirs) {
+  std::string subject = fmt::format("collective {}", own.sequence);
+  if (own.signature == theirs.signature) {
+    subject = (own.signature.traits & trait::uneven) != 0 ? "the sizes of the parts in " + subject
+                                                          : "a call before " + subject;
+  }
+  return {peer, subject, describe(own.signature), describe(theirs.signature)};
+}
+
+Error explain_mismatch(const Bulletin& bulletin, const Disagreement& disagreement) {
+  const Members& members = bulletin.members;
+  std::vector sides{std::pair(members.rank(), &disagreement.own_call),
+                    std::pair(disagreement.peer, &disagreement.their_call)};
+  if (sides[0].first > sides[1].first) {
+    std::swap(sides[0], sides[1]);
+  }
+  const std::size_t width =
+      std::max(members.describe(sides[0].first).size(), members.describe(sides[1].first).size()) +
+      1;
+  std::string text =
+      fmt::format("ranks disagree on {} of group \"{}\"", disagreement.subject, members.name());
+  for (const auto& [rank, call] : sides) {
+    text += fmt::format("\n  {:<{}} {}", members.describe(rank) + ":", width, *call);
+  }
+  text += last_calls_line(bulletin, sides[0].first);
+  if (sides[1].first != sides[0].first) {
+    text += last_calls_line(bulletin, sides[1].first);
+  }
+  return make_error(ErrorCode::mismatch, text, {members.rank(), disagreement.peer});
+}
+
+Error explain_death(const Bulletin& bulletin, int peer) {
+  const Members& members = bulletin.members;
+  return make_error(
+      ErrorCode::peer_failed,
+      fmt::format("{} of group \"{}\" died: it crashed, was killed or called _exit{}{}",
+                  members.describe(peer), members.name(), last_calls_line(bulletin, peer),
+                  last_calls_line(bulletin, members.rank())),
+      {peer});
+}
+
+Error explain_absence(const Bulletin& bulletin, const std::vector<int>& peers,
+                      const std::string& call) {
+  const Members& members = bulletin.members;
+  const std::string lines = line_for_each(peers, [&](int peer) {
+    return fmt::format("\n  {} {}{}", members.describe(peer), how_it_left(bulletin.of(peer)),
+                       last_calls_line(bulletin, peer));
+  });
+  return make_error(
+      ErrorCode::peer_failed,
+      fmt::format("{} left group \"{}\", and rank {} needs {} for {}{}{}", describe_ranks(peers),
+                  members.name(), members.rank(), peers.size() == 1 ? "it" : "one of them", call,
+                  lines, last_calls_line(bulletin, members.rank())),
+      peers);
+}
+
+Error explain_abort(const Bulletin& bulletin) {
+  const Members& members = bulletin.members;
+  return make_error(ErrorCode::aborted,
+                    fmt::format("{} aborted group \"{}\"{}", members.describe(members.rank()),
+                                members.name(), last_calls_line(bulletin, members.rank())),
+                    {members.rank()});
+}
+
+Error explain_timeout(const Bulletin& bulletin, const Stall& stall, Duration timeout,
+                      const std::vector<int>& culprits, TimePoint asked_at) {
+  const Members& members = bulletin.members;
+  const std::string lines = line_for_each(culprits, [&](int peer) {
+    if (peer == members.rank()) {
+      return fmt::format("\n  {} waits for a message from itself", members.describe(peer));
+    }
+    return fmt::format("\n  {} {}{}", members.describe(peer),
+                       why_it_is_missing(bulletin.of(peer), stall, asked_at),
+                       last_calls_line(bulletin, peer));
+  });
+  return make_error(ErrorCode::timeout,
+                    fmt::format("rank {} of group \"{}\" reached its timeout of {} in {}{}{}",
+                                members.rank(), members.name(), describe_duration(timeout),
+                                stall.call, lines, last_calls_line(bulletin, members.rank())),
+                    culprits);
+}
+
+std::string explain_long_wait(const Bulletin& bulletin, const Stall& stall, Duration waited,
+                              Duration timeout, const std::vector<int>& culprits) {
+  const Members& members = bulletin.members;
+  std::string whom = "any rank";
+  if (!stall.any_will_do) {
+    whom = culprits.size() == 1 ? members.describe(culprits[0]) : describe_ranks(culprits);
+  }
+  return fmt::format(
+      "rank {} of group \"{}\" has been waiting {} for {} in {}; it gives up after {}",
+      members.rank(), members.name(), describe_duration(waited), whom, stall.call,
+      describe_duration(timeout));
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "failure/bulletin.hpp"
+#include "failure/stall.hpp"
+
+namespace hocket::detail {
+
+// The text of every failure that involves another rank. It is passed on as it stands, so it names
+// the rank that speaks and reads the same everywhere.
+
+Error explain_mismatch(const Bulletin& bulletin, const Disagreement& disagreement);
+Disagreement disagreement_between(int peer, const Record& own, const Record& theirs);
+
+Error explain_death(const Bulletin& bulletin, int peer);
+/// `peers` have closed the group or ended, and `call` needs them.
+Error explain_absence(const Bulletin& bulletin, const std::vector<int>& peers,
+                      const std::string& call);
+Error explain_abort(const Bulletin& bulletin);
+
+/// Whatever `culprits` have not said since `asked_at`, they are taken to be unable to say.
+Error explain_timeout(const Bulletin& bulletin, const Stall& stall, Duration timeout,
+                      const std::vector<int>& culprits, TimePoint asked_at);
+std::string explain_long_wait(const Bulletin& bulletin, const Stall& stall, Duration waited,
+                              Duration timeout, const std::vector<int>& culprits);
+
+}  // namespace hocket::detail

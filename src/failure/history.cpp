@@ -1,0 +1,88 @@
+#include "failure/history.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace hocket::detail {
+
+namespace {
+
+std::uint64_t with_signature(std::uint64_t digest, Signature signature) {
+  if (has_pairwise_sizes(signature.verb)) {
+    signature.count = 0;
+    signature.traits &= ~trait::uneven;
+  }
+  const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(signature);
+  return mix(mix(digest, words[0]), words[1]);
+}
+
+}  // namespace
+
+const Record& History::append(const Signature& signature, std::uint64_t digest) {
+  digest_ = digest;
+  ++entered_;
+  return collectives_[entered_ % collectives_.size()] = {entered_, digest, signature};
+}
+
+void History::enter(Call& call) {
+  const Signature& signature = call.signature;
+  call.digest = with_signature(digest_, signature);
+  if ((signature.traits & trait::uneven) != 0 && !has_pairwise_sizes(signature.verb)) {
+    for (const Block& part : call.per_rank_side().list) {
+      call.digest = mix(call.digest, part.count);
+    }
+  }
+  last_run_ = append(signature, call.digest);
+  call.sequence = entered_;
+}
+
+void History::enter_refused(Verb verb) {
+  const Signature signature{.verb = verb, .traits = trait::refused};
+  append(signature, with_signature(digest_, signature));
+}
+
+const Record* History::find(std::uint64_t sequence) const {
+  const Record& record = collectives_[sequence % collectives_.size()];
+  return sequence > 0 && record.sequence == sequence ? &record : nullptr;
+}
+
+std::vector<Record> History::recent() const {
+  std::vector<Record> records;
+  for (auto back = std::min<std::uint64_t>(entered_, collectives_.size()); back > 0; --back) {
+    records.push_back(*find(entered_ + 1 - back));
+  }
+  return records;
+}
+
+std::optional<std::pair<Record, Record>> History::first_difference(
+    const std::vector<Record>& theirs) const {
+  for (const Record& other : theirs) {
+    if (const Record* own = find(other.sequence); own != nullptr && own->digest != other.digest) {
+      return std::pair(*own, other);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string History::describe_last_calls() const {
+  std::string text;
+  std::uint64_t sequence = entered_;
+  std::uint64_t transfer = transfer_count_;
+  for (std::size_t shown = 0; shown < calls_shown && sequence + transfer > 0; ++shown) {
+    const TransferRecord& latest = transfers_[(transfer - 1) % transfers_.size()];
+    std::string call;
+    if (transfer > 0 && latest.after >= sequence) {
+      call = describe(latest.signature, latest.peer);
+      --transfer;
+    } else {
+      call = fmt::format("#{} {}", sequence, describe(find(sequence)->signature));
+      --sequence;
+    }
+    text = text.empty() ? call : fmt::format("{}; {}", call, text);
+  }
+  return text.empty() ? "none" : text;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,264 @@
+#include "failure/monitor.hpp"
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "failure/explain.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+/// For data that a rank sent before it left, and for the news of why it left, to arrive.
+constexpr Duration grace = 200ms;
+constexpr Duration longest_grace = 700ms;
+constexpr Duration first_comparison = 500ms;
+constexpr Duration between_comparisons = 1s;
+constexpr Duration longest_suspicion = 500ms;
+constexpr Duration time_to_answer = 1s;
+constexpr Duration long_wait = 30s;
+
+}  // namespace
+
+Monitor::Monitor(const Members& members, Duration timeout) : bulletin_(members), timeout_(timeout) {
+  // The neighbours on the other side connect to us.
+  for (int distance = 1; distance < members.size(); distance *= 2) {
+    members.connect((members.rank() + distance) % members.size());
+  }
+}
+
+void Monitor::enter(Call& call) {
+  bulletin_.history.enter(call);
+  if (earliest_leaver_) [[unlikely]] {
+    check_last_collective_has_everyone();
+  }
+}
+
+void Monitor::enter(const Transfer& transfer) {
+  bulletin_.history.note(transfer);
+  if (earliest_leaver_ && transfer.signature.verb == Verb::send &&
+      bulletin_.of(transfer.peer).left_at) [[unlikely]] {
+    fail(explain_absence(bulletin_, {transfer.peer}, describe(transfer.signature, transfer.peer)));
+  }
+}
+
+void Monitor::complete_through(std::uint64_t sequence) {
+  bulletin_.history.complete_through(sequence);
+  if (confirmer_.has_work()) [[unlikely]] {
+    confirmer_.advance();
+  }
+}
+
+void Monitor::leave() {
+  bulletin_.closed = true;
+  bulletin_.announce();
+}
+
+void Monitor::adopt(Cause cause) {
+  if (!has_cause()) {
+    bulletin_.cause = std::move(cause);
+    cause_known_at_ = Clock::now();
+    entered_when_known_ = bulletin_.history.entered();
+    bulletin_.announce();
+  }
+}
+
+void Monitor::adopt(const Error& error, std::optional<std::uint64_t> intact_through) {
+  adopt({error.code(), error.what(), error.ranks(), intact_through});
+}
+
+void Monitor::fail(const Error& error) {
+  adopt(error, bulletin_.history.completed());
+  act_at_once_ = true;
+}
+
+std::optional<Error> Monitor::verdict(TimePoint now, std::optional<TimePoint> stalled_since) const {
+  if (!has_cause()) {
+    return std::nullopt;
+  }
+  const Cause& cause = *bulletin_.cause;
+  const Duration known_for = now - cause_known_at_;
+  const bool past_intact_calls =
+      bulletin_.history.completed() >= cause.intact_through.value_or(entered_when_known_);
+  const bool stuck = stalled_since && now - *stalled_since >= grace;
+  const bool due = act_at_once_ || known_for >= longest_grace ||
+                   (past_intact_calls && cause.intact_through) ||
+                   (known_for >= grace && (past_intact_calls || stuck));
+  return due ? std::optional(Error(cause.code, cause.message, cause.ranks)) : std::nullopt;
+}
+
+void Monitor::suspect(const Disagreement& disagreement) {
+  if (suspicion_ || has_cause()) {
+    return;
+  }
+  suspicion_ = disagreement;
+  suspected_at_ = Clock::now();
+  if (disagreement.peer == bulletin_.members.rank() || bulletin_.of(disagreement.peer).left_at) {
+    fail(explain_mismatch(bulletin_, disagreement));
+  } else {
+    bulletin_.ask(disagreement.peer, suspected_at_);
+  }
+}
+
+void Monitor::hear(int peer, Notes notes) {
+  const bool wants_reply = notes.wants_reply;
+  const Notes& heard = *bulletin_.hear(peer, std::move(notes)).notes;
+  if (heard.cause) {
+    adopt(*heard.cause);
+  } else if (!has_cause()) {
+    compare_with(peer, heard);
+  }
+  if (wants_reply) {
+    bulletin_.tell(peer);
+  }
+}
+
+void Monitor::compare_with(int peer, const Notes& notes) {
+  if (const auto difference = bulletin_.history.first_difference(notes.recent)) {
+    const auto& [own, theirs] = *difference;
+    adopt(explain_mismatch(bulletin_, disagreement_between(peer, own, theirs)), own.sequence - 1);
+  } else if (suspicion_ && suspicion_->peer == peer) {
+    fail(explain_mismatch(bulletin_, *suspicion_));
+  } else if (notes.standing == Notes::Standing::closed) {
+    if (!earliest_leaver_ || notes.completed < earliest_leaver_->completed) {
+      earliest_leaver_ = {peer, notes.completed};
+    }
+    check_last_collective_has_everyone();
+    confirmer_.advance();
+  }
+}
+
+void Monitor::check_last_collective_has_everyone() {
+  const Record& last = bulletin_.history.last_run();
+  if (last.sequence > earliest_leaver_->completed && !has_cause()) {
+    const std::string call = fmt::format("#{} {}", last.sequence, describe(last.signature));
+    adopt(explain_absence(bulletin_, {earliest_leaver_->rank}, call), earliest_leaver_->completed);
+  }
+}
+
+void Monitor::hear(int peer, Departure departure) {
+  if (!bulletin_.hear(peer, departure).has_closed() && departure == Departure::died) {
+    adopt(explain_death(bulletin_, peer), std::nullopt);
+  }
+}
+
+void Monitor::hear_of_setback(int peer, int error) {
+  bulletin_.hear_of_setback(peer, error);
+  if (error == EMFILE || error == ENFILE) {
+    const Members& members = bulletin_.members;
+    fail(make_error(ErrorCode::system,
+                    fmt::format("{} cannot connect to rank {}: {} (raise `ulimit -n`)",
+                                members.describe(members.rank()), peer, errno_text(error)),
+                    {members.rank()}));
+  }
+}
+
+void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
+  if (suspicion_) {
+    if (!has_cause() && now - suspected_at_ >= longest_suspicion) {
+      fail(explain_mismatch(bulletin_, *suspicion_));
+    }
+    return;
+  }
+  for (const Stall& stall : stalls) {
+    for (const auto check :
+         {&Monitor::check_peers_remain, &Monitor::compare_notes, &Monitor::check_timeout}) {
+      if (!has_cause()) {
+        (this->*check)(stall, now);
+      }
+    }
+  }
+}
+
+void Monitor::check_peers_remain(const Stall& stall, TimePoint now) {
+  std::vector<int> gone;
+  for (const int peer : stall.peers) {
+    const std::optional<TimePoint>& left_at = bulletin_.of(peer).left_at;
+    if (left_at && now - std::max(*left_at, stall.since) >= grace) {
+      gone.push_back(peer);
+    }
+  }
+  if (gone.empty() || (stall.any_will_do && gone.size() < stall.peers.size())) {
+    return;
+  }
+  // A rank that made a different call and then closed did not just leave.
+  if (const std::optional<Notes>& notes = bulletin_.of(gone.front()).notes) {
+    compare_with(gone.front(), *notes);
+  }
+  fail(explain_absence(bulletin_, gone, stall.call));
+}
+
+void Monitor::compare_notes(const Stall& stall, TimePoint now) {
+  const Duration waited = now - stall.since;
+  if (waited < first_comparison) {
+    return;
+  }
+  // Ranks that disagree may both be waiting for a third, so the neighbours are asked once too.
+  for (const int peer : bulletin_.members.neighbours()) {
+    bulletin_.ask(peer, now, stall.since);
+  }
+  if (!stall.any_will_do) {
+    for (const int peer : stall.peers) {
+      bulletin_.ask(peer, now, std::max(stall.since, now - between_comparisons));
+    }
+  }
+  if (stall.sequence > 0) {
+    bulletin_.blockers = blockers_of(stall, now);
+  }
+  if (waited >= long_wait && warned_at_ < stall.since + long_wait) {
+    warned_at_ = now;
+    warn(explain_long_wait(bulletin_, stall, long_wait, timeout_, blockers_of(stall, now)));
+  }
+}
+
+bool Monitor::has_arrived(int peer, const Stall& stall, TimePoint heard_since) const {
+  const Sighting& sighting = bulletin_.of(peer);
+  return stall.sequence > 0 && sighting.notes && sighting.notes->entered >= stall.sequence &&
+         (sighting.heard_at >= heard_since || sighting.has_closed());
+}
+
+std::vector<int> Monitor::blockers_of(const Stall& stall, TimePoint now) const {
+  std::set<int> blockers;
+  for (const int peer : stall.peers) {
+    if (has_arrived(peer, stall, now - between_comparisons - time_to_answer)) {
+      const std::vector<int>& further = bulletin_.of(peer).notes->blockers;
+      blockers.insert(further.begin(), further.end());
+    } else {
+      blockers.insert(peer);
+    }
+  }
+  blockers.erase(bulletin_.members.rank());
+  return blockers.empty() ? stall.peers : std::vector(blockers.begin(), blockers.end());
+}
+
+void Monitor::check_timeout(const Stall& stall, TimePoint now) {
+  if (now - stall.since < timeout_) {
+    return;
+  }
+  // A roll call, since the ranks that we wait for may themselves be waiting.
+  const std::vector<int> called = stall.sequence > 0 ? bulletin_.members.others() : stall.peers;
+  if (roll_called_at_ < stall.since + timeout_) {
+    roll_called_at_ = now;
+  }
+  bool all_answered = true;
+  for (const int peer : called) {
+    bulletin_.ask(peer, now, roll_called_at_);
+    const Sighting& sighting = bulletin_.of(peer);
+    all_answered = all_answered && (sighting.heard_at >= roll_called_at_ || sighting.left_at ||
+                                    peer == bulletin_.members.rank());
+  }
+  if (!all_answered && now - roll_called_at_ < time_to_answer) {
+    return;
+  }
+  std::vector<int> missing = called;
+  std::erase_if(missing, [&](int peer) { return has_arrived(peer, stall, roll_called_at_); });
+  fail(explain_timeout(bulletin_, stall, timeout_, missing.empty() ? stall.peers : missing,
+                       roll_called_at_));
+}
+
+}  // namespace hocket::detail

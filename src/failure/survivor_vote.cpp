@@ -1,0 +1,107 @@
+#include "failure/survivor_vote.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr Duration heartbeat = std::chrono::milliseconds(250);
+/// Also all that a rank gets if the group failed by timing out on it.
+constexpr Duration least_patience = std::chrono::seconds(2);
+
+bool holds_rank(const std::vector<int>& ranks, int rank) {
+  return std::find(ranks.begin(), ranks.end(), rank) != ranks.end();
+}
+
+}  // namespace
+
+SurvivorVote::SurvivorVote(Bulletin& bulletin, Duration timeout)
+    : bulletin_(bulletin), timeout_(std::max(timeout, least_patience)) {}
+
+bool SurvivorVote::may_yet_come(int peer, TimePoint now) const {
+  const Sighting& sighting = bulletin_.of(peer);
+  const bool timed_out =
+      bulletin_.cause->code == ErrorCode::timeout && holds_rank(bulletin_.cause->ranks, peer);
+  const bool is_voting = sighting.notes && sighting.notes->follows;
+  const TimePoint last_sign = is_voting ? std::max(started_, sighting.heard_at) : started_;
+  return !sighting.left_at && now - last_sign < (timed_out ? least_patience : timeout_);
+}
+
+void SurvivorVote::follow(int leader, TimePoint now) {
+  const bool is_news = std::exchange(bulletin_.follows, leader) != leader;
+  bulletin_.ask(leader, now, is_news ? TimePoint::max() : now - heartbeat);
+}
+
+std::optional<std::vector<int>> SurvivorVote::advance(TimePoint now) {
+  for (int leader = bulletin_.follows.value_or(0); leader < bulletin_.members.rank(); ++leader) {
+    const std::optional<Notes>& notes = bulletin_.of(leader).notes;
+    if (notes && notes->survivors) {
+      return settle_on(*notes->survivors);
+    }
+    if (may_yet_come(leader, now)) {
+      follow(leader, now);
+      return std::nullopt;
+    }
+  }
+  bulletin_.follows = bulletin_.members.rank();
+  return lead(now);
+}
+
+std::optional<std::vector<int>> SurvivorVote::lead(TimePoint now) {
+  const int self = bulletin_.members.rank();
+  std::vector<int> present;
+  std::vector<int> silent;
+  bool undecided = false;
+  for (int rank = 0; rank < bulletin_.members.size(); ++rank) {
+    const Sighting& sighting = bulletin_.of(rank);
+    if (sighting.notes && sighting.notes->survivors) {
+      return settle_on(*sighting.notes->survivors);
+    }
+    if (sighting.left_at) {
+      continue;
+    }
+    const int its_leader = sighting.notes ? sighting.notes->follows.value_or(-1) : -1;
+    if (rank == self || its_leader == self) {
+      present.push_back(rank);
+    } else if (its_leader < self && may_yet_come(rank, now)) {
+      bulletin_.ask(rank, now, now - heartbeat);
+      undecided = true;
+    } else {
+      silent.push_back(rank);
+    }
+  }
+  if (undecided) {
+    return std::nullopt;
+  }
+  if (present.size() < silent.size() ||
+      (present.size() == silent.size() && present.front() > silent.front())) {
+    throw make_error(
+        ErrorCode::timeout,
+        fmt::format("cannot shrink group \"{}\": only {} came, and {} may be carrying "
+                    "on beyond a partition",
+                    bulletin_.members.name(), describe_ranks(present), describe_ranks(silent)),
+        silent);
+  }
+  return settle_on(std::move(present));
+}
+
+std::vector<int> SurvivorVote::settle_on(std::vector<int> survivors) {
+  // The farewell that follows carries this to every rank that has been in touch.
+  bulletin_.survivors = survivors;
+  const int self = bulletin_.members.rank();
+  if (!holds_rank(survivors, self)) {
+    throw make_error(
+        ErrorCode::timeout,
+        fmt::format("rank {} came too late to shrink group \"{}\": {} went on without it", self,
+                    bulletin_.members.name(), describe_ranks(survivors)),
+        {self});
+  }
+  return survivors;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "failure/bulletin.hpp"
+
+namespace hocket::detail {
+
+/// Agrees with the other survivors of a failed group on who is left.
+///
+/// Each rank follows the lowest rank that it has not given up on, and never goes back. A rank that
+/// follows itself decides, once every other has followed it, ended or stayed silent too long. If a
+/// leader dies after telling only some, the next one hears that decision from them and adopts it.
+///
+/// Silence may be a partition, so a decision that drops silent ranks needs a majority of the ranks
+/// that may be alive. At most one side can have it.
+class SurvivorVote {
+ public:
+  SurvivorVote(Bulletin& bulletin, Duration timeout);
+
+  /// Call until it gives the survivors, ascending. Throws `timeout` if this rank is not among them
+  /// or is in a minority.
+  std::optional<std::vector<int>> advance(TimePoint now);
+
+ private:
+  [[nodiscard]] bool may_yet_come(int peer, TimePoint now) const;
+  void follow(int leader, TimePoint now);
+  std::optional<std::vector<int>> lead(TimePoint now);
+  std::vector<int> settle_on(std::vector<int> survivors);
+
+  Bulletin& bulletin_;
+  Duration timeout_;
+  TimePoint started_ = Clock::now();
+};
+
+}  // namespace hocket::detail

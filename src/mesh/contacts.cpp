@@ -1,0 +1,195 @@
+#include "mesh/contacts.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace hocket::detail {
+
+Contacts::Contacts(EventLoop& loop, Roster& roster, Observer& observer)
+    : loop_(loop), roster_(roster), observer_(observer) {
+  for (Descriptor* listener : {&roster.tcp_listener, &roster.unix_listener}) {
+    if (*listener) {
+      acceptors_.emplace_back(loop, std::move(*listener), roster.key,
+                              [this](const auto& connection) { await_hello(connection); });
+    }
+  }
+}
+
+Contacts::~Contacts() {
+  for (const auto& [peer, contact] : contacts_) {
+    for (const auto& connection : contact.connections) {
+      connection->send(encode_letter(0, Goodbye{}));
+    }
+  }
+}
+
+void Contacts::connect(int peer) {
+  Contact& contact = contacts_[peer];
+  if (contact.departure || contact.dialler || !contact.connections.empty()) {
+    return;
+  }
+  const Peer& target = roster_.peers[peer];
+  std::vector<SocketAddress> addresses{target.tcp_address};
+  if (target.host == roster_.peers[roster_.rank].host && target.unix_address.length() > 0) {
+    addresses.insert(addresses.begin(), target.unix_address);
+  }
+  contact.dialler = std::make_shared<Dialler>(
+      loop_, std::move(addresses), roster_.key,
+      Dialler::Handlers{
+          .on_connected =
+              [this, peer, &contact](std::shared_ptr<Connection> connection) {
+                contact.dialler.reset();
+                adopt(peer, std::move(connection));
+              },
+          .on_refused =
+              [this, peer, &contact] {
+                contact.dialler.reset();
+                if (contact.connections.empty()) {
+                  depart(peer, Departure::vanished);
+                }
+              },
+          .on_setback = [this, peer](int error) { observer_.on_setback(peer, error); },
+      });
+  contact.dialler->start();
+}
+
+void Contacts::send(int peer, std::string frame, std::shared_ptr<const Descriptor> attached) {
+  constexpr std::size_t most_unsent = 4096;  // A peer that stays silent is asked again and again.
+  Contact& contact = contacts_[peer];
+  if (!contact.connections.empty()) {
+    contact.connections.front()->send(frame, std::move(attached));
+  } else if (!contact.departure && contact.unsent.size() < most_unsent) {
+    contact.unsent.emplace_back(std::move(frame), std::move(attached));
+    connect(peer);
+  }
+}
+
+void Contacts::open_stream(int peer, GroupId group, Traffic traffic) {
+  connect(peer);  // Only a control connection can say why a stream has ended.
+  Contact& contact = contacts_[peer];
+  if (contact.departure) {
+    return;
+  }
+  const auto entry = contact.stream_diallers.emplace(contact.stream_diallers.end());
+  *entry = std::make_shared<Dialler>(
+      loop_, std::vector{roster_.peers[peer].tcp_address}, roster_.key,
+      Dialler::Handlers{
+          .on_connected =
+              [=, this, &contact](const std::shared_ptr<Connection>& connection) {
+                contact.stream_diallers.erase(entry);
+                connection->send(encode_letter(group, Hello{roster_.rank, traffic}));
+                observer_.on_stream(peer, group, traffic, connection->release());
+              },
+          .on_refused =
+              [=, this, &contact] {
+                contact.stream_diallers.erase(entry);
+                observer_.on_setback(peer, ECONNREFUSED);
+              },
+          .on_setback = [this, peer](int error) { observer_.on_setback(peer, error); },
+      });
+  (*entry)->start();
+}
+
+void Contacts::await_hello(const std::shared_ptr<Connection>& connection) {
+  const auto entry = unnamed_.insert(unnamed_.end(), connection);
+  connection->set_handlers({
+      .on_frame =
+          [this, entry](const std::string& frame, Descriptor /*attached*/) {
+            std::shared_ptr<Connection> named = std::move(*entry);
+            unnamed_.erase(entry);
+            const std::optional<Letter> letter = decode_letter(frame);
+            const Hello* hello = letter ? std::get_if<Hello>(&letter->message) : nullptr;
+            if (hello == nullptr || hello->world_rank < 0 ||
+                hello->world_rank >= std::ssize(roster_.peers)) {
+              return;
+            }
+            if (hello->stream) {
+              observer_.on_stream(hello->world_rank, letter->group, *hello->stream,
+                                  named->release());
+            } else {
+              contacts_[hello->world_rank].greeted = true;
+              adopt(hello->world_rank, std::move(named));
+            }
+          },
+      .on_end = [this, entry](Connection::Ending, int) { unnamed_.erase(entry); },
+  });
+}
+
+void Contacts::adopt(int peer, std::shared_ptr<Connection> connection) {
+  connection->set_handlers({
+      .on_frame = [this, peer](const std::string& frame,
+                               Descriptor attached) { on_frame(peer, frame, std::move(attached)); },
+      .on_end = [this, peer, ended = connection.get()](Connection::Ending ending,
+                                                       int) { on_end(peer, ended, ending); },
+  });
+  connection->send(encode_letter(0, Hello{roster_.rank}));
+  Contact& contact = contacts_[peer];
+  contact.connections.push_back(std::move(connection));
+  if (contact.connections.size() == 1) {
+    for (auto& [frame, attached] : std::exchange(contact.unsent, {})) {
+      send(peer, std::move(frame), std::move(attached));
+    }
+    observer_.on_connected(peer);
+  }
+}
+
+void Contacts::on_frame(int peer, const std::string& frame, Descriptor attached) {
+  std::optional<Letter> letter = decode_letter(frame);
+  if (!letter) {
+    return;
+  }
+  if (std::holds_alternative<Hello>(letter->message)) {
+    contacts_[peer].greeted = true;
+  } else if (std::holds_alternative<Goodbye>(letter->message)) {
+    contacts_[peer].said_goodbye = true;
+  } else {
+    observer_.on_letter(peer, std::move(*letter), std::move(attached));
+  }
+}
+
+void Contacts::on_end(int peer, const Connection* connection, Connection::Ending ending) {
+  Contact& contact = contacts_[peer];
+  std::erase_if(contact.connections, [&](const auto& each) { return each.get() == connection; });
+  if (!contact.connections.empty() || ending != Connection::Ending::hung_up) {
+    return;
+  }
+  if (contact.said_goodbye) {
+    depart(peer, Departure::exited);
+  } else {
+    // A process that had not yet learnt who we are owed us no goodbye.
+    depart(peer, contact.greeted ? Departure::died : Departure::vanished);
+  }
+}
+
+void Contacts::depart(int peer, Departure departure) {
+  Contact& contact = contacts_[peer];
+  if (!contact.departure) {
+    contact = {.departure = departure};
+    observer_.on_departure(peer, departure);
+  }
+}
+
+std::vector<int> Contacts::connected_peers() const {
+  std::vector<int> peers;
+  for (const auto& [peer, contact] : contacts_) {
+    if (!contact.connections.empty()) {
+      peers.push_back(peer);
+    }
+  }
+  return peers;
+}
+
+std::optional<Departure> Contacts::departure_of(int peer) const {
+  const auto found = contacts_.find(peer);
+  return found == contacts_.end() ? std::nullopt : found->second.departure;
+}
+
+bool Contacts::has_unsent() const {
+  return std::any_of(contacts_.begin(), contacts_.end(), [](const auto& entry) {
+    const Contact& contact = entry.second;
+    return !contact.unsent.empty() ||
+           (!contact.connections.empty() && contact.connections.front()->has_unsent());
+  });
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "mesh/messages.hpp"
+#include "net/acceptor.hpp"
+#include "net/dialler.hpp"
+#include "rendezvous/roster.hpp"
+
+namespace hocket::detail {
+
+/// How another process is known to have ended.
+enum class Departure {
+  exited,    ///< It said goodbye.
+  died,      ///< Its connections closed without one.
+  vanished,  ///< It was gone before we first connected, so we cannot tell which.
+};
+
+/// This process's connections to the others, opened on first use. Ranks are world ranks. Lives on
+/// the event loop's thread.
+///
+/// Two ranks may dial each other at once. Each then keeps writing to the connection it had first,
+/// so messages stay in order, and a peer has departed only when all its connections have ended.
+class Contacts {
+ public:
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    /// Whatever is sent from here precedes any other news of this process.
+    virtual void on_connected(int peer) = 0;
+    virtual void on_letter(int peer, Letter letter, Descriptor attached) = 0;
+    virtual void on_stream(int peer, GroupId group, Traffic traffic, Descriptor socket) = 0;
+    virtual void on_departure(int peer, Departure departure) = 0;
+    virtual void on_setback(int peer, int error) = 0;
+  };
+
+  /// Takes the roster's listeners.
+  Contacts(EventLoop& loop, Roster& roster, Observer& observer);
+  /// Says goodbye.
+  ~Contacts();
+
+  void connect(int peer);
+  void send(int peer, std::string frame, std::shared_ptr<const Descriptor> attached = {});
+  void open_stream(int peer, GroupId group, Traffic traffic);
+
+  [[nodiscard]] std::vector<int> connected_peers() const;
+  [[nodiscard]] std::optional<Departure> departure_of(int peer) const;
+  [[nodiscard]] bool has_unsent() const;
+
+ private:
+  struct Contact {
+    std::vector<std::shared_ptr<Connection>> connections;
+    std::shared_ptr<Dialler> dialler;
+    std::list<std::shared_ptr<Dialler>> stream_diallers;
+    std::vector<std::pair<std::string, std::shared_ptr<const Descriptor>>> unsent;
+    bool greeted = false;
+    bool said_goodbye = false;
+    std::optional<Departure> departure;
+  };
+
+  void await_hello(const std::shared_ptr<Connection>& connection);
+  void adopt(int peer, std::shared_ptr<Connection> connection);
+  void on_frame(int peer, const std::string& frame, Descriptor attached);
+  void on_end(int peer, const Connection* connection, Connection::Ending ending);
+  void depart(int peer, Departure departure);
+
+  EventLoop& loop_;
+  const Roster& roster_;
+  Observer& observer_;
+  std::unordered_map<int, Contact> contacts_;
+  std::list<std::shared_ptr<Connection>> unnamed_;
+  std::list<Acceptor> acceptors_;
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,166 @@
+#include "mesh/mesh.hpp"
+
+#include <algorithm>
+#include <set>
+#include <thread>
+#include <utility>
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr std::size_t closed_groups_remembered = 256;
+/// Enough for a handshake with a live peer, and short enough for `abort()` beside a stopped one.
+constexpr Duration longest_flush = std::chrono::milliseconds(250);
+
+}  // namespace
+
+bool Mesh::Address::has_member(int peer) const {
+  return std::binary_search(sorted_members.begin(), sorted_members.end(), peer);
+}
+
+Mesh::Mesh(Roster roster) : roster_(std::move(roster)) {
+  Contacts::Observer& observer = *this;
+  loop_.run_and_wait([&] { contacts_.emplace(loop_, roster_, observer); });
+}
+
+Mesh::~Mesh() {
+  flush();
+  loop_.run_and_wait([this] { contacts_.reset(); });
+}
+
+void Mesh::post(std::function<void(Contacts&)> task) {
+  loop_.post([this, task = std::move(task)] { task(*contacts_); });
+}
+
+void Mesh::attach(GroupId group, std::vector<int> members, Recipient& recipient) {
+  std::sort(members.begin(), members.end());
+  post([this, group, members = std::move(members), &recipient](const Contacts& contacts) {
+    Address& address = groups_[group];
+    address.recipient = &recipient;
+    address.sorted_members = members;
+    for (const auto& delivery : std::exchange(address.kept, {})) {
+      delivery(recipient);
+    }
+    for (const int member : members) {
+      if (const auto departure = contacts.departure_of(member)) {
+        recipient.on_departure(member, *departure);
+      }
+    }
+  });
+}
+
+void Mesh::detach(GroupId group) {
+  loop_.run_and_wait([&] {
+    groups_[group].recipient = nullptr;
+    groups_[group].closed = true;
+    closed_groups_.push_back(group);
+    if (closed_groups_.size() > closed_groups_remembered) {
+      groups_.erase(closed_groups_.front());
+      closed_groups_.pop_front();
+    }
+  });
+}
+
+void Mesh::connect(int peer) {
+  post([peer](Contacts& contacts) { contacts.connect(peer); });
+}
+
+void Mesh::send(int peer, GroupId group, const Message& message,
+                std::shared_ptr<const Descriptor> attached) {
+  post([peer, frame = encode_letter(group, message), attached = std::move(attached)](
+           Contacts& contacts) { contacts.send(peer, frame, attached); });
+}
+
+void Mesh::open_stream(int peer, GroupId group, Traffic traffic) {
+  post([=](Contacts& contacts) { contacts.open_stream(peer, group, traffic); });
+}
+
+void Mesh::leave_word(GroupId group, const Notes& notes, std::vector<int> neighbours) {
+  post([this, group, frame = encode_letter(group, notes),
+        neighbours = std::move(neighbours)](Contacts& contacts) {
+    Address& address = groups_[group];
+    address.last_word = frame;
+    std::set<int> peers(neighbours.begin(), neighbours.end());
+    for (const int peer : contacts.connected_peers()) {
+      if (address.has_member(peer)) {
+        peers.insert(peer);
+      }
+    }
+    for (const int peer : peers) {
+      contacts.send(peer, frame);
+    }
+  });
+}
+
+void Mesh::flush() {
+  const TimePoint deadline = Clock::now() + longest_flush;
+  while (true) {
+    bool has_unsent = false;
+    loop_.run_and_wait([&] { has_unsent = contacts_->has_unsent(); });
+    if (!has_unsent || Clock::now() > deadline) {
+      return;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+void Mesh::on_connected(int peer) {
+  for (const auto& [group, address] : groups_) {
+    if (!address.last_word.empty() && address.has_member(peer)) {
+      contacts_->send(peer, address.last_word);
+    }
+  }
+}
+
+void Mesh::deliver(int peer, GroupId group, std::function<void(Recipient&)> delivery) {
+  Address& address = groups_[group];
+  if (address.recipient == nullptr && !address.closed) {
+    address.kept.push_back(std::move(delivery));
+  } else if (address.recipient != nullptr && address.has_member(peer)) {
+    delivery(*address.recipient);
+  }
+}
+
+void Mesh::on_letter(int peer, Letter letter, Descriptor attached) {
+  const Address& address = groups_[letter.group];
+  const Notes* notes = std::get_if<Notes>(&letter.message);
+  if (address.recipient == nullptr && notes != nullptr && notes->wants_reply) {
+    contacts_->send(peer,
+                    address.closed ? address.last_word : encode_letter(letter.group, Notes{}));
+    return;
+  }
+  if (address.recipient == nullptr && std::holds_alternative<Nudge>(letter.message)) {
+    return;  // It is repeated for as long as it matters.
+  }
+  deliver(peer, letter.group,
+          [peer, message = std::move(letter.message),
+           held = std::make_shared<Descriptor>(std::move(attached))](Recipient& recipient) mutable {
+            recipient.on_message(peer, std::move(message), std::move(*held));
+          });
+}
+
+void Mesh::on_stream(int peer, GroupId group, Traffic traffic, Descriptor socket) {
+  deliver(peer, group,
+          [=, held = std::make_shared<Descriptor>(std::move(socket))](Recipient& recipient) {
+            recipient.on_stream(peer, traffic, std::move(*held));
+          });
+}
+
+void Mesh::on_departure(int peer, Departure departure) {
+  for (const auto& [group, address] : groups_) {
+    if (address.recipient != nullptr && address.has_member(peer)) {
+      address.recipient->on_departure(peer, departure);
+    }
+  }
+}
+
+void Mesh::on_setback(int peer, int error) {
+  for (const auto& [group, address] : groups_) {
+    if (address.recipient != nullptr && address.has_member(peer)) {
+      address.recipient->on_setback(peer, error);
+    }
+  }
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "mesh/contacts.hpp"
+#include "net/event_loop.hpp"
+
+namespace hocket::detail {
+
+/// The control plane of one job in one process, shared by all its groups. It routes messages to
+/// groups, keeps those for groups that do not exist here yet, and answers for groups that are gone.
+/// Ranks are world ranks. Thread-safe.
+class Mesh : private Contacts::Observer {
+ public:
+  /// Called on the network thread.
+  class Recipient {
+   public:
+    virtual ~Recipient() = default;
+    virtual void on_message(int peer, Message message, Descriptor attached) = 0;
+    virtual void on_stream(int peer, Traffic traffic, Descriptor socket) = 0;
+    virtual void on_departure(int peer, Departure departure) = 0;
+    virtual void on_setback(int peer, int error) = 0;
+  };
+
+  explicit Mesh(Roster roster);
+  ~Mesh() override;
+
+  [[nodiscard]] const Roster& roster() const { return roster_; }
+  [[nodiscard]] EventLoop& loop() { return loop_; }
+
+  void attach(GroupId group, std::vector<int> members, Recipient& recipient);
+  /// Returns once the recipient cannot be called again.
+  void detach(GroupId group);
+
+  void connect(int peer);
+  void send(int peer, GroupId group, const Message& message,
+            std::shared_ptr<const Descriptor> attached = {});
+  void open_stream(int peer, GroupId group, Traffic traffic);
+
+  /// Tells `neighbours`, and every member that is connected now or later, so that none of them can
+  /// see this process end without knowing why. After `detach`, these notes answer for the group.
+  void leave_word(GroupId group, const Notes& notes, std::vector<int> neighbours);
+
+  /// Waits, for a moment at most, until what was sent is in the kernel's hands.
+  void flush();
+
+ private:
+  struct Address {
+    Recipient* recipient = nullptr;
+    std::vector<int> sorted_members;
+    bool closed = false;
+    std::string last_word;
+    std::vector<std::function<void(Recipient&)>> kept;
+
+    [[nodiscard]] bool has_member(int peer) const;
+  };
+
+  void on_connected(int peer) override;
+  void on_letter(int peer, Letter letter, Descriptor attached) override;
+  void on_stream(int peer, GroupId group, Traffic traffic, Descriptor socket) override;
+  void on_departure(int peer, Departure departure) override;
+  void on_setback(int peer, int error) override;
+  void deliver(int peer, GroupId group, std::function<void(Recipient&)> delivery);
+  void post(std::function<void(Contacts&)> task);
+
+  Roster roster_;
+  std::unordered_map<GroupId, Address> groups_;
+  std::deque<GroupId> closed_groups_;  ///< Oldest first.
+  std::optional<Contacts> contacts_;
+  EventLoop loop_;
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "call/signature.hpp"
+#include "hocket/error.hpp"
+
+namespace hocket::detail {
+
+// What ranks say to each other on control connections. Ranks inside a message are numbered as in
+// the group that it is addressed to.
+
+using GroupId = std::uint64_t;
+
+/// Collectives and tagged messages travel apart, so that neither holds up the other.
+enum class Traffic : std::uint8_t { collective, tagged };
+
+/// The first frame each way. With `stream`, the socket carries that group's data from here on.
+struct Hello {
+  std::int32_t world_rank = 0;
+  std::optional<Traffic> stream;
+
+  void fields(auto& visit) { visit(world_rank, stream); }
+};
+
+/// The process is leaving on purpose.
+struct Goodbye {
+  void fields(auto& /*visit*/) {}
+};
+
+struct Record {
+  std::uint64_t sequence = 0;
+  std::uint64_t digest = 0;
+  Signature signature;
+};
+
+/// Why a group failed.
+struct Cause {
+  ErrorCode code = ErrorCode::aborted;
+  std::string message;
+  std::vector<int> ranks;
+  /// Collectives up to this one can still complete. Unknown if a process died.
+  std::optional<std::uint64_t> intact_through;
+
+  void fields(auto& visit) { visit(code, message, ranks, intact_through); }
+};
+
+/// Where a rank stands in a group. It serves as question, answer, alarm and farewell.
+struct Notes {
+  enum class Standing : std::uint8_t { not_joined, active, closed };
+
+  bool wants_reply = false;
+  Standing standing = Standing::not_joined;
+  std::uint64_t entered = 0;
+  std::uint64_t completed = 0;
+  std::vector<Record> recent;  ///< Its last collectives, oldest first.
+  std::string last_calls;      ///< For people, with sends and receives too.
+  std::vector<int> blockers;   ///< The ranks that it believes are holding it up.
+  std::optional<Cause> cause;
+  std::optional<int> follows;  ///< While shrinking: whose decision it waits for.
+  std::optional<std::vector<int>> survivors;
+
+  void fields(auto& visit) {
+    visit(wants_reply, standing, entered, completed, recent, last_calls, blockers, cause, follows,
+          survivors);
+  }
+};
+
+/// The sender and the 2^round - 1 ranks before it have completed the same calls up to `sequence`.
+struct Confirmation {
+  std::uint64_t sequence = 0;
+  std::uint64_t digest = 0;
+  std::uint8_t round = 0;
+
+  void fields(auto& visit) { visit(sequence, digest, round); }
+};
+
+/// About a piece of the sender's shared memory, or of the receiver's if it is an answer.
+struct Sharing {
+  enum class Act : std::uint8_t { offer, accept, decline, withdraw };
+  static constexpr std::uint32_t mailbox_segment = 0;
+
+  Act act = Act::offer;
+  std::uint32_t region = mailbox_segment;
+
+  void fields(auto& visit) { visit(act, region); }
+};
+
+/// Asks the lower rank of a pair, which is the one that dials, for a TCP stream.
+struct StreamWanted {
+  Traffic traffic = Traffic::collective;
+
+  void fields(auto& visit) { visit(traffic); }
+};
+
+/// Asks a rank to take in the tagged messages that wait for it, since they block the sender.
+struct Nudge {
+  void fields(auto& /*visit*/) {}
+};
+
+using Message = std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge>;
+
+struct Letter {
+  GroupId group = 0;
+  Message message;
+};
+
+std::string encode_letter(GroupId group, const Message& message);
+
+/// Empty unless `frame` is one whole letter with every enum in range.
+std::optional<Letter> decode_letter(std::string_view frame);
+
+}  // namespace hocket::detail

@@ -1,0 +1,206 @@
+#include "native/plan_runner.hpp"
+
+#include <array>
+#include <cstring>
+
+namespace hocket::detail {
+
+namespace {
+
+/// Between two bursts, sleeping peers are woken and other threads get their turn.
+constexpr int steps_per_burst = 8;
+
+}  // namespace
+
+template <class Steps>
+void PlanRunner::skip_idle(Cursor& cursor, const Steps& steps) const {
+  for (; cursor.round < plan_->rounds; cursor = {cursor.round + 1, 0}) {
+    for (; cursor.index < steps.size(); ++cursor.index) {
+      const Step& step = steps[cursor.index];
+      if (cursor.round >= step.lag && cursor.round - step.lag < step.chunks) {
+        return;
+      }
+    }
+  }
+}
+
+void PlanRunner::start(const Plan& plan, const Call& call, ReduceKernel kernel) {
+  plan_ = &plan;
+  call_ = &call;
+  kernel_ = kernel;
+  element_bytes_ = element_size(call.signature.dtype);
+  partial_bytes_ = partial_element_size(call.signature.dtype);
+  sending_ = receiving_ = {};
+  skip_idle(sending_, plan.sends);
+  skip_idle(receiving_, plan.receives);
+  if (scratch_.size() < plan.scratch_bytes) {
+    scratch_ = std::vector<std::byte>(plan.scratch_bytes);
+  }
+}
+
+Progress PlanRunner::advance() {
+  Progress progress = Progress::stalled;
+  for (int burst = 0; burst < steps_per_burst; ++burst) {
+    const bool sent = sending_.round < plan_->rounds && try_send();
+    const bool received = receiving_.round < plan_->rounds && try_receive();
+    if (sending_.round == plan_->rounds && receiving_.round == plan_->rounds) {
+      if (!plan_->may_lend || borrowers().empty()) {
+        return Progress::finished;
+      }
+    }
+    if (!sent && !received) {
+      break;
+    }
+    progress = Progress::moved;
+  }
+  return progress;
+}
+
+Envelope PlanRunner::envelope_for(const Slice& slice, std::size_t count, bool partial) const {
+  Signature signature = call_->signature;
+  signature.count = slice.end;
+  signature.traits &= ~trait::uneven;
+  return {signature, static_cast<std::uint32_t>(call_->sequence),
+          static_cast<std::uint32_t>(call_->digest),
+          static_cast<std::uint32_t>(count * (partial ? partial_bytes_ : element_bytes_))};
+}
+
+std::byte* PlanRunner::address_of(const Place& place, const Slice& slice, std::size_t chunk) {
+  if (place.space == Place::Space::scratch) {
+    return scratch_.data() + place.scratch_offset +
+           (chunk % place.depth * slice.piece * partial_bytes_);
+  }
+  const Parts& parts = place.space == Place::Space::input ? call_->input : call_->output;
+  return parts.data(place.part, element_bytes_) + (slice.start(chunk) * element_bytes_);
+}
+
+bool PlanRunner::try_send() {
+  const SendStep& step = plan_->sends[sending_.index];
+  const std::size_t chunk = sending_.round - step.lag;
+  if (step.producer != SendStep::no_producer) {
+    const auto producer = static_cast<std::size_t>(step.producer);
+    if (receiving_ <= Cursor{chunk + plan_->receives[producer].lag, producer}) {
+      return false;
+    }
+  }
+  const Outgoing message{envelope_for(step.slice, step.slice.count(chunk), step.from.is_partial()),
+                         address_of(step.from, step.slice, chunk), publication_,
+                         step.may_lend && plan_->may_lend};
+  const std::size_t served_before = readers_served_;
+  for (; readers_served_ < step.to.size(); ++readers_served_) {
+    Link* link = links_[step.to[readers_served_]];
+    if (link == nullptr || !link->send(message)) {
+      return readers_served_ > served_before;
+    }
+  }
+  readers_served_ = 0;
+  ++publication_;
+  ++sending_.index;
+  skip_idle(sending_, plan_->sends);
+  return true;
+}
+
+bool PlanRunner::try_receive() {
+  const ReceiveStep& step = plan_->receives[receiving_.index];
+  const std::size_t chunk = receiving_.round - step.lag;
+  if (!(step.action == ReceiveStep::Action::copy ? try_copy(step, chunk)
+                                                 : try_reduce(step, chunk))) {
+    return false;
+  }
+  ++receiving_.index;
+  skip_idle(receiving_, plan_->receives);
+  return true;
+}
+
+bool PlanRunner::may_overwrite(const ReceiveStep& step) const {
+  return sending_ >= Cursor{receiving_.round, step.earlier_sends};
+}
+
+Link* PlanRunner::link_with_message(const Source& source, const Slice& slice, std::size_t count) {
+  Link* link = links_[source.peer];
+  const Envelope* found = link != nullptr ? link->peek() : nullptr;
+  if (found == nullptr) {
+    return nullptr;
+  }
+  if (const Envelope expected = envelope_for(slice, count, source.partial); *found != expected)
+      [[unlikely]] {
+    misfit_ = {source.peer, expected, *found};
+    return nullptr;
+  }
+  return link;
+}
+
+bool PlanRunner::try_copy(const ReceiveStep& step, std::size_t chunk) {
+  const Source& source = step.sources.front();
+  const std::size_t count = step.slice.count(chunk);
+  std::byte* destination = address_of(step.into, step.slice, chunk);
+  if (source.peer != Source::here) {
+    Link* link = link_with_message(source, step.slice, count);
+    return link != nullptr && may_overwrite(step) && link->take(destination);
+  }
+  if (!may_overwrite(step)) {
+    return false;
+  }
+  const std::byte* origin = address_of(source.place, step.slice, chunk);
+  if (origin != destination && count > 0) {
+    std::memcpy(destination, origin, count * element_bytes_);
+  }
+  return true;
+}
+
+bool PlanRunner::try_reduce(const ReceiveStep& step, std::size_t chunk) {
+  const std::size_t count = step.slice.count(chunk);
+  std::array<Operand, max_operands> operands;
+  std::size_t gathered = 0;
+  // Every source is polled even when one is missing: its sender may be waiting for us to read.
+  for (const Source& source : step.sources) {
+    if (source.peer == Source::here) {
+      operands[gathered++] = {address_of(source.place, step.slice, chunk), source.partial};
+    } else if (Link* link = link_with_message(source, step.slice, count)) {
+      if (const std::byte* payload = link->view()) {
+        operands[gathered++] = {payload, source.partial};
+      }
+    }
+  }
+  if (gathered < step.sources.size() || !may_overwrite(step)) {
+    return false;
+  }
+  if (count > 0) {
+    kernel_({operands.data(), gathered}, address_of(step.into, step.slice, chunk), count,
+            step.into.is_partial() ? unfinished : static_cast<int>(links_.size()));
+  }
+  for (const Source& source : step.sources) {
+    if (source.peer != Source::here && !links_[source.peer]->release()) {
+      return false;  // That link shows nothing more, so the run stalls until the cause is known.
+    }
+  }
+  return true;
+}
+
+std::vector<int> PlanRunner::borrowers() const {
+  std::vector<int> peers;
+  for (const int peer : plan_->peers) {
+    if (links_[peer] != nullptr && links_[peer]->has_loans()) {
+      peers.push_back(peer);
+    }
+  }
+  return peers;
+}
+
+std::vector<int> PlanRunner::awaited() const {
+  std::vector<int> peers;
+  if (receiving_.round < plan_->rounds) {
+    for (const Source& source : plan_->receives[receiving_.index].sources) {
+      Link* link = source.peer == Source::here ? nullptr : links_[source.peer];
+      if (source.peer != Source::here && (link == nullptr || !link->has_whole_message())) {
+        peers.push_back(source.peer);
+      }
+    }
+  }
+  if (peers.empty() && sending_.round < plan_->rounds) {
+    peers.push_back(plan_->sends[sending_.index].to[readers_served_]);
+  }
+  return peers.empty() ? borrowers() : peers;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,78 @@
+#include "net/acceptor.hpp"
+
+#include <cerrno>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "net/socket.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr std::size_t most_strangers = 64;
+constexpr Duration longest_stay = std::chrono::seconds(10);
+/// When there is a queue. A rank that is turned out tries again.
+constexpr Duration longest_stay_when_full = std::chrono::seconds(1);
+constexpr Duration accept_pause = std::chrono::milliseconds(10);
+
+}  // namespace
+
+Acceptor::Acceptor(EventLoop& loop, Descriptor listener, const Key& key, Handler on_authenticated)
+    : loop_(loop),
+      listener_(std::move(listener)),
+      watch_(loop, listener_.get()),
+      key_(key),
+      on_authenticated_(std::move(on_authenticated)) {
+  watch_.when_readable([this] { accept_waiting(); });
+}
+
+void Acceptor::after(Duration delay, std::function<void()> task) {
+  loop_.post_after(delay, [alive = std::weak_ptr(alive_), task = std::move(task)] {
+    if (!alive.expired()) {
+      task();
+    }
+  });
+}
+
+void Acceptor::accept_waiting() {
+  if (strangers_.size() == most_strangers &&
+      Clock::now() - strangers_.front().arrived > longest_stay_when_full) {
+    strangers_.pop_front();
+  }
+  if (strangers_.size() < most_strangers) {
+    Descriptor socket = accept_from(listener_);
+    if (socket || errno == EAGAIN || errno == ECONNABORTED) {
+      watch_.when_readable([this] { accept_waiting(); });
+      if (socket) {
+        admit(std::move(socket));
+      }
+      return;
+    }
+    if (!std::exchange(warned_, true)) {
+      warn(fmt::format("cannot accept a connection, and will keep trying: {}", errno_text(errno)));
+    }
+  }
+  after(accept_pause, [this] { accept_waiting(); });
+}
+
+void Acceptor::admit(Descriptor socket) {
+  const auto connection =
+      std::make_shared<Connection>(loop_, std::move(socket), Handshake::Role::listener, key_);
+  const auto entry = strangers_.insert(strangers_.end(), {connection, Clock::now()});
+  connection->start({
+      .on_authenticated =
+          [this, entry] {
+            std::shared_ptr<Connection> member = std::move(entry->connection);
+            strangers_.erase(entry);
+            on_authenticated_(std::move(member));
+          },
+      .on_end = [this, entry](Connection::Ending, int) { strangers_.erase(entry); },
+  });
+  after(longest_stay, [this] {
+    const TimePoint now = Clock::now();
+    strangers_.remove_if([&](const Stranger& each) { return now - each.arrived >= longest_stay; });
+  });
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,200 @@
+#include "net/connection.hpp"
+
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "base/wire.hpp"
+#include "net/socket.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+/// The arguments of sendmsg and recvmsg, for some bytes and room for one descriptor.
+struct Datagram {
+  Datagram(char* bytes, std::size_t size) : vector{bytes, size} {
+    header.msg_iov = &vector;
+    header.msg_iovlen = 1;
+  }
+
+  void make_room_for_descriptor() {
+    header.msg_control = control.data();
+    header.msg_controllen = CMSG_LEN(sizeof(int));
+  }
+
+  void attach(int fd) {
+    make_room_for_descriptor();
+    cmsghdr* rights = CMSG_FIRSTHDR(&header);
+    rights->cmsg_level = SOL_SOCKET;
+    rights->cmsg_type = SCM_RIGHTS;
+    rights->cmsg_len = CMSG_LEN(sizeof fd);
+    std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+  }
+
+  int attached() {
+    int fd = -1;
+    const cmsghdr* rights = CMSG_FIRSTHDR(&header);
+    if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
+        rights->cmsg_len == CMSG_LEN(sizeof fd)) {
+      std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);
+    }
+    return fd;
+  }
+
+  iovec vector;
+  msghdr header{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+};
+
+Connection::Ending ending_for(int error) {
+  if (error == ECONNREFUSED) {
+    return Connection::Ending::refused;
+  }
+  return error == 0 || error == ECONNRESET || error == EPIPE ? Connection::Ending::hung_up
+                                                             : Connection::Ending::silenced;
+}
+
+}  // namespace
+
+Connection::Connection(EventLoop& loop, Descriptor socket, Handshake::Role role, const Key& key)
+    : socket_(std::move(socket)),
+      watch_(std::in_place, loop, socket_.get()),
+      is_unix_(SocketAddress::local_end_of(socket_).family() == AF_UNIX),
+      handshake_(role, key) {}
+
+void Connection::start(Handlers handlers) {
+  set_handlers(std::move(handlers));
+  outbox_.push_back({handshake_.take_output()});
+  write_what_fits();
+  watch_->when_readable([this] { read_what_came(); });
+}
+
+void Connection::set_handlers(Handlers handlers) {
+  handlers_ = std::make_shared<Handlers>(std::move(handlers));
+}
+
+void Connection::send(const std::string& frame, std::shared_ptr<const Descriptor> attached) {
+  outbox_.push_back({encode(frame), is_unix_ ? std::move(attached) : nullptr});
+  write_what_fits();
+}
+
+Descriptor Connection::release() {
+  watch_.reset();
+  outbox_.clear();
+  return std::move(socket_);
+}
+
+void Connection::write_what_fits() {
+  while (!outbox_.empty() && socket_ && !awaiting_room_) {
+    Parcel& parcel = outbox_.front();
+    Datagram datagram(parcel.bytes.data(), parcel.bytes.size());
+    if (parcel.attached) {
+      datagram.attach(parcel.attached->get());
+    }
+    const ssize_t written = sendmsg(socket_.get(), &datagram.header, MSG_NOSIGNAL);
+    if (written >= 0) {
+      parcel.attached.reset();
+      if (parcel.bytes.erase(0, written).empty()) {
+        outbox_.pop_front();
+      }
+    } else if (errno == EAGAIN) {
+      awaiting_room_ = true;
+      watch_->when_writable([this] {
+        awaiting_room_ = false;
+        write_what_fits();
+      });
+    } else if (parcel.attached) {
+      parcel.attached.reset();  // Such as too many in flight. The peer notices and falls back.
+    } else {
+      // The reader ends the connection, after it has taken the peer's last words.
+      write_error_ = write_error_ != 0 ? write_error_ : errno;
+      outbox_.clear();
+      shutdown(socket_.get(), SHUT_RD);
+    }
+  }
+}
+
+void Connection::read_what_came() {
+  const std::shared_ptr<Connection> self = shared_from_this();
+  const auto is_wanted = [&] { return socket_ && self.use_count() > 1; };
+  while (is_wanted() && (handshake_.wanted() > 0 ? advance_handshake() : read_frame())) {
+  }
+  if (is_wanted()) {
+    watch_->when_readable([this] { read_what_came(); });
+  }
+}
+
+bool Connection::fill_inbox(std::size_t size) {
+  while (inbox_.size() < size) {
+    const std::size_t had = inbox_.size();
+    inbox_.resize(size);
+    Datagram datagram(&inbox_[had], size - had);
+    if (handshake_.state() == Handshake::State::accepted) {
+      datagram.make_room_for_descriptor();
+    }
+    ssize_t got = 0;
+    int error = 0;
+    Descriptor attached = Descriptor::open([&] {
+      got = recvmsg(socket_.get(), &datagram.header, MSG_CMSG_CLOEXEC);
+      error = got < 0 ? errno : write_error_;
+      return got > 0 ? datagram.attached() : -1;
+    });
+    if (attached) {
+      attached_ = std::move(attached);
+    }
+    inbox_.resize(had + std::max<ssize_t>(got, 0));
+    if (got <= 0) {
+      if (error != EAGAIN) {
+        end(ending_for(error), error);
+      }
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Connection::advance_handshake() {
+  if (!fill_inbox(handshake_.wanted())) {
+    return false;
+  }
+  handshake_.feed(std::exchange(inbox_, {}));
+  outbox_.push_back({handshake_.take_output()});
+  write_what_fits();
+  if (handshake_.state() == Handshake::State::accepted) {
+    const auto handlers = handlers_;
+    handlers->on_authenticated();
+  } else if (handshake_.state() != Handshake::State::unfinished) {
+    end(Ending::refused, EPROTO);
+  }
+  return true;
+}
+
+bool Connection::read_frame() {
+  std::uint32_t size = 0;
+  if (!fill_inbox(sizeof size)) {
+    return false;
+  }
+  std::memcpy(&size, inbox_.data(), sizeof size);
+  if (size > max_frame_bytes) {
+    end(Ending::silenced, EMSGSIZE);
+    return false;
+  }
+  if (!fill_inbox(sizeof size + size)) {
+    return false;
+  }
+  const auto handlers = handlers_;
+  handlers->on_frame(std::exchange(inbox_, {}).substr(sizeof size), std::move(attached_));
+  return true;
+}
+
+void Connection::end(Ending ending, int error) {
+  release();
+  const auto handlers = handlers_;
+  handlers->on_end(ending, error);
+}
+
+}  // namespace hocket::detail

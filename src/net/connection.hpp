@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/descriptor.hpp"
+#include "net/event_loop.hpp"
+#include "net/handshake.hpp"
+
+namespace hocket::detail {
+
+/// A socket that first authenticates its peer and then carries frames, each with an optional
+/// descriptor if it is a Unix socket. It lives on the event loop's thread, and calls no handler
+/// once its owner has dropped it.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  static constexpr std::size_t max_frame_bytes = std::size_t{1} << 20U;
+
+  enum class Ending {
+    hung_up,   ///< The peer's socket closed, after all that it had sent.
+    refused,   ///< Nothing listens there, or not a rank of this job.
+    silenced,  ///< The network gave up, which says nothing about the peer.
+  };
+
+  struct Handlers {
+    std::function<void()> on_authenticated;
+    std::function<void(const std::string& frame, Descriptor attached)> on_frame;
+    std::function<void(Ending ending, int error)> on_end;
+  };
+
+  /// `socket` may still be connecting.
+  Connection(EventLoop& loop, Descriptor socket, Handshake::Role role, const Key& key);
+
+  void start(Handlers handlers);
+  /// For a new owner. May be called from a handler.
+  void set_handlers(Handlers handlers);
+
+  /// Only once authenticated. A descriptor is left out where it cannot travel.
+  void send(const std::string& frame, std::shared_ptr<const Descriptor> attached = {});
+  [[nodiscard]] bool has_unsent() const { return !outbox_.empty(); }
+
+  /// Ends the connection's own use of the socket. It never reads ahead, so no byte is lost.
+  Descriptor release();
+
+ private:
+  struct Parcel {
+    std::string bytes;
+    std::shared_ptr<const Descriptor> attached;
+  };
+
+  void write_what_fits();
+  void read_what_came();
+  /// Reads up to `size` bytes into `inbox_`, and says whether they are all there.
+  bool fill_inbox(std::size_t size);
+  bool advance_handshake();
+  bool read_frame();
+  void end(Ending ending, int error);
+
+  Descriptor socket_;
+  std::optional<EventLoop::Watch> watch_;
+  bool is_unix_;
+  Handshake handshake_;
+  std::shared_ptr<const Handlers> handlers_;
+  std::deque<Parcel> outbox_;
+  bool awaiting_room_ = false;
+  int write_error_ = 0;
+  std::string inbox_;
+  Descriptor attached_;
+};
+
+}  // namespace hocket::detail

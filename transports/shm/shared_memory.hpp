@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "base/descriptor.hpp"
+
+namespace hocket::detail {
+
+/// A mapping of anonymous shared memory. It has no name, so it is not limited by /dev/shm and
+/// cannot outlive the processes that map it. Pages are zero, and belong to the first to touch them.
+class SharedMemory {
+ public:
+  /// Falls back on private memory, with no descriptor, if the system refuses to share.
+  static std::shared_ptr<SharedMemory> create(std::size_t bytes);
+  /// Null if `file` is not memory from `create`, or cannot be mapped.
+  static std::shared_ptr<SharedMemory> open(const Descriptor& file);
+
+  SharedMemory(void* data, std::size_t bytes, std::shared_ptr<const Descriptor> file);
+  SharedMemory(const SharedMemory&) = delete;
+  ~SharedMemory();
+
+  [[nodiscard]] std::byte* data() const { return data_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
+  /// What to pass to a peer. Null unless the memory was created here and can be shared.
+  [[nodiscard]] const std::shared_ptr<const Descriptor>& file() const { return file_; }
+
+  /// Gives the pages back to the system, although peers may still map them.
+  void discard() const;
+
+ private:
+  std::byte* data_;
+  std::size_t size_;
+  std::shared_ptr<const Descriptor> file_;
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,83 @@
+#include "shm/shm_transport.hpp"
+
+#include <utility>
+
+namespace hocket::detail {
+
+ShmTransport::ShmTransport(const Members& members, const Topology& topology)
+    : members_(members),
+      topology_(topology),
+      own_(SharedMemory::create(segment_bytes())),
+      arenas_{Arena(own_.arena(Traffic::collective)), Arena(own_.arena(Traffic::tagged))},
+      regions_(members) {}
+
+std::size_t ShmTransport::segment_bytes() const {
+  const std::vector<int>& host = topology_.hosts[topology_.host_of[members_.rank()]];
+  return Segment::bytes_for(static_cast<int>(host.size()));
+}
+
+void ShmTransport::offer(int peer, Pairing& pairing) {
+  if (!std::exchange(pairing.offered, true)) {
+    members_.send(peer, Sharing{Sharing::Act::offer}, own_.memory().file());
+  }
+}
+
+ShmTransport::Outcome ShmTransport::connect(int peer) {
+  Pairing& pairing = pairings_[peer];
+  offer(peer, pairing);
+  return conclude(peer, pairing);
+}
+
+ShmTransport::Outcome ShmTransport::on_message(int peer, const Sharing& sharing,
+                                               const Descriptor& attached) {
+  Pairing& pairing = pairings_[peer];
+  if (sharing.act == Sharing::Act::offer) {
+    std::shared_ptr<SharedMemory> memory = SharedMemory::open(attached);
+    if (memory && memory->size() == segment_bytes()) {
+      pairing.theirs.emplace(std::move(memory));
+      offer(peer, pairing);
+    } else {
+      pairing.impossible = true;
+    }
+    members_.send(peer, Sharing{pairing.theirs ? Sharing::Act::accept : Sharing::Act::decline});
+  } else {
+    (sharing.act == Sharing::Act::accept ? pairing.accepted : pairing.impossible) = true;
+  }
+  return conclude(peer, pairing);
+}
+
+ShmTransport::Outcome ShmTransport::conclude(int peer, Pairing& pairing) {
+  if (pairing.impossible) {
+    return Outcome::impossible;
+  }
+  if (!pairing.accepted || !pairing.theirs) {
+    return Outcome::pending;
+  }
+  const Segment& theirs = *pairing.theirs;
+  for (const Traffic traffic : {Traffic::collective, Traffic::tagged}) {
+    const auto index = static_cast<std::size_t>(traffic);
+    if (!pairing.links[index]) {
+      pairing.links[index].emplace(
+          ShmLink::Ends{.peer = peer,
+                        .outbox = own_.mailbox(traffic, topology_.index_in_host[peer]),
+                        .arena = arenas_[index],
+                        .inbox = theirs.mailbox(traffic, topology_.index_in_host[members_.rank()]),
+                        .peer_arena = theirs.arena(traffic),
+                        .peer_bell = theirs.bell(),
+                        .peer_recalled_loans = theirs.loans_recalled()},
+          regions_, due_bells_);
+    }
+  }
+  return Outcome::linked;
+}
+
+Link& ShmTransport::link(int peer, Traffic traffic) {
+  return *pairings_.at(peer).links[static_cast<std::size_t>(traffic)];
+}
+
+void ShmTransport::recall_loans() {
+  own_.loans_recalled().store(true, std::memory_order_relaxed);
+  Bell::fence();
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,1 @@
+hocket_add_layer(tcp SOURCES tcp_link.cpp tcp_transport.cpp)
