@@ -17,14 +17,16 @@ option(HOCKET_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(HOCKET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/compiler.cmake)
+include(cmake/cuda.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 # From the ground up: a layer includes only those listed before it.
 add_subdirectory(src/base)
 
-add_subdirectory(src/tensor)
 add_subdirectory(src/kernels)
+add_subdirectory(src/cuda)
+add_subdirectory(src/tensor)
 
 add_subdirectory(src/net)
 add_subdirectory(src/rendezvous)

@@ -2,6 +2,7 @@
 
 #include "hocket/buffer.hpp"
 #include "hocket/communicator.hpp"
+#include "hocket/cuda.hpp"
 #include "hocket/device.hpp"
 #include "hocket/dlpack.hpp"
 #include "hocket/dtype.hpp"

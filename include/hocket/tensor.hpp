@@ -24,6 +24,10 @@ using Sizes = std::vector<std::int64_t>;
 /// Copies and views share the storage, and a const handle does not make the elements const.
 /// Dimensions may be negative, counting from the last. Bad arguments, including sizes whose product
 /// overflows, throw `invalid_argument`.
+///
+/// Work on a GPU is queued on the thread's current stream (see `cuda.hpp`); only copies to and from
+/// the host wait for it. A sparse tensor has no strides and no address of its own: its views,
+/// `data_ptr`, `contiguous` and `copy_` throw `invalid_argument`.
 class HOCKET_API Tensor {
  public:
   /// An empty float32 tensor of one dimension.
@@ -38,6 +42,10 @@ class HOCKET_API Tensor {
   /// The same with strides, which may not be negative.
   static Tensor from_blob(void* pointer, const Sizes& sizes, const Sizes& strides, DType dtype,
                           Device device = {});
+  /// A sparse tensor that shares its two parts: `indices`, int64 `[d, nnz]`, gives each entry's
+  /// place in the first `d` of `sizes`, and `values` is `[nnz, the other sizes...]`. Places may
+  /// repeat.
+  static Tensor sparse_coo(const Tensor& indices, const Tensor& values, const Sizes& sizes);
 
   [[nodiscard]] std::int64_t dim() const noexcept;
   [[nodiscard]] const Sizes& sizes() const noexcept;
@@ -52,6 +60,8 @@ class HOCKET_API Tensor {
   [[nodiscard]] std::size_t itemsize() const noexcept { return element_size(); }
   /// Always `numel() * element_size()`, for views too.
   [[nodiscard]] std::size_t nbytes() const noexcept;
+  /// For a sparse tensor, the bytes of its indices and values; otherwise `nbytes()`.
+  [[nodiscard]] std::size_t stored_nbytes() const noexcept;
   /// Whether the elements lie in row-major order without gaps. True when empty.
   [[nodiscard]] bool is_contiguous() const noexcept;
 
@@ -84,6 +94,16 @@ class HOCKET_API Tensor {
   /// A view with two dimensions swapped.
   [[nodiscard]] Tensor transpose(std::int64_t a, std::int64_t b) const;
 
+  /// The parts of a sparse tensor, and how many entries it has. A strided one throws.
+  [[nodiscard]] Tensor indices() const;
+  [[nodiscard]] Tensor values() const;
+  [[nodiscard]] std::int64_t nnz() const;
+  /// A sparse copy with one entry per place, in row-major order. The values of a place are added in
+  /// their stored order, by the same tree and with the same rounding as the ranks' in a `sum`.
+  [[nodiscard]] Tensor coalesce() const;
+  /// This tensor if it is strided, otherwise a contiguous one with the sums of `coalesce`.
+  [[nodiscard]] Tensor to_dense() const;
+
  private:
   friend struct detail::TensorAccess;
   explicit Tensor(std::shared_ptr<const detail::TensorImpl> impl) noexcept;
@@ -95,7 +115,8 @@ class HOCKET_API Tensor {
 /// Joins tensors of one dtype and device along `dim`, in new storage.
 HOCKET_API Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim = 0);
 
-/// Whether sizes, dtype and the bits of every element are the same. Strides may differ.
+/// Whether sizes, dtype and the bits of every element are the same. Strides and devices may
+/// differ. Sparse tensors are compared entry by entry, as stored.
 HOCKET_API bool equal(const Tensor& a, const Tensor& b);
 
 /// The elements of `tensors`, of one dtype and device, end to end in one dimension.
@@ -106,8 +127,18 @@ HOCKET_API std::vector<Tensor> unflatten_dense_tensors(const Tensor& flat,
                                                        const std::vector<Tensor>& like);
 
 /// Sorts `tensors` into buckets of one dtype, device and layout, keeping their order within each
-/// kind. A bucket holds at most `max_bytes`, unless one tensor alone is larger.
+/// kind. A bucket holds at most `max_bytes` by `stored_nbytes()`, unless one tensor alone is
+/// larger.
 HOCKET_API std::vector<std::vector<Tensor>> take_tensors(const std::vector<Tensor>& tensors,
                                                          std::size_t max_bytes);
+
+/// `tensor` on each of `devices`, within this process: itself where it already lives, else a copy.
+HOCKET_API std::vector<Tensor> broadcast(const Tensor& tensor, const std::vector<Device>& devices);
+
+/// The same for many tensors, with one transfer per device for each bucket of `take_tensors`.
+/// `result[d][i]` is `tensors[i]` on `devices[d]`; the copies of one bucket share their storage.
+HOCKET_API std::vector<std::vector<Tensor>> broadcast_coalesced(
+    const std::vector<Tensor>& tensors, const std::vector<Device>& devices,
+    std::size_t max_bytes = std::size_t{16} << 20U);
 
 }  // namespace hocket

@@ -3,6 +3,7 @@
 #include "base/errors.hpp"
 #include "hocket/tensor.hpp"
 #include "tensor/access.hpp"
+#include "tensor/gpu.hpp"
 #include "tensor/impl.hpp"
 #include "tensor/storage.hpp"
 #include "tensor/strided_copy.hpp"
@@ -17,7 +18,9 @@ void copy_disjoint(const Tensor& to, const Tensor& from) {
   if (to.numel() == 0) {
     return;
   }
-  if (to.is_contiguous() && from.is_contiguous()) {
+  if (is_on_gpu(to) || is_on_gpu(from)) {
+    copy_with_gpu(to, from);
+  } else if (to.is_contiguous() && from.is_contiguous()) {
     std::memcpy(to.data_ptr(), from.data_ptr(), to.nbytes());
   } else {
     copy_on_host(TensorAccess::impl(to).data, TensorAccess::impl(from).data, plan_copy(to, from));
@@ -25,6 +28,10 @@ void copy_disjoint(const Tensor& to, const Tensor& from) {
 }
 
 Tensor copy_to_new_storage(const Tensor& source, Device device) {
+  if (source.layout() == Layout::sparse_coo) {
+    return make_sparse(copy_to_new_storage(source.indices(), device),
+                       copy_to_new_storage(source.values(), device), source.sizes());
+  }
   Tensor copy = Tensor::empty(source.sizes(), source.dtype(), device);
   copy_disjoint(copy, source);
   return copy;
@@ -69,6 +76,9 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
 bool equal(const Tensor& a, const Tensor& b) {
   if (a.dtype() != b.dtype() || a.layout() != b.layout() || a.sizes() != b.sizes()) {
     return false;
+  }
+  if (a.layout() == Layout::sparse_coo) {
+    return equal(a.indices(), b.indices()) && equal(a.values(), b.values());
   }
   return a.numel() == 0 || std::memcmp(a.to({}).contiguous().data_ptr(),
                                        b.to({}).contiguous().data_ptr(), a.nbytes()) == 0;

@@ -3,12 +3,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
+#include <vector>
 
 #include "hocket/tensor.hpp"
 
 namespace hocket::detail {
+
+struct SparseParts {
+  Tensor indices;
+  Tensor values;
+};
 
 /// What a handle points to. Never changed once a handle has it, so threads may share it.
 struct TensorImpl {
@@ -22,6 +27,7 @@ struct TensorImpl {
   Sizes sizes;
   Sizes strides;
   std::shared_ptr<void> owner;
+  std::shared_ptr<const SparseParts> sparse;  ///< Instead of `data`, `strides` and `owner`.
 };
 
 /// Row-major strides for sizes that passed `checked_nbytes`.
@@ -29,6 +35,18 @@ Sizes contiguous_strides(const Sizes& sizes);
 
 /// Checks the sizes, strides and pointer of `impl`, works out what follows from them, and wraps it.
 Tensor make_strided(TensorImpl impl);
+
+/// `Tensor::sparse_coo` for parts that are known to fit.
+Tensor make_sparse(const Tensor& indices, const Tensor& values, const Sizes& sizes);
+
+struct Bucket {
+  std::vector<Tensor> tensors;
+  std::vector<std::size_t> positions;  ///< Where each was in the list.
+  std::size_t bytes = 0;
+};
+
+/// The buckets of `take_tensors`.
+std::vector<Bucket> fill_buckets(const std::vector<Tensor>& tensors, std::size_t max_bytes);
 
 /// `dim` counted from the front. Throws `invalid_argument` if `tensor` has no such dimension.
 std::size_t checked_dim(const Tensor& tensor, std::int64_t dim, std::string_view operation);

@@ -1,6 +1,7 @@
 // Operations on lists of tensors.
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.hpp"
 #include "hocket/tensor.hpp"
@@ -45,6 +46,24 @@ std::int64_t total_numel(const std::vector<Tensor>& tensors, std::string_view op
 }
 
 }  // namespace
+
+std::vector<Bucket> fill_buckets(const std::vector<Tensor>& tensors, std::size_t max_bytes) {
+  std::vector<Bucket> buckets;
+  for (std::size_t position = 0; position < tensors.size(); ++position) {
+    const Tensor& tensor = tensors[position];
+    const auto newest = std::find_if(buckets.rbegin(), buckets.rend(), [&](const Bucket& bucket) {
+      return same_kind(bucket.tensors.front(), tensor);
+    });
+    const bool fits = newest != buckets.rend() && newest->bytes <= max_bytes &&
+                      tensor.stored_nbytes() <= max_bytes - newest->bytes;
+    Bucket& bucket = fits ? *newest : buckets.emplace_back();
+    bucket.tensors.push_back(tensor);
+    bucket.positions.push_back(position);
+    bucket.bytes += tensor.stored_nbytes();
+  }
+  return buckets;
+}
+
 }  // namespace detail
 
 Tensor cat(const std::vector<Tensor>& tensors, std::int64_t dim) {
@@ -106,27 +125,9 @@ std::vector<Tensor> unflatten_dense_tensors(const Tensor& flat, const std::vecto
 
 std::vector<std::vector<Tensor>> take_tensors(const std::vector<Tensor>& tensors,
                                               std::size_t max_bytes) {
-  struct OpenBucket {
-    std::size_t index;
-    std::size_t bytes;
-  };
   std::vector<std::vector<Tensor>> buckets;
-  std::vector<OpenBucket> open;  // The newest bucket of each kind.
-  for (const Tensor& tensor : tensors) {
-    auto bucket = std::find_if(open.begin(), open.end(), [&](OpenBucket candidate) {
-      return detail::same_kind(buckets[candidate.index].front(), tensor);
-    });
-    if (bucket != open.end() && bucket->bytes <= max_bytes &&
-        tensor.nbytes() <= max_bytes - bucket->bytes) {
-      buckets[bucket->index].push_back(tensor);
-      bucket->bytes += tensor.nbytes();
-      continue;
-    }
-    if (bucket != open.end()) {
-      open.erase(bucket);
-    }
-    open.push_back({buckets.size(), tensor.nbytes()});
-    buckets.push_back({tensor});
+  for (detail::Bucket& bucket : detail::fill_buckets(tensors, max_bytes)) {
+    buckets.push_back(std::move(bucket.tensors));
   }
   return buckets;
 }

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/errors.hpp"
+#include "tensor/gpu.hpp"
 
 namespace hocket::detail {
 
@@ -29,19 +30,37 @@ std::shared_ptr<void> allocate_on_host(std::size_t bytes) {
 }  // namespace
 
 Device resolve_device(Device device) {
-  if (device.type() != DeviceType::cpu) {
-    fail(ErrorCode::unsupported, "device is {}, but this build has no CUDA", to_string(device));
+  if (device.type() == DeviceType::cpu) {
+    return device;
   }
-  return device;
+  CudaRuntime& runtime = cuda_runtime();
+  if (device.index() >= runtime.device_count()) {
+    refuse("device is {}; expected an index below {}, the number of GPUs that this process sees",
+           to_string(device), runtime.device_count());
+  }
+  return device.index() < 0 ? Device(DeviceType::cuda, runtime.current_device()) : device;
 }
 
-std::shared_ptr<void> allocate_storage(std::size_t bytes, Device /*device*/) {
-  return bytes == 0 ? nullptr : allocate_on_host(bytes);
+std::shared_ptr<void> allocate_storage(std::size_t bytes, Device device) {
+  if (bytes == 0) {
+    return nullptr;
+  }
+  if (device.type() == DeviceType::cpu) {
+    return allocate_on_host(bytes);
+  }
+  CudaRuntime& runtime = cuda_runtime();
+  return {runtime.allocate(device.index(), bytes),
+          [&runtime, device](void* memory) { runtime.free(device.index(), memory); }};
 }
 
-void fill_with_zeros(void* data, std::size_t bytes, Device /*device*/) {
-  if (bytes != 0) {
+void fill_with_zeros(void* data, std::size_t bytes, Device device) {
+  if (bytes == 0) {
+    return;
+  }
+  if (device.type() == DeviceType::cpu) {
     std::memset(data, 0, bytes);
+  } else {
+    cuda_runtime().zero_async(data, bytes, handle_of(cuda::current_stream(device)));
   }
 }
 

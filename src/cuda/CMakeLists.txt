@@ -1,0 +1,7 @@
+if(HOCKET_HAS_CUDA)
+  hocket_add_layer(cuda SOURCES copy_kernel.cu runtime.cpp toolkit_runtime.cpp
+                        LIBRARIES CUDA::cudart_static ${CMAKE_DL_LIBS})
+  set_target_properties(hocket_cuda PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden)
+else()
+  hocket_add_layer(cuda SOURCES no_runtime.cpp runtime.cpp)
+endif()

@@ -1,0 +1,246 @@
+// CudaRuntime on the real CUDA runtime. That is linked statically and looks for the driver only
+// when first called, so the library loads on machines that have neither.
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+#include <dlfcn.h>
+
+#include <bit>
+
+#include "base/errors.hpp"
+#include "cuda/copy_kernel.hpp"
+#include "cuda/runtime.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+void check(cudaError_t status, std::string_view action) {
+  if (status != cudaSuccess) {
+    cudaGetLastError();  // Or the program would find our error in its own next check.
+    fail(ErrorCode::system, "CUDA cannot {}: {} ({})", action, cudaGetErrorString(status),
+         cudaGetErrorName(status));
+  }
+}
+
+/// For releases, which fail only once CUDA is shutting down or an earlier error has broken it.
+void disregard(cudaError_t status) noexcept {
+  if (status != cudaSuccess) {
+    cudaGetLastError();
+  }
+}
+
+bool check_ready(cudaError_t status) {
+  if (status == cudaErrorNotReady) {
+    disregard(status);
+    return false;
+  }
+  check(status, "finish its work");
+  return true;
+}
+
+/// Runs `call` with `device` current, and returns the first error.
+template <class Call>
+cudaError_t on_device(int device, Call call) {
+  int previous = device;
+  cudaError_t status = cudaGetDevice(&previous);
+  if (status == cudaSuccess && previous != device) {
+    status = cudaSetDevice(device);
+  }
+  if (status == cudaSuccess) {
+    status = call();
+  }
+  if (previous != device) {
+    disregard(cudaSetDevice(previous));
+  }
+  return status;
+}
+
+/// Calls a function whose last argument is the stream. The device says what a null stream means.
+template <class Function, class... Arguments>
+cudaError_t on_stream(StreamHandle stream, Function function, Arguments... arguments) {
+  return on_device(stream.device, [&] {
+    return function(arguments..., static_cast<cudaStream_t>(stream.native));
+  });
+}
+
+cudaEvent_t native_event(EventHandle event) { return static_cast<cudaEvent_t>(event.native); }
+
+/// Only the driver has this call, and linking to the driver would tie the library to it.
+cudaError_t wait_for_value(void* flag, std::uint32_t value, cudaStream_t stream) {
+  static const auto driver_wait = [] {
+    void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+    return reinterpret_cast<decltype(&cuStreamWaitValue32)>(
+        driver == nullptr ? nullptr : dlsym(driver, "cuStreamWaitValue32_v2"));
+  }();
+  if (driver_wait == nullptr) {
+    return cudaErrorCallRequiresNewerDriver;
+  }
+  void* mapped = nullptr;
+  cudaError_t status = load_copy_kernel();  // Later, loading could wait for this very stream.
+  if (status == cudaSuccess) {
+    status = cudaHostGetDevicePointer(&mapped, flag, 0);
+  }
+  if (status != cudaSuccess) {
+    return status;
+  }
+  // The driver and the runtime number their errors alike.
+  return static_cast<cudaError_t>(
+      driver_wait(stream, reinterpret_cast<CUdeviceptr>(mapped), value, CU_STREAM_WAIT_VALUE_GEQ));
+}
+
+class ToolkitRuntime final : public CudaRuntime {
+ public:
+  explicit ToolkitRuntime(int device_count) : device_count_(device_count) {}
+
+  int device_count() override { return device_count_; }
+
+  int current_device() override {
+    int device = 0;
+    check(cudaGetDevice(&device), "tell the current device");
+    return device;
+  }
+
+  void set_device(int device) override { check(cudaSetDevice(device), "select a device"); }
+
+  GpuUuid uuid(int device) override {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, device), "describe a device");
+    return std::bit_cast<GpuUuid>(properties.uuid);
+  }
+
+  void* allocate(int device, std::size_t bytes) override {
+    void* memory = nullptr;
+    check(on_device(device, [&] { return cudaMalloc(&memory, bytes); }),
+          fmt::format("allocate {} bytes on cuda:{}", bytes, device));
+    return memory;
+  }
+
+  void free(int device, void* memory) noexcept override {
+    disregard(on_device(device, [&] { return cudaFree(memory); }));
+  }
+
+  void* allocate_pinned(std::size_t bytes) override {
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
+          fmt::format("pin {} bytes of host memory", bytes));
+    return memory;
+  }
+
+  void free_pinned(void* memory) noexcept override { disregard(cudaFreeHost(memory)); }
+
+  bool is_pinned(const void* host_memory) override {
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, host_memory), "look up an address");
+    return attributes.type == cudaMemoryTypeHost;
+  }
+
+  void* allocate_async(std::size_t bytes, StreamHandle stream) override {
+    void* memory = nullptr;
+    check(on_stream(stream, cudaMallocAsync, &memory, bytes),
+          fmt::format("allocate {} bytes of scratch on cuda:{}", bytes, stream.device));
+    return memory;
+  }
+
+  void free_async(void* memory, StreamHandle stream) noexcept override {
+    disregard(on_stream(stream, cudaFreeAsync, memory));
+  }
+
+  StreamHandle create_stream(int device) override {
+    cudaStream_t stream = nullptr;
+    check(on_device(device,
+                    [&] { return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); }),
+          "create a stream");
+    return {device, stream};
+  }
+
+  void destroy(StreamHandle stream) noexcept override {
+    disregard(on_stream(stream, cudaStreamDestroy));
+  }
+
+  bool is_completed(StreamHandle stream) override {
+    return check_ready(on_stream(stream, cudaStreamQuery));
+  }
+
+  void synchronize(StreamHandle stream) override {
+    check_ready(on_stream(stream, cudaStreamSynchronize));
+  }
+
+  EventHandle create_event(int device) override {
+    cudaEvent_t event = nullptr;
+    check(
+        on_device(device, [&] { return cudaEventCreateWithFlags(&event, cudaEventDisableTiming); }),
+        "create an event");
+    return {device, event};
+  }
+
+  void destroy(EventHandle event) noexcept override {
+    disregard(on_device(event.device, [&] { return cudaEventDestroy(native_event(event)); }));
+  }
+
+  void record(EventHandle event, StreamHandle stream) override {
+    check(on_stream(stream, cudaEventRecord, native_event(event)), "record an event");
+  }
+
+  bool is_completed(EventHandle event) override {
+    return check_ready(cudaEventQuery(native_event(event)));
+  }
+
+  void synchronize(EventHandle event) override {
+    check_ready(cudaEventSynchronize(native_event(event)));
+  }
+
+  void wait_for_event(StreamHandle stream, EventHandle event) override {
+    const auto wait = [&](cudaStream_t waiter) {
+      return cudaStreamWaitEvent(waiter, native_event(event), 0);
+    };
+    check(on_stream(stream, wait), "make a stream wait for an event");
+  }
+
+  void wait_for_flag(StreamHandle stream, const std::atomic<std::uint32_t>* flag,
+                     std::uint32_t value) override {
+    check(on_stream(stream, wait_for_value, const_cast<std::atomic<std::uint32_t>*>(flag), value),
+          "make a stream wait for the host");
+  }
+
+  void copy_async(void* to, const void* from, std::size_t bytes, StreamHandle stream) override {
+    check(on_stream(stream, cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault), "copy");
+  }
+
+  void copy_from_peer_async(void* to, const void* from, int from_device, std::size_t bytes,
+                            StreamHandle stream) override {
+    check(on_stream(stream, cudaMemcpyPeerAsync, to, stream.device, from, from_device, bytes),
+          "copy between devices");
+  }
+
+  void copy_strided_async(void* to, const void* from, const CopyShape& shape,
+                          StreamHandle stream) override {
+    check(on_stream(stream, launch_copy_kernel, to, from, cut_into_words(to, from, shape)),
+          "launch the copy kernel");
+  }
+
+  void zero_async(void* memory, std::size_t bytes, StreamHandle stream) override {
+    check(on_stream(stream, cudaMemsetAsync, memory, 0, bytes), "clear memory");
+  }
+
+ private:
+  int device_count_;
+};
+
+}  // namespace
+
+SystemRuntime start_system_runtime() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaSuccess && count > 0) {
+    return {new ToolkitRuntime(count), {}};
+  }
+  disregard(status);
+  int driver_version = 0;
+  disregard(cudaDriverGetVersion(&driver_version));
+  return {nullptr, fmt::format("this machine has no usable GPU: {}",
+                               driver_version == 0 ? "no NVIDIA driver is installed"
+                                                   : cudaGetErrorString(status))};
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,2 @@
+add_library(hocket_fake_cuda STATIC fake_cuda.cpp fake_memory.cpp fake_streams.cpp)
+target_link_libraries(hocket_fake_cuda PUBLIC hocket_test_support)

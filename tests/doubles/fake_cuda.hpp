@@ -1,0 +1,102 @@
+#pragma once
+
+#include <optional>
+
+#include "cuda/runtime.hpp"
+#include "doubles/fake_memory.hpp"
+#include "doubles/fake_streams.hpp"
+
+namespace hocket::test {
+
+/// Stands in for CUDA while it lives. It moves real bytes, late, on a thread of its own, so a
+/// forked rank makes its own.
+///
+/// The host faults if it touches device memory. Bad handles, ranges and devices throw `system`.
+/// Races between streams, uses after free and leaks are violations, which fail the test at the end.
+class FakeCuda final : public detail::CudaRuntime {
+ public:
+  /// Device `d` has a UUID made from `first_gpu + d`, so ranks can share GPUs or not.
+  explicit FakeCuda(int devices = 2, int first_gpu = 0);
+  ~FakeCuda() override;
+
+  /// Queues work as a kernel would. It reaches device memory through `host_view`.
+  void enqueue(detail::StreamHandle stream, FakeWork work);
+  std::byte* host_view(const void* address, std::size_t bytes) const;
+  [[nodiscard]] const FakeMemory& memory() const { return memory_; }
+  /// Waits for all work, then hands over the violations so far, which no longer fail the test.
+  std::vector<std::string> take_violations();
+  /// How many copies between two memories have been queued.
+  [[nodiscard]] std::size_t transfers() const { return transfers_; }
+
+  int device_count() override { return devices_; }
+  int current_device() override;
+  void set_device(int device) override;
+  detail::GpuUuid uuid(int device) override;
+
+  void* allocate(int device, std::size_t bytes) override;
+  void free(int device, void* memory) noexcept override;
+  void* allocate_pinned(std::size_t bytes) override;
+  void free_pinned(void* memory) noexcept override;
+  bool is_pinned(const void* host_memory) override;
+  void* allocate_async(std::size_t bytes, detail::StreamHandle stream) override;
+  void free_async(void* memory, detail::StreamHandle stream) noexcept override;
+
+  detail::StreamHandle create_stream(int device) override;
+  void destroy(detail::StreamHandle stream) noexcept override;
+  bool is_completed(detail::StreamHandle stream) override;
+  void synchronize(detail::StreamHandle stream) override;
+
+  detail::EventHandle create_event(int device) override;
+  void destroy(detail::EventHandle event) noexcept override;
+  void record(detail::EventHandle event, detail::StreamHandle stream) override;
+  bool is_completed(detail::EventHandle event) override;
+  void synchronize(detail::EventHandle event) override;
+
+  void wait_for_event(detail::StreamHandle stream, detail::EventHandle event) override;
+  void wait_for_flag(detail::StreamHandle stream, const std::atomic<std::uint32_t>* flag,
+                     std::uint32_t value) override;
+  void copy_async(void* to, const void* from, std::size_t bytes,
+                  detail::StreamHandle stream) override;
+  void copy_from_peer_async(void* to, const void* from, int from_device, std::size_t bytes,
+                            detail::StreamHandle stream) override;
+  void copy_strided_async(void* to, const void* from, const detail::CopyShape& shape,
+                          detail::StreamHandle stream) override;
+  void zero_async(void* memory, std::size_t bytes, detail::StreamHandle stream) override;
+
+ private:
+  [[nodiscard]] int checked(int device) const;
+  void require_on(int device, const void* address, std::size_t bytes) const;
+  void enqueue_copy(void* to, const void* from, std::size_t bytes, detail::StreamHandle stream);
+  void release(int device, void* memory);
+  /// With `events_mutex_` held.
+  FakeStreams::Mark& find_event(detail::EventHandle event);
+  FakeStreams::Mark mark_of(detail::EventHandle event);
+
+  int devices_;
+  int first_gpu_;
+  FakeMemory memory_;
+  FakeStreams streams_{memory_};
+  std::mutex events_mutex_;
+  std::map<std::uintptr_t, FakeStreams::Mark> events_;
+  std::uintptr_t last_event_ = 0;
+  std::atomic<int> live_streams_{0};
+  std::atomic<std::size_t> transfers_{0};
+};
+
+/// While it lives there is a GPU: a real one if the machine has it, otherwise a FakeCuda.
+class AnyGpu {
+ public:
+  explicit AnyGpu(int fake_devices = 2, int first_fake_gpu = 0) {
+    if (detail::find_cuda_runtime() == nullptr) {
+      fake_.emplace(fake_devices, first_fake_gpu);
+    }
+  }
+
+  /// Null on a real GPU.
+  FakeCuda* fake() { return fake_ ? &*fake_ : nullptr; }
+
+ private:
+  std::optional<FakeCuda> fake_;
+};
+
+}  // namespace hocket::test
