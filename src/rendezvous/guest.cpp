@@ -143,8 +143,7 @@ class Search {
       return {};
     }
     Handshake handshake(Handshake::Role::dialler, key);
-    std::string input;
-    shake_hands(socket.get(), handshake, input, until);
+    shake_hands(socket.get(), handshake, until);
     switch (handshake.state()) {
       case Handshake::State::accepted:
         return socket;

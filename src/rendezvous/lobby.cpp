@@ -24,17 +24,18 @@ std::string remote_end_of(const Descriptor& socket) {
 
 }  // namespace
 
-Io shake_hands(int fd, Handshake& handshake, std::string& input, TimePoint deadline) {
+Io shake_hands(int fd, Handshake& handshake, TimePoint deadline) {
   // The output is far smaller than any socket buffer, so sending never has to wait.
   while (send_all(fd, handshake.take_output(), deadline) == Io::done) {
     if (handshake.wanted() == 0) {
       return Io::done;
     }
-    if (const Io result = receive_up_to(fd, input, handshake.wanted(), deadline);
-        result != Io::done) {
+    std::string input;
+    if (const Io result = receive_up_to(fd, input, 1, deadline); result != Io::done) {
       return result;
     }
-    handshake.feed(std::exchange(input, {}));
+    receive_up_to(fd, input, handshake.wanted(), {});  // Junk shows at once, however short it is.
+    handshake.feed(input);
   }
   return Io::closed;
 }
@@ -95,7 +96,7 @@ void Lobby::admit(std::size_t room) {
 
 bool Lobby::serve(int id, Visitor& visitor, std::vector<Event>& events) {
   const int fd = visitor.socket.get();
-  Io result = shake_hands(fd, visitor.handshake, visitor.handshake_input, {});
+  Io result = shake_hands(fd, visitor.handshake, {});
   if (result != Io::done) {
     return result == Io::timed_out;
   }

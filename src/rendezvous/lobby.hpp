@@ -42,7 +42,6 @@ class Lobby {
     Handshake handshake;
     TimePoint came = Clock::now();
     FrameReader frames{longest_guest_message};
-    std::string handshake_input{};
     bool has_spoken = false;
   };
 
@@ -59,7 +58,7 @@ class Lobby {
 };
 
 /// Sends and receives for `handshake` until it is finished, which gives `done` whatever its
-/// verdict. Can be resumed after a timeout, with the same `input`.
-Io shake_hands(int fd, Handshake& handshake, std::string& input, TimePoint deadline);
+/// verdict. Can be resumed after a timeout.
+Io shake_hands(int fd, Handshake& handshake, TimePoint deadline);
 
 }  // namespace hocket::detail::meeting

@@ -18,8 +18,7 @@ using detail::Handshake;
 Handshake::State shake_as(Handshake::Role role, const detail::Descriptor& socket,
                           std::uint32_t version = detail::protocol_version) {
   Handshake handshake(role, detail::meeting::Participant{}.meeting_key(""), version);
-  std::string input;
-  detail::meeting::shake_hands(socket.get(), handshake, input, detail::Clock::now() + 30s);
+  detail::meeting::shake_hands(socket.get(), handshake, detail::Clock::now() + 30s);
   return handshake.state();
 }
 

@@ -28,8 +28,7 @@ detail::Descriptor connect_with(const std::string& secret,
   detail::Descriptor socket = connect_when_open(master_port());
   const detail::meeting::Participant self{.secret = secret};
   detail::Handshake handshake(detail::Handshake::Role::dialler, self.meeting_key(""), version);
-  std::string input;
-  detail::meeting::shake_hands(socket.get(), handshake, input, self.deadline());
+  detail::meeting::shake_hands(socket.get(), handshake, self.deadline());
   EXPECT_EQ(handshake.state() == detail::Handshake::State::accepted, secret == "ours");
   return socket;
 }
