@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "base/errors.hpp"
@@ -17,16 +18,18 @@ class AddressVenue : public Venue {
     if (self_.rank != 0) {
       return std::nullopt;
     }
+    look_up();
+    // The address may be another host's, with its own rank 0, or only be forwarded to this one.
+    if (Clock::now() < std::min(self_.deadline(), made_ + wait_for_own_place) &&
+        is_another_hosts()) {
+      return std::nullopt;
+    }
     Descriptor listener = listen_on_first_free(ips_to_listen_at(), ports_);
     return listener ? std::optional(Door{std::move(listener)}) : std::nullopt;
   }
 
   Directions find(TimePoint /*until*/) override {
-    // A name may appear late, as a pod's does, but asking on every round would flood the service.
-    if (Clock::now() >= next_lookup_) {
-      ips_ = resolve(host_);
-      next_lookup_ = Clock::now() + std::chrono::seconds(1);
-    }
+    look_up();
     Directions directions{.doubtful = ports_.size() > 1};
     for (const std::uint16_t port : ports_) {
       for (const Ip& ip : ips_) {
@@ -40,15 +43,26 @@ class AddressVenue : public Venue {
   }
 
  private:
+  /// A name may appear late, as a pod's does, but asking on every round would flood the service.
+  void look_up() {
+    if (Clock::now() >= next_lookup_) {
+      ips_ = resolve(host_);
+      next_lookup_ = Clock::now() + std::chrono::seconds(1);
+    }
+  }
+
+  [[nodiscard]] bool is_another_hosts() const {
+    // Only an address of this host can be bound.
+    return !ips_.empty() && std::ranges::none_of(ips_, [](const Ip& ip) {
+      return static_cast<bool>(hold_port(ip.at(0)));
+    });
+  }
+
   /// That a name is loopback here, as Debian makes a host's own, says nothing about other hosts.
   [[nodiscard]] std::vector<Ip> ips_to_listen_at() const {
-    if (one_host_ || names_loopback(host_)) {
-      std::vector<Ip> ips = resolve(host_);
-      if (!ips.empty() && ips.front().is_loopback()) {
-        return ips;
-      }
-    }
-    return wildcard_ips();
+    const bool stays_on_loopback =
+        (one_host_ || names_loopback(host_)) && !ips_.empty() && ips_.front().is_loopback();
+    return stays_on_loopback ? ips_ : wildcard_ips();
   }
 
   const Participant& self_;
@@ -56,6 +70,7 @@ class AddressVenue : public Venue {
   std::vector<std::uint16_t> ports_;
   bool one_host_;
   std::vector<Ip> ips_;
+  TimePoint made_ = Clock::now();
   TimePoint next_lookup_;
 };
 

@@ -16,8 +16,6 @@ using namespace std::chrono_literals;
 
 /// The leader knows who is missing, so a guest waits this much past its deadline to be told.
 constexpr auto wait_for_verdict = 1s;
-/// How long a rank 0 whose place is taken tries again, or to tell the one that holds it.
-constexpr auto wait_for_own_place = 1s;
 constexpr std::size_t most_bytes_per_rank = 256;
 
 /// A connection to the leader that has been authenticated.
@@ -198,6 +196,9 @@ Roster attend(const Participant& self, Venue& venue, const std::string& place) {
   } while (Clock::now() < give_up);
 
   if (should_lead) {
+    if (std::optional<Door> door = venue.open()) {
+      return lead(self, venue, std::move(*door));
+    }
     fail(ErrorCode::rendezvous, "rank 0 cannot hold the meeting {}, which is already in use\n  {}",
          place, search.problems());
   }

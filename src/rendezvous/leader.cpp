@@ -171,7 +171,7 @@ class Leader {
 
   /// Ranks that are still on their way should hear the cause too, so the door stays open a moment.
   /// After a disagreement it is not known how many they are.
-  void tell_everyone(const Error& error) noexcept {
+  void tell_everyone(const Error& error) {
     const std::string frame =
         frame_of({.failure = Failure{error.code(), error.what(), error.ranks()}});
     const bool may_be_more = error.code() == ErrorCode::rendezvous;

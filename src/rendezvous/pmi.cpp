@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include <algorithm>
 
 #include "base/errors.hpp"
@@ -7,6 +9,14 @@
 namespace hocket::detail::meeting {
 
 namespace {
+
+bool mpi_has_started() {
+  int started = 0;
+  if (void* symbol = dlsym(RTLD_DEFAULT, "MPI_Initialized")) {
+    reinterpret_cast<int (*)(int*)>(symbol)(&started);
+  }
+  return started != 0;
+}
 
 class PmiBoard : public Board {
  public:
@@ -69,8 +79,8 @@ class PmiBoard : public Board {
     if (result != Io::done || pmi_field(line, "cmd") != expected ||
         pmi_field(line, "rc").value_or("0") != "0") {
       fail(result == Io::timed_out ? ErrorCode::timeout : ErrorCode::rendezvous,
-           "the launcher answered \"{}\" on PMI_FD; expected {}. A program that calls MPI_Init too "
-           "must pass Options::all_gather",
+           "the launcher answered \"{}\" on PMI_FD; expected {}. It serves one program for each "
+           "rank, once",
            line.substr(0, std::min<std::size_t>(line.find('\n'), 100)), expected);
     }
     in_step_ = true;
@@ -98,6 +108,11 @@ std::optional<std::string_view> pmi_field(std::string_view line, std::string_vie
 }
 
 std::unique_ptr<Board> open_pmi(const Participant& self, int fd) {
+  if (mpi_has_started()) {
+    refuse(
+        "MPI_Init has taken the launcher's connection, PMI_FD; expected Options::all_gather, made "
+        "from MPI_Allgather, or an init method");
+  }
   return std::make_unique<PmiBoard>(self, fd);
 }
 

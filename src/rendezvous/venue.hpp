@@ -9,6 +9,9 @@
 
 namespace hocket::detail::meeting {
 
+/// How long a rank 0 whose place seems taken tries again, or to tell the one that holds it.
+inline constexpr std::chrono::seconds wait_for_own_place{1};
+
 /// Where the leader waits for its guests.
 struct Door {
   Descriptor listener;

@@ -89,13 +89,6 @@ std::string read_until_closed(const detail::Descriptor& socket) {
 
 int master_port() { return std::stoi(std::getenv("MASTER_PORT")); }
 
-Scratch::Scratch() {
-  std::string pattern = std::filesystem::temp_directory_path() / "hocket-test-XXXXXX";
-  path_ = mkdtemp(pattern.data());
-}
-
-Scratch::~Scratch() { std::filesystem::remove_all(path_); }
-
 Store Scratch::store(int* calls) const {
   const auto path_of = [this, calls](std::string key) {
     if (calls != nullptr) {

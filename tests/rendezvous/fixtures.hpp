@@ -12,6 +12,7 @@
 #include "hocket/error.hpp"
 #include "rendezvous/rendezvous.hpp"
 #include "support/processes.hpp"
+#include "support/scratch_folder.hpp"
 
 namespace hocket::test {
 
@@ -35,19 +36,12 @@ std::string read_until_closed(const detail::Descriptor& socket);
 
 int master_port();
 
-/// An empty folder that is removed with the object, by the process that made it.
-class Scratch {
+class Scratch : ScratchFolder {
  public:
-  Scratch();
-  ~Scratch();
-
-  [[nodiscard]] std::string file(const std::string& name) const { return path_ / name; }
-  [[nodiscard]] bool is_empty() const { return std::filesystem::is_empty(path_); }
+  [[nodiscard]] std::string file(const std::string& name) const { return path() / name; }
+  [[nodiscard]] bool is_empty() const { return std::filesystem::is_empty(path()); }
   /// A store with a file for each key, which counts the calls that this process makes.
   [[nodiscard]] Store store(int* calls = nullptr) const;
-
- private:
-  std::filesystem::path path_;
 };
 
 }  // namespace hocket::test

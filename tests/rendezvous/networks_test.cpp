@@ -4,9 +4,11 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <thread>
 
 #include "fixtures.hpp"
 #include "support/hosts.hpp"
+#include "support/shared.hpp"
 
 namespace hocket::test {
 namespace {
@@ -107,6 +109,31 @@ TEST_F(Networks, AnAddressThatLeadsNowhereIsPassedOver) {
   ASSERT_TRUE(hosts.run(1, "ip route add 10.99.0.1 via 10.77.0.200"));
   run(3, {{"MASTER_ADDR", ""}},
       [&](int) { expect_addresses({.store = scratch.store()}, "10.77.0."); });
+}
+
+TEST_F(Networks, ASecondRankZeroOnAnotherHostIsNamedOnAll) {
+  const Shared<bool> first_listens;
+  run(3, {}, [&](int process) {
+    wait_until([&] { return process == 0 || first_listens->load(); });
+    std::jthread watcher([&] {
+      if (process == 0) {
+        connect_when_open(master_port());
+        first_listens->store(true);
+      }
+    });
+    expect_failure([&] { join({.rank = process == 2 ? 0 : process}); }, ErrorCode::rendezvous, {0},
+                   {"two processes claim to be rank 0"});
+  });
+}
+
+TEST_F(Networks, TheMasterAddressMayBeForwardedToRankZero) {
+  ASSERT_TRUE(hosts.run(0,
+                        "nft 'table ip service { chain in { type nat hook prerouting priority 0; "
+                        "ip daddr 10.99.0.1 dnat to 10.77.0.1; }; }'"));
+  for (const int host : {1, 2}) {
+    ASSERT_TRUE(hosts.run(host, "ip route add 10.99.0.1 via 10.77.0.1"));
+  }
+  run(3, {{"MASTER_ADDR", "10.99.0.1"}}, [](int) { join_and_check(); });
 }
 
 TEST_F(Networks, Ipv6Only) {

@@ -1,0 +1,151 @@
+// libFuzzer targets for everything that parses what comes from outside the process. They share one
+// program, to keep the build short; HOCKET_FUZZ_TARGET chooses. `scripts/fuzz` runs them all.
+
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <string_view>
+
+#include "base/wire.hpp"
+#include "mesh/messages.hpp"
+#include "net/handshake.hpp"
+#include "rendezvous/board.hpp"
+#include "rendezvous/init_method.hpp"
+#include "rendezvous/invitation.hpp"
+#include "rendezvous/seating.hpp"
+
+namespace hocket::detail {
+namespace {
+
+void insist(bool holds) {
+  if (!holds) {
+    std::abort();
+  }
+}
+
+/// What decodes must survive another trip, and be no larger than the bytes that it came from.
+template <class Wire>
+std::optional<Wire> decode_and_check(std::string_view input) {
+  std::optional<Wire> message = decode<Wire>(input);
+  if (message) {
+    const std::string bytes = encode(*message);
+    insist(bytes.size() == input.size() && encode(decode<Wire>(bytes).value()) == bytes);
+  }
+  return message;
+}
+
+/// Refusing is fine; any other way of failing is not.
+template <class Parse>
+void allow_refusal(const Parse& parse) {
+  try {
+    parse();
+  } catch (const Error& error) {
+    insist(error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::rendezvous);
+  }
+}
+
+void fuzz_decoder(std::string_view input) {
+  decode_and_check<std::vector<std::optional<std::vector<std::string>>>>(input);
+  decode_and_check<meeting::Hello>(input);
+  decode_and_check<meeting::Listening>(input);
+  const auto reply = decode_and_check<meeting::Reply>(input);
+  if (reply && reply->directory) {
+    Roster roster;
+    meeting::complete_roster(roster, *reply->directory, reply->directory->leader_ip, {});
+    for (const Peer& peer : roster.peers) {
+      insist(peer.unix_address.to_string().starts_with('@'));
+    }
+  }
+}
+
+void fuzz_handshake(std::string_view input) {
+  for (const auto role : {Handshake::Role::dialler, Handshake::Role::listener}) {
+    Handshake handshake(role, {});
+    std::size_t taken = 0;
+    while (taken < input.size() && handshake.wanted() > 0) {
+      const std::size_t piece = 1 + (static_cast<unsigned char>(input[taken]) % handshake.wanted());
+      handshake.feed(input.substr(taken, piece));
+      taken += piece;
+    }
+    // Neither can be reached without the key.
+    insist(handshake.state() != Handshake::State::accepted &&
+           handshake.state() != Handshake::State::wrong_version);
+    insist(taken <= 64 && handshake.take_output().size() <= 64);
+  }
+}
+
+/// Three bytes are a guest. Whoever comes, a meeting that fills up has each rank exactly once.
+void fuzz_seating(std::string_view input) {
+  constexpr int size = 5;
+  meeting::Seating seating({.size = size});
+  for (int visitor = 0; input.size() >= 3; ++visitor, input.remove_prefix(3)) {
+    const auto byte = [&](int index) { return static_cast<unsigned char>(input[index]); };
+    meeting::Hello hello{
+        .size = size + (byte(1) == 0xff ? 1 : 0), .host = {"", byte(1) % 3U}, .cores = {byte(2)}};
+    if (byte(0) < 0x80) {
+      hello.rank = byte(0) % 8 - 1;
+    }
+    allow_refusal([&] { seating.add(visitor, hello); });
+    insist(!seating.describe_awaited().empty());
+  }
+  if (seating.is_full()) {
+    seating.assign_ranks();
+    const std::vector<meeting::Placement> placements = seating.placements();
+    for (int rank = 0; rank < size; ++rank) {
+      insist(placements.at(rank).rank == rank &&
+             seating.find(seating.seats()[rank].visitor)->hello.rank == rank);
+    }
+  }
+}
+
+void fuzz_invitation(std::string_view input) {
+  decode_and_check<meeting::MulticastCall>(input);
+  for (const std::string& text : {std::string(input), to_hex(input)}) {
+    if (const auto invitation = meeting::Invitation::from_text(text)) {
+      insist(invitation->to_text().size() == text.size());
+    }
+  }
+}
+
+void fuzz_settings(std::string_view input) {
+  const meeting::Given given{"INPUT", std::string(input)};
+  allow_refusal([&] {
+    const meeting::InitMethod method = meeting::parse_init_method(given);
+    insist(method.job.find('/') == std::string::npos);
+    insist(method.endpoint.host.empty() == (method.endpoint.port == 0));
+  });
+  allow_refusal([&] { insist(!meeting::parse_host(given).empty()); });
+  allow_refusal([&] { insist(!meeting::first_host_of(given).empty()); });
+  allow_refusal([&] { insist(meeting::parse_port_range(given).at(0) != 0); });
+  allow_refusal([&] {
+    setenv("HOCKET_TIMEOUT", given.text.c_str(), 1);
+    const Duration timeout = resolve_settings({}).timeout;
+    insist(timeout > Duration::zero() && timeout <= longest_wait);
+  });
+  insist(meeting::pmi_field(input, "value").value_or("").find(' ') == std::string_view::npos);
+}
+
+void fuzz_letters(std::string_view input) {
+  if (const std::optional<Letter> letter = decode_letter(input)) {
+    const std::string frame = encode_letter(letter->group, letter->message);
+    const Letter again = decode_letter(frame).value();
+    insist(encode_letter(again.group, again.message) == frame);
+  }
+}
+
+auto chosen_target() {
+  const std::map<std::string_view, void (*)(std::string_view)> targets{
+      {"decoder", fuzz_decoder}, {"handshake", fuzz_handshake}, {"invitation", fuzz_invitation},
+      {"letters", fuzz_letters}, {"seating", fuzz_seating},     {"settings", fuzz_settings}};
+  const char* name = std::getenv("HOCKET_FUZZ_TARGET");
+  return targets.at(name == nullptr ? "decoder" : name);
+}
+
+}  // namespace
+}  // namespace hocket::detail
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  static const auto target = hocket::detail::chosen_target();
+  target({reinterpret_cast<const char*>(data), size});
+  return 0;
+}
