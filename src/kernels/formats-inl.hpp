@@ -63,7 +63,7 @@ struct Interleaved {
     if constexpr (width == 1) {
       return {Plain<D>::load(operand, 2 * index), Plain<D>::load(operand, 2 * index + 1)};
     } else {
-      Value value;
+      Value value = zero_of(std::type_identity<Value>());
       hn::LoadInterleaved2(D(), reinterpret_cast<const T*>(operand.data) + 2 * index, value.first,
                            value.second);
       return value;

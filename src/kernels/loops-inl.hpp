@@ -66,8 +66,8 @@ struct AnyTree {
 
   template <class Format, class Op>
   [[nodiscard]] HWY_INLINE typename Format::Value evaluate(std::size_t index) const {
-    typename Format::Value earlier{};
-    typename Format::Value first_eight{};
+    auto earlier = zero_of(std::type_identity<typename Format::Value>());
+    auto first_eight = earlier;
     for (std::size_t first = 0;; first += 4) {
       auto value = four_from<Format, Op>(first, index);
       if (first % 8 == 4) {

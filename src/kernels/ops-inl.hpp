@@ -35,6 +35,16 @@ inline constexpr bool is_floating = std::is_floating_point_v<hn::TFromV<V>>;
 template <class V>
 inline constexpr bool is_floating<Pair<V>> = is_floating<V>;
 
+template <class V>
+HWY_INLINE V zero_of(std::type_identity<V> /*type*/) {
+  return hn::Zero(hn::DFromV<V>());
+}
+
+template <class V>
+HWY_INLINE Pair<V> zero_of(std::type_identity<Pair<V>> /*type*/) {
+  return {zero_of(std::type_identity<V>()), zero_of(std::type_identity<V>())};
+}
+
 struct Sum {
   template <class V>
   static HWY_INLINE V apply(V a, V b) {

@@ -27,7 +27,9 @@ struct TensorImpl {
   Sizes sizes;
   Sizes strides;
   std::shared_ptr<void> owner;
-  std::shared_ptr<const SparseParts> sparse;  ///< Instead of `data`, `strides` and `owner`.
+  /// Instead of `data`, `strides` and `owner`. The parts are a sparse tensor's contents, which a
+  /// collective replaces for every handle.
+  std::shared_ptr<SparseParts> sparse;
 };
 
 /// Row-major strides for sizes that passed `checked_nbytes`.

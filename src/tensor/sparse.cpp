@@ -133,7 +133,7 @@ Tensor make_sparse(const Tensor& indices, const Tensor& values, const Sizes& siz
        .borrowed = TensorAccess::is_borrowed(indices) || TensorAccess::is_borrowed(values),
        .device = values.device(),
        .sizes = sizes,
-       .sparse = std::make_shared<const SparseParts>(SparseParts{indices, values})});
+       .sparse = std::make_shared<SparseParts>(SparseParts{indices, values})});
 }
 
 }  // namespace detail
