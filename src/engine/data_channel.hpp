@@ -6,6 +6,7 @@
 #include "base/bell.hpp"
 #include "base/descriptor.hpp"
 #include "call/call.hpp"
+#include "engine/operation.hpp"
 #include "hocket/tensor.hpp"
 #include "mesh/messages.hpp"
 
@@ -15,13 +16,22 @@ enum class Progress { stalled, moved, finished };
 
 /// Moves the data of one group. No member may block: the engine owns waiting, deadlines and
 /// failure, and calls the channel from one thread at a time. An exception from any member but
-/// `admit` fails the group.
+/// those that admit fails the group.
 class DataChannel {
  public:
   virtual ~DataChannel() = default;
 
   /// Throws `unsupported` for a call that this channel cannot carry. Nothing has been sent yet.
   virtual void admit(const Signature& signature, Device device) = 0;
+  /// Admits all of an operation. Runs on the caller's thread, in the order of calls.
+  virtual void admit_operation(Operation& operation) {
+    for (const Transfer& transfer : operation.transfers) {
+      admit(transfer.signature, transfer.device);
+    }
+    if (operation.transfers.empty()) {
+      admit(operation.call.signature, operation.call.device);
+    }
+  }
 
   // Collectives run one at a time, in order. The call outlives its run.
   virtual void start(const Call& call) = 0;
