@@ -28,10 +28,18 @@ auto algorithm_for(Verb verb) {
   }
 }
 
+std::size_t bytes_copied_by(const Plan& plan, DType dtype) {
+  std::size_t count = 0;
+  for (const ReceiveStep& step : plan.receives) {
+    count += step.slice.end;
+  }
+  return count * element_size(dtype);
+}
+
 }  // namespace
 
-Plan make_plan(const Call& call, const Topology& topology, int rank) {
-  const Problem problem{call, topology, rank, Cutter(topology, call.signature.dtype)};
+Plan make_plan(const Call& call, const Topology& topology, int rank, const Medium& medium) {
+  const Problem problem{call, topology, rank, Cutter(medium, call.signature.dtype)};
   PlanBuilder plan(call.signature.dtype);
   if (topology.size() == 1) {
     plan.copy(0, problem.cutter.stream(call.input.count(0)), Place::input(), Place::output());
@@ -40,6 +48,10 @@ Plan make_plan(const Call& call, const Topology& topology, int rank) {
   }
   Plan finished = std::move(plan).finish();
   finished.may_lend = topology.lending;
+  if (topology.all_share_memory() && call.signature.verb != Verb::all_reduce) {
+    // Elsewhere the output has just been read, or is about to be passed on.
+    finished.stores = stores_for(bytes_copied_by(finished, call.signature.dtype));
+  }
   return finished;
 }
 

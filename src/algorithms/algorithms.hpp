@@ -8,7 +8,7 @@
 namespace hocket::detail {
 
 /// One rank's plan for `call`. It depends on the signature and the parts' sizes, not on addresses.
-Plan make_plan(const Call& call, const Topology& topology, int rank);
+Plan make_plan(const Call& call, const Topology& topology, int rank, const Medium& medium);
 
 /// What an algorithm is given. The group has two ranks or more.
 struct Problem {

@@ -9,11 +9,35 @@
 
 namespace hocket::detail {
 
-/// Cuts parts into pieces. Every size at which a plan changes shape is decided here.
+/// Every size, in bytes, at which a plan changes shape.
+struct Medium {
+  static const Medium& of(const Topology& topology);
+
+  std::size_t small_message;
+  std::size_t least_per_lane;  ///< Below this, a lane costs more in messages than it saves.
+  std::size_t chunk;           ///< For all the pieces of one round together.
+  std::size_t smallest_piece;
+  std::size_t largest_piece;
+  /// A stream's reader idles for the first piece and its writer for the last, so a short stream is
+  /// cut into this many, down to the smallest piece.
+  std::size_t pieces_per_stream;
+
+  [[nodiscard]] constexpr std::size_t stream_piece(std::size_t total) const {
+    return std::clamp(total / pieces_per_stream, smallest_piece, largest_piece);
+  }
+};
+
+// In memory a chunk and its copy must stay in a core's L2 cache. On a network a piece must be
+// worth a system call.
+inline constexpr std::size_t kib = 1024;
+inline constexpr Medium memory_medium{4 * kib, 1 * kib, 256 * kib, 8 * kib, 64 * kib, 8};
+inline constexpr Medium network_medium{16 * kib, 16 * kib, 1024 * kib, 16 * kib, 256 * kib, 1};
+static_assert(network_medium.largest_piece <= max_message_bytes);
+
+/// Cuts parts into pieces.
 class Cutter {
  public:
-  Cutter(const Topology& topology, DType dtype)
-      : shared_memory_(topology.all_share_memory()), dtype_(dtype) {}
+  Cutter(const Medium& medium, DType dtype) : medium_(medium), dtype_(dtype) {}
 
   /// Whether a hop costs more than sending all of `count` elements to several peers.
   [[nodiscard]] bool is_small(std::size_t count) const;
@@ -28,14 +52,13 @@ class Cutter {
   [[nodiscard]] Slice cut(std::size_t count, std::size_t lanes, std::size_t largest_bytes) const;
   [[nodiscard]] std::size_t largest_piece(std::size_t side_by_side) const;
 
-  bool shared_memory_;
+  const Medium& medium_;
   DType dtype_;
 };
 
-/// The piece size in bytes for a one-way stream through shared memory. The reader idles for the
-/// first piece and the writer for the last, so a short stream wants short pieces.
-constexpr std::size_t shared_stream_piece(std::size_t total_bytes) {
-  return std::clamp<std::size_t>(total_bytes / 8, std::size_t{8} << 10U, std::size_t{64} << 10U);
+/// The piece size in bytes for a tagged message through shared memory.
+constexpr std::size_t shared_stream_piece(std::size_t total) {
+  return memory_medium.stream_piece(total);
 }
 
 }  // namespace hocket::detail

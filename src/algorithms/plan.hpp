@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/copy.hpp"
+
 namespace hocket::detail {
 
 // A plan is one rank's share of a collective. Data is cut into chunks, and the plan lists the steps
@@ -95,6 +97,7 @@ struct Plan {
   std::vector<ReceiveStep> receives;
   std::vector<int> peers;  ///< Every rank that a step names, ascending.
   bool may_lend = false;
+  Stores stores = Stores::cached;  ///< For copies into the output.
   std::size_t rounds = 1;
   std::size_t scratch_bytes = 0;
 };

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "call/signature.hpp"
+#include "kernels/copy.hpp"
 
 namespace hocket::detail {
 
@@ -52,7 +53,7 @@ class Link {
   /// Whether the next message is all there, as far as the calls so far have found.
   virtual bool has_whole_message() = 0;
   /// Copies the payload out and moves on.
-  virtual bool take(std::byte* destination) = 0;
+  virtual bool take(std::byte* destination, Stores stores) = 0;
   /// The whole payload, where it lies.
   virtual const std::byte* view() = 0;
   /// Moves on. False if the payload was on loan from a peer that has since failed, and so may have

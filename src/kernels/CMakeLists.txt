@@ -1,4 +1,4 @@
-hocket_add_layer(kernels SOURCES reduce.cpp)
+hocket_add_layer(kernels SOURCES copy.cpp reduce.cpp)
 target_include_directories(hocket_kernels SYSTEM PRIVATE ${HOCKET_HIGHWAY_INCLUDE_DIR})
 # A fused multiply-add rounds once instead of twice, so results would depend on the processor.
 target_compile_options(hocket_kernels PRIVATE -ffp-contract=off -fno-fast-math)

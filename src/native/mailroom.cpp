@@ -169,7 +169,8 @@ bool Mailroom::land(int peer, Link& link, const Envelope& envelope, Landing& lan
   if (envelope.length > landing.left) {
     fail_on_malformed(peer);
   }
-  if (!link.take(landing.next)) {
+  if (!link.take(landing.next, landing.receive != nullptr ? stores_for(landing.receive->bytes())
+                                                          : Stores::cached)) {
     return false;
   }
   landing.next += envelope.length;

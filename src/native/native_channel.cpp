@@ -66,7 +66,7 @@ const NativeChannel::Prepared& NativeChannel::prepare(const Call& call) {
   }
   const auto [entry, is_new] = prepared_.try_emplace(signature);
   if (is_new || !reusable) {
-    entry->second = {signature, make_plan(call, topology_, members_.rank()),
+    entry->second = {signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
                      find_reduce_kernel(signature.dtype, signature.op)};
     const Plan& plan = entry->second.plan;
     prepared_steps_ += plan.sends.size() + plan.receives.size();

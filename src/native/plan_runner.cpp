@@ -1,7 +1,6 @@
 #include "native/plan_runner.hpp"
 
 #include <array>
-#include <cstring>
 
 namespace hocket::detail {
 
@@ -136,14 +135,14 @@ bool PlanRunner::try_copy(const ReceiveStep& step, std::size_t chunk) {
   std::byte* destination = address_of(step.into, step.slice, chunk);
   if (source.peer != Source::here) {
     Link* link = link_with_message(source, step.slice, count);
-    return link != nullptr && may_overwrite(step) && link->take(destination);
+    return link != nullptr && may_overwrite(step) && link->take(destination, plan_->stores);
   }
   if (!may_overwrite(step)) {
     return false;
   }
   const std::byte* origin = address_of(source.place, step.slice, chunk);
-  if (origin != destination && count > 0) {
-    std::memcpy(destination, origin, count * element_bytes_);
+  if (origin != destination) {
+    copy_bytes(destination, origin, count * element_bytes_, plan_->stores);
   }
   return true;
 }

@@ -1,7 +1,6 @@
 #include "shm/arena.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 namespace hocket::detail {
 
@@ -36,7 +35,7 @@ std::optional<std::size_t> Arena::publish(const Outgoing& message, const Mailbox
     if (!offset) {
       return std::nullopt;
     }
-    std::memcpy(memory_ + *offset, message.payload, length);
+    copy_bytes(memory_ + *offset, message.payload, length);
     last_publication_ = message.publication;
     last_offset_ = *offset;
   }

@@ -88,10 +88,8 @@ const std::byte* ShmLink::view() {
   return regions_.locate(ends_.peer, slot.where, slot.offset, length);
 }
 
-bool ShmLink::take(std::byte* destination) {
-  if (const std::size_t length = next_in().envelope.length; length > 0) {
-    std::memcpy(destination, view(), length);
-  }
+bool ShmLink::take(std::byte* destination, Stores stores) {
+  copy_bytes(destination, view(), next_in().envelope.length, stores);
   return release();
 }
 

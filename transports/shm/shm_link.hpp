@@ -52,7 +52,7 @@ class ShmLink final : public Link {
   bool has_loans() override;
   const Envelope* peek() override;
   bool has_whole_message() override { return peek() != nullptr; }
-  bool take(std::byte* destination) override;
+  bool take(std::byte* destination, Stores stores) override;
   const std::byte* view() override;
   bool release() override;
 

@@ -78,7 +78,7 @@ const Envelope* TcpLink::peek() {
   return &envelope_;
 }
 
-bool TcpLink::take(std::byte* destination) {
+bool TcpLink::take(std::byte* destination, Stores /*stores*/) {
   const std::size_t length = envelope_.length;
   if (const std::size_t ready = std::min(buffered(), length - taken_); ready > 0) {
     std::memcpy(destination + taken_, buffer_.data() + begin_, ready);

@@ -27,7 +27,7 @@ class TcpLink final : public Link {
   bool has_whole_message() override {
     return has_envelope_ && taken_ + buffered() >= envelope_.length;
   }
-  bool take(std::byte* destination) override;
+  bool take(std::byte* destination, Stores stores) override;
   const std::byte* view() override;
   bool release() override;
 

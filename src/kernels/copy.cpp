@@ -1,0 +1,70 @@
+#include "kernels/copy.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#endif
+
+namespace hocket::detail {
+
+#if defined(__x86_64__)
+namespace {
+
+constexpr std::size_t least_for_own_loop = 2048;
+
+template <Stores stores>
+[[gnu::target("avx2")]] void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
+  constexpr std::size_t line = 64;
+  const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % line;
+  std::memcpy(to, from, head);
+  std::size_t done = head;
+  for (; done + line <= bytes; done += line) {
+    const auto* source = reinterpret_cast<const __m256i_u*>(from + done);
+    auto* target = reinterpret_cast<__m256i*>(to + done);
+    const __m256i low = _mm256_loadu_si256(source);
+    const __m256i high = _mm256_loadu_si256(source + 1);
+    if constexpr (stores == Stores::streaming) {
+      _mm256_stream_si256(target, low);
+      _mm256_stream_si256(target + 1, high);
+    } else {
+      _mm256_store_si256(target, low);
+      _mm256_store_si256(target + 1, high);
+    }
+  }
+  std::memcpy(to + done, from + done, bytes - done);
+  if constexpr (stores == Stores::streaming) {
+    _mm_sfence();  // Such stores are not ordered by a later release.
+  }
+}
+
+}  // namespace
+#endif
+
+void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
+                [[maybe_unused]] Stores stores) noexcept {
+#if defined(__x86_64__)
+  if (bytes >= least_for_own_loop && __builtin_cpu_supports("avx2")) {
+    (stores == Stores::cached ? copy_lines<Stores::cached>
+                              : copy_lines<Stores::streaming>)(to, from, bytes);
+    return;
+  }
+#endif
+  if (bytes > 0) {
+    std::memcpy(to, from, bytes);
+  }
+}
+
+Stores stores_for(std::size_t output_bytes) noexcept {
+  // The last level is shared with the input and with other ranks. Some machines report that of the
+  // whole socket, and some none.
+  static const auto limit = static_cast<std::size_t>(
+      std::clamp<long>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 4, 2L << 20U, 8L << 20U));
+  return output_bytes >= limit ? Stores::streaming : Stores::cached;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,2 @@
+hocket_add_test(simulator SOURCES plans.cpp simulation.cpp)
+target_compile_options(simulator_test PRIVATE -O1)

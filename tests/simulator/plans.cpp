@@ -1,0 +1,319 @@
+// The plans of every collective, at sizes and placements that no test machine has.
+
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <numeric>
+#include <random>
+#include <string>
+
+#include "simulator/simulation.hpp"
+
+namespace hocket::test {
+namespace {
+
+using detail::Topology;
+using detail::Verb;
+using Elements = std::vector<std::uint64_t>;
+
+/// With pieces of a few elements, a short message has many lanes and many chunks.
+constexpr detail::Medium miniature{64, 64, 256, 64, 128, 8};
+constexpr std::size_t few = 5;
+constexpr std::size_t many = 1203;
+constexpr std::size_t element_bytes = sizeof(std::uint64_t);
+
+struct Placement {
+  std::string name;
+  Topology topology;
+};
+
+std::vector<Placement> placements_of(int size) {
+  std::mt19937 random(size);
+  std::vector<int> apart(size);
+  std::iota(apart.begin(), apart.end(), 0);
+  std::vector<int> uneven;
+  for (int host = 0; std::ssize(uneven) < size; ++host) {
+    uneven.resize(std::min<std::size_t>(uneven.size() + 1 + (random() % 20), size), host);
+  }
+  std::vector<int> interleaved = uneven;
+  std::shuffle(interleaved.begin(), interleaved.end(), random);
+  const std::vector<int> together(size);
+  const auto named = [&](const char* how) { return std::to_string(size) + " ranks " + how; };
+  return {{named("in shared memory"), {together, true}},
+          {named("on one host over TCP"), {together, false}},
+          {named("on a host each"), {apart, true}},
+          {named("on uneven hosts"), {uneven, true}},
+          {named("interleaved, over TCP"), {interleaved, false}}};
+}
+
+std::vector<Placement> placements(std::initializer_list<int> beyond_64 = {127, 1000, 1024}) {
+  std::vector<int> sizes(64);
+  std::iota(sizes.begin(), sizes.end(), 1);
+  sizes.insert(sizes.end(), beyond_64);
+  std::vector<Placement> all;
+  for (const int size : sizes) {
+    const std::vector<Placement> some = placements_of(size);
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  return all;
+}
+
+Elements values_of(int rank, int part, std::size_t count) {
+  Elements values(count);
+  std::iota(values.begin(), values.end(), combine(rank, part));
+  return values;
+}
+
+Elements reduction_of(const Topology& topology, int part, std::size_t count) {
+  Elements result(count);
+  Elements of_hosts;
+  Elements of_ranks;
+  for (std::size_t index = 0; index < count; ++index) {
+    of_hosts.clear();
+    for (const std::vector<int>& host : topology.hosts) {
+      of_ranks.clear();
+      for (const int rank : host) {
+        of_ranks.push_back(combine(rank, part) + index);
+      }
+      of_hosts.push_back(combine_as_tree(of_ranks));
+    }
+    result[index] = combine_as_tree(of_hosts);
+  }
+  return result;
+}
+
+/// Buffers by rank and part. With no outputs, the collective works in place.
+struct Collective {
+  Verb verb;
+  int root = 0;
+  std::vector<std::vector<Elements>> in;
+  std::vector<std::vector<Elements>> out;
+
+  static Collective in_place(Verb verb, int size, std::size_t count, int root = 0) {
+    Collective collective{verb, root};
+    for (int rank = 0; rank < size; ++rank) {
+      collective.in.push_back({values_of(rank, 0, count)});
+    }
+    return collective;
+  }
+
+  Traffic run(const Topology& topology, const detail::Medium& medium = miniature) {
+    const auto parts_of = [](std::vector<Elements>& buffers) {
+      detail::Parts parts;
+      for (Elements& buffer : buffers) {
+        parts.list.push_back({reinterpret_cast<std::byte*>(buffer.data()), buffer.size()});
+      }
+      return parts;
+    };
+    std::vector<detail::Call> calls;
+    calls.reserve(in.size());
+    for (std::size_t rank = 0; rank < in.size(); ++rank) {
+      calls.push_back({{in[rank].front().size(), root, verb, DType::uint64},
+                       parts_of(in[rank]),
+                       parts_of(out.empty() ? in[rank] : out[rank])});
+    }
+    const Traffic traffic = simulate(calls, topology, medium);
+    EXPECT_FALSE(traffic.deadlocked);
+    return traffic;
+  }
+};
+
+/// A network joins four at a time and up to eight at the top; memory joins sixteen.
+int height_of(const Topology& topology) {
+  const auto levels = [](int members, int radix, int top) {
+    int count = members > 1 ? 1 : 0;
+    for (; members > top; members = (members + radix - 1) / radix) {
+      ++count;
+    }
+    return count;
+  };
+  return levels(topology.host_count(), 4, 8) + (topology.shared_memory
+                                                    ? levels(topology.largest_host, 16, 16)
+                                                    : levels(topology.largest_host, 4, 8));
+}
+
+void expect_few_connections(const Traffic& traffic, const Topology& topology) {
+  if (!topology.all_share_memory()) {
+    EXPECT_LE(traffic.most_peers, 7 * std::bit_width(static_cast<unsigned>(topology.size())));
+  }
+}
+
+/// Past eight hosts, a node of an incomplete subtree may fall to a host that holds no child of it.
+void expect_bytes_between_hosts(const Traffic& traffic, const Topology& topology,
+                                std::size_t bytes_per_other_host) {
+  const std::size_t least = (topology.host_count() - 1) * bytes_per_other_host;
+  EXPECT_GE(traffic.bytes_between_hosts, least);
+  EXPECT_LE(traffic.bytes_between_hosts, topology.host_count() <= 8 ? least : least * 9 / 8);
+}
+
+TEST(Plans, SmallAllReduceGoesUpAndDownTheTreeLessOneHop) {
+  for (const auto& [name, topology] : placements()) {
+    SCOPED_TRACE(name);
+    auto collective = Collective::in_place(Verb::all_reduce, topology.size(), few);
+    const Traffic traffic = collective.run(topology);
+    ASSERT_EQ(collective.in,
+              std::vector(topology.size(), std::vector<Elements>{reduction_of(topology, 0, few)}));
+    EXPECT_LE(traffic.hops, std::max(2 * height_of(topology) - 1, 0));
+    EXPECT_GE(traffic.hops, height_of(topology));
+    expect_few_connections(traffic, topology);
+  }
+}
+
+TEST(Plans, BarrierReachesEveryoneOverFewConnections) {
+  for (const auto& [name, topology] : placements()) {
+    SCOPED_TRACE(name);
+    const Traffic traffic = Collective::in_place(Verb::barrier, topology.size(), 0).run(topology);
+    EXPECT_GE(traffic.hops, height_of(topology));
+    expect_few_connections(traffic, topology);
+  }
+}
+
+TEST(Plans, LargeAllReduceCrossesToEachHostOnceEachWay) {
+  for (auto& [name, topology] : placements()) {
+    SCOPED_TRACE(name);
+    topology.lending = topology.size() % 4 == 2;
+    auto collective = Collective::in_place(Verb::all_reduce, topology.size(), many);
+    const Traffic traffic = collective.run(topology);
+    const Elements expected = reduction_of(topology, 0, many);
+    for (const std::vector<Elements>& parts : collective.in) {
+      ASSERT_TRUE(parts.front() == expected);
+    }
+    expect_bytes_between_hosts(traffic, topology, 2 * many * element_bytes);
+    expect_few_connections(traffic, topology);
+  }
+}
+
+TEST(Plans, LargeAllReduceMovesTheLeastPossiblePerRank) {
+  for (int size = 2; size <= 16; ++size) {
+    for (const auto& [name, topology] : placements_of(size)) {
+      if (height_of(topology) == 1) {
+        SCOPED_TRACE(name);
+        const std::size_t share = 32768;
+        const Traffic traffic = Collective::in_place(Verb::all_reduce, size, size * share)
+                                    .run(topology, detail::Medium::of(topology));
+        EXPECT_LE(traffic.most_bytes_in, 2 * (size - 1) * share * element_bytes * 101 / 100);
+        EXPECT_LE(traffic.most_bytes_out, 2 * (size - 1) * share * element_bytes * 101 / 100);
+      }
+    }
+  }
+}
+
+TEST(Plans, LargeAllReduceStaysNearTheLeastPossibleOnManyHosts) {
+  for (const int size : {9, 17, 33, 64, 127, 1000, 1024}) {
+    SCOPED_TRACE(size);
+    const std::size_t count = 2048;
+    const Traffic traffic =
+        Collective::in_place(Verb::all_reduce, size, count).run(placements_of(size)[2].topology);
+    EXPECT_LE(traffic.most_bytes_out, 3 * count * element_bytes);
+  }
+}
+
+TEST(Plans, ReduceLeavesTheOthersAlone) {
+  for (const auto& [name, topology] : placements()) {
+    for (const std::size_t count : {few, many}) {
+      SCOPED_TRACE(name);
+      const int root = topology.size() * 2 / 3;
+      auto collective = Collective::in_place(Verb::reduce, topology.size(), count, root);
+      auto expected = collective.in;
+      expected[root] = {reduction_of(topology, 0, count)};
+      const Traffic traffic = collective.run(topology);
+      ASSERT_TRUE(collective.in == expected);
+      expect_bytes_between_hosts(traffic, topology, count * element_bytes);
+    }
+  }
+}
+
+TEST(Plans, BroadcastSendsEachByteToEachHostOnce) {
+  for (const auto& [name, topology] : placements()) {
+    for (const std::size_t count : {few, many}) {
+      SCOPED_TRACE(name);
+      const int root = count == few ? topology.size() - 1 : topology.size() / 3;
+      auto collective = Collective::in_place(Verb::broadcast, topology.size(), count, root);
+      const Traffic traffic = collective.run(topology);
+      ASSERT_TRUE(collective.in ==
+                  std::vector(topology.size(), std::vector<Elements>{values_of(root, 0, count)}));
+      EXPECT_EQ(traffic.bytes_between_hosts, (topology.host_count() - 1) * count * element_bytes);
+      expect_few_connections(traffic, topology);
+      if (count == few) {
+        EXPECT_LE(traffic.hops, height_of(topology));
+      }
+    }
+  }
+}
+
+/// Differs by pair, and is sometimes zero.
+std::size_t uneven_count(int from, int to) { return (from * 7 + to * 3 + 1) % 5 * 9; }
+
+/// Buffers for a collective in which `count(from, to)` elements go between each pair.
+template <class Count>
+Collective between_pairs(Verb verb, int size, const Count& count) {
+  Collective collective{verb, size / 2};
+  const bool many_in = verb != Verb::gather && verb != Verb::all_gather;
+  const bool many_out = verb != Verb::scatter && verb != Verb::reduce_scatter;
+  for (int rank = 0; rank < size; ++rank) {
+    auto& in = collective.in.emplace_back();
+    auto& out = collective.out.emplace_back();
+    for (int part = 0; part < size; ++part) {
+      if (many_in || part == 0) {
+        in.push_back(values_of(rank, part, count(rank, part)));
+      }
+      if (many_out || part == 0) {
+        out.emplace_back(count(part, rank));
+      }
+    }
+  }
+  return collective;
+}
+
+TEST(Plans, AllGatherAndGatherCollectEveryPart) {
+  const auto count = [](int from, int /*to*/) { return uneven_count(from, 0); };
+  for (const auto& [name, topology] : placements({127})) {
+    SCOPED_TRACE(name);
+    std::vector<Elements> expected;
+    std::size_t total = 0;
+    for (int rank = 0; rank < topology.size(); ++rank) {
+      total += expected.emplace_back(values_of(rank, 0, count(rank, 0))).size();
+    }
+    auto all_gather = between_pairs(Verb::all_gather, topology.size(), count);
+    const Traffic traffic = all_gather.run(topology);
+    ASSERT_TRUE(all_gather.out == std::vector(topology.size(), expected));
+    EXPECT_EQ(traffic.bytes_between_hosts, (topology.host_count() - 1) * total * element_bytes);
+
+    auto gather = between_pairs(Verb::gather, topology.size(), count);
+    gather.run(topology);
+    ASSERT_TRUE(gather.out[gather.root] == expected);
+  }
+}
+
+TEST(Plans, ReduceScatterAndScatterHandOutEveryPart) {
+  const auto count = [](int /*from*/, int to) { return uneven_count(0, to); };
+  for (const auto& [name, topology] : placements({127})) {
+    SCOPED_TRACE(name);
+    auto reduce_scatter = between_pairs(Verb::reduce_scatter, topology.size(), count);
+    const Traffic traffic = reduce_scatter.run(topology);
+    auto scatter = between_pairs(Verb::scatter, topology.size(), count);
+    scatter.run(topology);
+    std::size_t total = 0;
+    for (int rank = 0; rank < topology.size(); ++rank) {
+      ASSERT_EQ(reduce_scatter.out[rank].front(), reduction_of(topology, rank, count(0, rank)));
+      ASSERT_EQ(scatter.out[rank].front(), values_of(scatter.root, rank, count(0, rank)));
+      total += count(0, rank);
+    }
+    expect_bytes_between_hosts(traffic, topology, total * element_bytes);
+  }
+}
+
+TEST(Plans, AllToAllDeliversUnevenParts) {
+  for (const int size : {1, 2, 3, 4, 5, 8, 17, 64, 127}) {
+    auto collective = between_pairs(Verb::all_to_all, size, uneven_count);
+    collective.run(placements_of(size).back().topology);
+    for (int to = 0; to < size; ++to) {
+      for (int from = 0; from < size; ++from) {
+        ASSERT_EQ(collective.out[to][from], collective.in[from][to]);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace hocket::test
