@@ -1,10 +1,14 @@
 // The command line. CLI11 is slow to compile, so it stays in this file.
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "cli/bench.hpp"
+#include "cli/doctor.hpp"
 #include "cli/launch.hpp"
+#include "rendezvous/settings.hpp"
 
 namespace hocket::cli {
 
@@ -14,6 +18,8 @@ using Words = std::vector<std::string>;
 
 constexpr int usage_status = 2;
 constexpr int most_ranks = 1 << 16;
+/// Tells a copy of this program that it is one of the ranks that -n asked for.
+constexpr const char* as_rank_flag = "--as-rank";
 
 /// Adds an option whose text goes through `parse`. What that throws becomes a usage error.
 template <class Value, class Parse>
@@ -57,6 +63,52 @@ CLI::App& add_run(CLI::App& app, Job& job) {
   return run;
 }
 
+CLI::App& add_bench(CLI::App& app, Bench& bench) {
+  CLI::App& command = *app.add_subcommand("bench", "Time an operation over a range of sizes");
+  Workload& work = bench.workload;
+  constexpr int most = std::numeric_limits<int>::max();
+  add_parsed(command, "operation,--operation", "NAME", work.operation, parse_operation,
+             "One of " + operation_names() + " (default all_reduce)");
+  add_parsed(command, "-b,--minbytes", "SIZE", bench.min_bytes, parse_size,
+             "The first size (default 8)");
+  add_parsed(command, "-e,--maxbytes", "SIZE", bench.max_bytes, parse_size,
+             "The last size (default 64M)");
+  CLI::Option* factor =
+      add_parsed(command, "-f,--stepfactor", "N", bench.step_factor, whole_number(2, 1 << 20),
+                 "Multiply the size by this (default 2)");
+  add_parsed(command, "-i,--stepbytes", "SIZE", bench.step_bytes, parse_size,
+             "Add this to the size instead")
+      ->excludes(factor);
+  add_parsed(command, "-d,--datatype,--dtype", "NAME", work.dtype, parse_dtype,
+             "The dtype (default float32)");
+  add_parsed(command, "-o,--op", "NAME", work.op, parse_reduce_op, "The reduction (default sum)");
+  add_parsed(command, "-r,--root", "RANK", work.root, whole_number(0, most),
+             "The root (default: each rank in turn)");
+  add_parsed(command, "--iters", "N", bench.iterations, whole_number(1, most),
+             "Timed calls per size (default: enough for 20 ms)");
+  add_parsed(command, "-w,--warmup_iters", "N", bench.warmup_iterations, whole_number(0, most),
+             "Calls before those (default 2)");
+  command
+      .add_option("--channel", bench.channel,
+                  "auto, shm, tcp, gloo or nccl (default: HOCKET_CHANNEL)")
+      ->type_name("NAME");
+  command.add_flag("--shared", work.shared, "Take the buffers from shared_empty");
+  command.add_flag("--json", bench.json, "Print JSON instead of a table");
+  command.callback([&command, &bench] {
+    // One size alone moves the other out of its way.
+    if (command.count("--maxbytes") == 0) {
+      bench.max_bytes = std::max(bench.min_bytes, bench.max_bytes);
+    } else if (command.count("--minbytes") == 0) {
+      bench.min_bytes = std::min(bench.min_bytes, bench.max_bytes);
+    } else if (bench.min_bytes > bench.max_bytes) {
+      throw CLI::ValidationError("--minbytes",
+                                 fmt::format("got {}, expected at most --maxbytes, which is {}",
+                                             bench.min_bytes, bench.max_bytes));
+    }
+  });
+  return command;
+}
+
 /// Moves the program and its arguments out of `words`, so that CLI11 cannot reinterpret them.
 Words take_command(Words& words, const CLI::App& run) {
   auto word = words.begin() + 1;
@@ -76,6 +128,15 @@ int run_command_line(Words words) {
   app.require_subcommand(0, 1);
   Job job;
   const CLI::App& run = add_run(app, job);
+  Bench settings;
+  CLI::App& bench = add_bench(app, settings);
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Show how the ranks of a job find and reach each other");
+  bool is_rank = false;
+  for (CLI::App* command : {&bench, &doctor}) {
+    add_ranks_option(*command, job, "Start this many ranks (default: join the launcher's job)");
+    command->add_flag(as_rank_flag, is_rank)->group("");
+  }
 
   if (!words.empty() && words.front() == "run") {
     job.command = take_command(words, run);
@@ -93,8 +154,17 @@ int run_command_line(Words words) {
   if (run.parsed()) {
     return launch(job);
   }
-  std::cerr << app.help();
-  return usage_status;
+  if (!bench.parsed() && !doctor.parsed()) {
+    std::cerr << app.help();
+    return usage_status;
+  }
+  if (bench.count("-n") + doctor.count("-n") > 0 && !is_rank) {
+    detail::resolve_settings({.channel = settings.channel});  // One error, not one per rank.
+    job.command = {std::filesystem::read_symlink("/proc/self/exe"), words.front(), as_rank_flag};
+    job.command.insert(job.command.end(), words.begin() + 1, words.end());
+    return launch(job);
+  }
+  return bench.parsed() ? run_bench(settings) : run_doctor();
 }
 
 }  // namespace
