@@ -1,0 +1,15 @@
+add_executable(hocket_hello hello.cpp)
+target_link_libraries(hocket_hello PRIVATE hocket::hocket)
+
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(ZLIB REQUIRED)
+
+add_library(hocket_fashion_mnist STATIC
+  fashion_mnist/dataset.cpp fashion_mnist/network.cpp fashion_mnist/settings.cpp
+  fashion_mnist/training.cpp)
+target_link_libraries(hocket_fashion_mnist PUBLIC hocket::hocket PRIVATE Eigen3::Eigen ZLIB::ZLIB)
+
+foreach(name IN ITEMS train survive)
+  add_executable(hocket_${name} fashion_mnist/${name}.cpp)
+  target_link_libraries(hocket_${name} PRIVATE hocket_fashion_mnist)
+endforeach()
