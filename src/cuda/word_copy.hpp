@@ -54,9 +54,9 @@ inline WordCopy cut_into_words(const void* to, const void* from, const CopyShape
   if (copy.word_count > 1) {
     copy.axes[copy.axis_count++] = {copy.word_count, copy.word_bytes, copy.word_bytes};
   }
-  for (auto axis = shape.axes.rbegin(); axis != shape.axes.rend(); ++axis) {
-    copy.axes[copy.axis_count++] = *axis;
-    copy.word_count *= axis->size;
+  for (std::size_t axis = shape.axes.size(); axis-- > 0;) {
+    copy.axes[copy.axis_count++] = shape.axes[axis];
+    copy.word_count *= shape.axes[axis].size;
   }
   return copy;
 }

@@ -2,3 +2,6 @@ hocket_add_layer(kernels SOURCES copy.cpp reduce.cpp)
 target_include_directories(hocket_kernels SYSTEM PRIVATE ${HOCKET_HIGHWAY_INCLUDE_DIR})
 # A fused multiply-add rounds once instead of twice, so results would depend on the processor.
 target_compile_options(hocket_kernels PRIVATE -ffp-contract=off -fno-fast-math)
+if(HOCKET_SANITIZE) # Instrumented loops are slow to compile, and AVX2 has the same source.
+  target_compile_definitions(hocket_kernels PRIVATE HOCKET_WITHOUT_AVX512)
+endif()

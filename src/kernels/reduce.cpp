@@ -2,7 +2,9 @@
 
 // Each set costs seconds of compile time, so only those that servers have are built. NEON is part
 // of every 64-bit Arm processor, and SVE's vectors cannot be members of a struct.
-#if defined(__x86_64__)
+#if defined(__x86_64__) && defined(HOCKET_WITHOUT_AVX512)
+#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_SCALAR))
+#elif defined(__x86_64__)
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SCALAR))
 #elif defined(__aarch64__)
 #define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
@@ -80,8 +82,10 @@ struct UsableSets {
 // every process.
 UsableSets detect_instruction_sets() {
   UsableSets usable;
-#if HWY_TARGETS & HWY_AVX3 & ~HWY_STATIC_TARGET
+#ifdef __x86_64__
   __builtin_cpu_init();
+#endif
+#if HWY_TARGETS & HWY_AVX3 & ~HWY_STATIC_TARGET
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
     usable.sets[usable.count++] = &N_AVX3::instruction_set;
