@@ -37,6 +37,12 @@ detail::Duration patience() {
              : std::chrono::seconds(20);
 }
 
+/// Enough for both ends of a link to give up, find out why and say so.
+detail::Duration longest_turn() {
+  return std::min<detail::Duration>(patience(), std::chrono::hours(1)) * 2 +
+         std::chrono::seconds(10);
+}
+
 Hosts ranks_by_host(const Views& views) {
   Hosts hosts;
   for (int rank = 0; rank < std::ssize(views); ++rank) {
@@ -139,7 +145,7 @@ bool examine_link(Communicator& world, Pair ends, const Views& views, detail::Du
   if (rank != 0) {
     return true;
   }
-  world.set_timeout(2 * patience());
+  world.set_timeout(longest_turn());
   world.recv(report_bytes, ends[0]);
   if (report.failed) {
     fmt::print("FAILED\n{}\n", report.text.data());
@@ -160,8 +166,7 @@ int examine(Communicator& world, const std::string& launch) {
     print_hosts(hosts, views);
     fmt::print("{}", links.empty() ? "" : "links (transport, one-way latency, bandwidth):\n");
   }
-  const auto all_turns = std::min(patience(), detail::longest_wait / (2 * std::ssize(links) + 1)) *
-                         (2 * std::ssize(links) + 1);
+  const detail::Duration all_turns = longest_turn() * std::ssize(links);
   int broken = 0;
   for (const Pair& ends : links) {
     try {
@@ -175,11 +180,10 @@ int examine(Communicator& world, const std::string& launch) {
       throw;
     }
   }
-  std::fflush(stdout);
-  world.set_timeout(all_turns);
-  world.broadcast(broken, 0);
+  // Only rank 0 gives the verdict: if another rank failed, the launcher would cut the report short.
   if (world.rank() == 0) {
     fmt::print("{}\n", broken == 0 ? "no problem found" : fmt::format("broken links: {}", broken));
+    std::fflush(stdout);
   }
   return broken == 0 ? 0 : 1;
 }

@@ -38,12 +38,12 @@ TEST(Doctor, NamesThePairOfHostsThatAFirewallKeepsApart) {
     hosts.enter(rank);
     const Outcome outcome =
         shell("RANK=" + std::to_string(rank) + " WORLD_SIZE=3 HOCKET_TIMEOUT=3 hocket doctor");
-    EXPECT_EQ(outcome.status, 1);
+    EXPECT_EQ(outcome.status, rank == 0 ? 1 : 0) << outcome.err;
     if (rank == 0) {
       EXPECT_THAT(outcome.out,
                   ContainsRegex("GB/s\n[^\n]*GB/s\n  rank 1 [^\n]* and rank 2 [^\n]*FAILED\n"
                                 ".*" +
-                                Hosts::address(2) + ".*HOCKET_PORT_RANGE"));
+                                Hosts::address(2) + ".*HOCKET_PORT_RANGE.*broken links: 1"));
     }
   });
 }
