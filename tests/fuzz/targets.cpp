@@ -34,16 +34,6 @@ std::optional<Wire> decode_and_check(std::string_view input) {
   return message;
 }
 
-/// Refusing is fine; any other way of failing is not.
-template <class Parse>
-void allow_refusal(const Parse& parse) {
-  try {
-    parse();
-  } catch (const Error& error) {
-    insist(error.code() == ErrorCode::invalid_argument || error.code() == ErrorCode::rendezvous);
-  }
-}
-
 void fuzz_decoder(std::string_view input) {
   decode_and_check<std::vector<std::optional<std::vector<std::string>>>>(input);
   decode_and_check<meeting::Hello>(input);
@@ -85,7 +75,7 @@ void fuzz_seating(std::string_view input) {
     if (byte(0) < 0x80) {
       hello.rank = byte(0) % 8 - 1;
     }
-    allow_refusal([&] { seating.add(visitor, hello); });
+    seating.add(visitor, hello);
     insist(!seating.describe_awaited().empty());
   }
   if (seating.is_full()) {
@@ -107,22 +97,29 @@ void fuzz_invitation(std::string_view input) {
   }
 }
 
+/// The first byte picks the parser, as refusals are slow under the sanitizers.
 void fuzz_settings(std::string_view input) {
-  const meeting::Given given{"INPUT", std::string(input)};
-  allow_refusal([&] {
-    const meeting::InitMethod method = meeting::parse_init_method(given);
-    insist(method.job.find('/') == std::string::npos);
-    insist(method.endpoint.host.empty() == (method.endpoint.port == 0));
-  });
-  allow_refusal([&] { insist(!meeting::parse_host(given).empty()); });
-  allow_refusal([&] { insist(!meeting::first_host_of(given).empty()); });
-  allow_refusal([&] { insist(meeting::parse_port_range(given).at(0) != 0); });
-  allow_refusal([&] {
-    setenv("HOCKET_TIMEOUT", given.text.c_str(), 1);
-    const Duration timeout = resolve_settings({}).timeout;
-    insist(timeout > Duration::zero() && timeout <= longest_wait);
-  });
-  insist(meeting::pmi_field(input, "value").value_or("").find(' ') == std::string_view::npos);
+  const meeting::Given given{"INPUT", std::string(input.substr(input.empty() ? 0 : 1))};
+  switch (input.empty() ? 0 : input[0] & 7) {
+    case 0:
+      return insist(!meeting::parse_host(given).empty());
+    case 1:
+      return insist(!meeting::first_host_of(given).empty());
+    case 2:
+      return insist(meeting::parse_port_range(given).at(0) != 0);
+    case 3:
+      return insist(meeting::pmi_field(given.text, "value").value_or("").find(' ') ==
+                    std::string_view::npos);
+    case 4: {
+      setenv("HOCKET_TIMEOUT", given.text.c_str(), 1);
+      const Duration timeout = resolve_settings({}).timeout;
+      return insist(timeout > Duration::zero() && timeout <= longest_wait);
+    }
+    default:
+      const meeting::InitMethod method = meeting::parse_init_method(given);
+      insist(method.job.find('/') == std::string::npos);
+      insist(method.endpoint.host.empty() == (method.endpoint.port == 0));
+  }
 }
 
 void fuzz_letters(std::string_view input) {
@@ -146,6 +143,11 @@ auto chosen_target() {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const auto target = hocket::detail::chosen_target();
-  target({reinterpret_cast<const char*>(data), size});
+  try {
+    target({reinterpret_cast<const char*>(data), size});
+  } catch (const hocket::Error& error) {  // Refusing is fine; any other way of failing is not.
+    using enum hocket::ErrorCode;
+    hocket::detail::insist(error.code() == invalid_argument || error.code() == rendezvous);
+  }
   return 0;
 }
