@@ -120,7 +120,7 @@ class Planner {
   }
 
   template <class Make, class... Arguments>
-  Launch launch(std::string place, Make make, Arguments... arguments) {
+  Launch launch(std::string place, Make make, const Arguments&... arguments) {
     return {innermost_.name, std::move(place),
             [&self = self_, make, arguments...] { return make(self, arguments...); }};
   }
