@@ -35,7 +35,7 @@ class Training:
     """The example, and what it gives on four ranks of one host."""
 
     def __init__(self, cluster, programs):
-        self.command = [programs / "hocket_train", "--quick"]
+        self.command = [programs / "hocket_train", "--quick", "--epochs", 1]
         alone = cluster.run("node0", programs / "hocket", "run", "-n", 4, *self.command)
         [self._digest] = self._digests_in(alone)
 

@@ -78,6 +78,12 @@ def test_a_program_that_uses_mpi_itself(cluster, programs, mpi):
     assert output.count(plain) == 4, output
 
 
+def test_the_doctor_names_the_launcher_and_both_hosts(cluster, programs):
+    output = under_mpi(cluster, "open_mpi", "node0:2,node1:2", programs / "hocket", "doctor")
+    for phrase in ("Open MPI, rank 0 of 4, meeting through PMIx", *ADDRESSES):
+        assert phrase in output
+
+
 @pytest.mark.parametrize("nodes", [1, 2])
 @pytest.mark.parametrize("mpi", ["pmix", "pmi2", "none"])
 def test_srun(slurm, training, mpi, nodes):
