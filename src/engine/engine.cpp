@@ -203,16 +203,13 @@ void Engine::accept(Operation& operation) {
     operation.keep_alive.reset();
     return;
   }
-  for (const Transfer& transfer : operation.transfers) {
-    channel_.admit(transfer.signature, transfer.device);
-  }
-  if (operation.transfers.empty()) {
-    try {
-      channel_.admit(operation.call.signature, operation.call.device);
-    } catch (const Error&) {
+  try {
+    channel_.admit_operation(operation);
+  } catch (const Error&) {
+    if (operation.transfers.empty()) {
       ledger_.add_refused(operation.call.signature.verb);
-      throw;
     }
+    throw;
   }
   ledger_.add(operation);
 }
