@@ -167,7 +167,7 @@ bool Connection::advance_handshake() {
   if (handshake_.state() == Handshake::State::accepted) {
     const auto handlers = handlers_;
     handlers->on_authenticated();
-  } else if (handshake_.state() != Handshake::State::unfinished) {
+  } else if (handshake_.state() != Handshake::State::under_way) {
     end(Ending::refused, EPROTO);
   }
   return true;

@@ -75,7 +75,7 @@ Handshake::Handshake(Role role, const Key& key, std::uint32_t version)
 std::string Handshake::take_output() { return std::exchange(output_, {}); }
 
 std::size_t Handshake::wanted() const {
-  if (state_ != State::unfinished) {
+  if (state_ != State::under_way) {
     return 0;
   }
   return greeting_size + (input_.size() < greeting_size ? 0 : proof_size) - input_.size();

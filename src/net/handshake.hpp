@@ -37,7 +37,7 @@ std::optional<std::string> from_hex(std::string_view digits);
 class Handshake {
  public:
   enum class Role : std::uint8_t { dialler, listener };
-  enum class State { unfinished, accepted, not_hocket, wrong_version, wrong_key };
+  enum class State { under_way, accepted, not_hocket, wrong_version, wrong_key };
 
   Handshake(Role role, const Key& key, std::uint32_t version = protocol_version);
 
@@ -59,7 +59,7 @@ class Handshake {
   Role role_;
   Key key_;
   std::uint32_t version_;
-  State state_ = State::unfinished;
+  State state_ = State::under_way;
   std::string own_greeting_;
   std::string input_;
   std::string output_;
