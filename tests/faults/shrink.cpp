@@ -67,15 +67,14 @@ TEST_P(Shrink, WhenARankDiesInsteadOfJoiningIn) {
   }
 }
 
-// The second victim may die too late to be left out. Then all must see it in the new group, and
-// lose it in the next shrink.
+// The second victim may die too late to be left out. A rank that finds it in the new group then
+// loses it in its next shrink, and all end up in one group.
 TEST_P(Shrink, WhenARankDiesInTheMiddleOfIt) {
   int round = 0;
   for (const auto delay : {0us, 200us, 600us, 2000us}) {
     const int second = round++ % 2;
     Victim victim;
     Latch shrinking(4);
-    Shared<int> first_size;
     launch({.count = 5, .signals = {{4, SIGKILL}, {second, SIGKILL}}}, [&](Communicator& world) {
       const int me = world.rank();
       if (me == 4) {
@@ -91,8 +90,6 @@ TEST_P(Shrink, WhenARankDiesInTheMiddleOfIt) {
       if (me == second) {
         wait_until([] { return false; });
       }
-      const int others_size = first_size->exchange(world.size());
-      EXPECT_TRUE(others_size == 0 || others_size == world.size());
       if (world.size() == 4) {
         expect_error({ErrorCode::peer_failed, {{second}}}, [&] { world.barrier(); });
         world = world.shrink();

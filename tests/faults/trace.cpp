@@ -16,7 +16,7 @@ struct Slice {
   double length;
 };
 
-/// The slices whose name starts with `name`, by track, from the one file in `folder`.
+/// The slices called `name`, by rank, from the one file in `folder`.
 std::map<int, std::vector<Slice>> read_slices(const std::filesystem::path& folder,
                                               const std::string& name) {
   const std::vector<std::filesystem::path> files(std::filesystem::directory_iterator(folder), {});
@@ -25,10 +25,14 @@ std::map<int, std::vector<Slice>> read_slices(const std::filesystem::path& folde
   EXPECT_EQ(files.at(0).extension(), ".json");
 
   const auto trace = nlohmann::json::parse(std::ifstream(files.at(0)));
+  std::map<int, int> rank_of_track;
   std::map<int, std::vector<Slice>> tracks;
   for (const auto& event : trace.is_array() ? trace : trace.at("traceEvents")) {
-    if (event.value("ph", "") == "X" && event.at("name").get<std::string>().starts_with(name)) {
-      tracks[event.at("pid")].push_back({event.at("ts"), event.at("dur")});
+    if (event.at("name") == "process_name") {
+      const std::string title = event.at("args").at("name");
+      rank_of_track[event.at("pid")] = std::stoi(title.substr(std::size("rank")));
+    } else if (event.at("ph") == "X" && event.at("name") == name) {
+      tracks[rank_of_track.at(event.at("pid"))].push_back({event.at("ts"), event.at("dur")});
     }
   }
   return tracks;

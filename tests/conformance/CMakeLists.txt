@@ -1,0 +1,27 @@
+hocket_add_test(conformance
+  SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp groups.cpp
+          guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp
+  LIBRARIES hocket_test_jobs
+  FILTER -Huge.*)
+
+# Needs 9 GiB of memory. `ctest -LE huge` leaves it out.
+add_test(NAME conformance_huge COMMAND conformance_test --gtest_brief=1 --gtest_filter=Huge.*)
+set_tests_properties(conformance_huge PROPERTIES LABELS huge TIMEOUT 900 RUN_SERIAL ON)
+
+# The guide's C++ blocks: one whole program, and snippets that are given a `world`.
+set(guide ${PROJECT_SOURCE_DIR}/docs/guide.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guide})
+file(READ ${guide} rest)
+set(snippets "")
+while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+  set(block "${CMAKE_MATCH_1}")
+  set(rest "${CMAKE_MATCH_2}")
+  if(block MATCHES "int main(.*)")
+    set(program "int guide_program${CMAKE_MATCH_1}")
+  else()
+    string(APPEND snippets "[](hocket::Communicator& world) {\n${block}},\n")
+  endif()
+endwhile()
+file(CONFIGURE OUTPUT guide_program.inc CONTENT "@program@" @ONLY)
+file(CONFIGURE OUTPUT guide_snippets.inc CONTENT "@snippets@" @ONLY)
+target_include_directories(conformance_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,1 @@
+hocket_add_test(threads SOURCES threads.cpp LIBRARIES hocket_test_jobs)
