@@ -74,7 +74,7 @@ bool Engine::step() {
 void Engine::settle() {
   // One at a time, because a callback may wait for the next.
   while (std::shared_ptr<Operation> operation = ledger_.take_unsettled()) {
-    if (!operation->error && !operation->holdings.write_backs.empty()) {
+    if (!operation->error && operation->holdings.has_write_back()) {
       const Unlocked unlocked(baton_);
       try {
         operation->holdings.write_back();

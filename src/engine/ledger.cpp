@@ -66,10 +66,18 @@ bool Ledger::advance() {
 
 bool Ledger::advance_collectives() {
   Operation& operation = *first_;
+  Steps* const steps = operation.holdings.steps.get();
   if (!std::exchange(first_started_, true)) {
-    channel_.start(operation.call);
+    Call& call = steps != nullptr ? steps->current() : operation.call;
+    call.sequence = operation.call.sequence;
+    call.digest = operation.call.digest;
+    channel_.start(call);
   }
-  const Progress progress = channel_.advance();
+  Progress progress = channel_.advance();
+  if (progress == Progress::finished && steps != nullptr && steps->advance()) [[unlikely]] {
+    first_started_ = false;
+    progress = Progress::moved;
+  }
   if (progress == Progress::finished) {
     first_ = operation.next;
     first_started_ = false;

@@ -17,6 +17,19 @@ namespace hocket::detail {
 
 class Engine;
 
+/// Stands in for a collective whose sizes are not known at first. Its steps run back to back under
+/// that collective's number, so no other call can come between them.
+class Steps {
+ public:
+  virtual ~Steps() = default;
+
+  virtual Call& current() = 0;
+  /// Moves on from a step that has finished, and says whether there is another.
+  virtual bool advance() = 0;
+  /// Delivers the result, outside the engine's lock.
+  virtual void finish() = 0;
+};
+
 /// The tensors behind an operation's raw pointers.
 struct Holdings {
   struct WriteBack {
@@ -24,12 +37,17 @@ struct Holdings {
     Tensor destination;
   };
 
+  [[nodiscard]] bool has_write_back() const { return !write_backs.empty() || steps; }
   void write_back() const {
+    if (steps) [[unlikely]] {
+      steps->finish();
+    }
     for (const auto& [packed, destination] : write_backs) {
       destination.copy_(packed);
     }
   }
 
+  std::unique_ptr<Steps> steps;
   std::vector<Tensor> kept;
   std::vector<WriteBack> write_backs;  ///< For outputs that are not contiguous.
   bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.
