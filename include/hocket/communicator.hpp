@@ -43,6 +43,10 @@ struct Recv {
 ///
 /// Ranks are relative to this communicator. Where only the root uses an argument, the other ranks'
 /// is ignored. Buffers must agree in dtype and number of elements, not in shape or strides.
+///
+/// `broadcast` and a `sum` `all_reduce` also take a sparse tensor, which must have the same sizes,
+/// dtype and number of sparse dimensions on every rank. It gets new `indices()` and `values()`,
+/// coalesced after a sum, in every copy of its handle. The old ones are not written.
 class HOCKET_API Communicator {
  public:
   Communicator(Communicator&&) noexcept = default;

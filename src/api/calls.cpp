@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/arguments.hpp"
+#include "api/sparse.hpp"
 #include "base/errors.hpp"
 #include "kernels/reduce.hpp"
 
@@ -32,6 +33,26 @@ void check_rank(Verb verb, std::string_view name, int rank, int size) {
   fail(ErrorCode::unsupported, "{}: `op` is {}, which dtype {} does not have; {}",
        to_string(signature.verb), to_string(signature.op), to_string(signature.dtype),
        choices.empty() ? "it can be moved but not reduced" : choices);
+}
+
+void check_op(const Signature& signature) {
+  const Verb verb = signature.verb;
+  const bool reduces =
+      verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::reduce_scatter;
+  if (reduces && (signature.op > ReduceOp::bit_xor ||
+                  find_reduce_kernel(signature.dtype, signature.op) == nullptr)) [[unlikely]] {
+    refuse_op(signature);
+  }
+}
+
+/// The call's tensor if it is sparse and may be; otherwise null.
+const Tensor* sparse_tensor_of(const Invocation& invocation) {
+  if (invocation.out.form != Argument::Form::tensor ||
+      (invocation.verb != Verb::all_reduce && invocation.verb != Verb::broadcast)) {
+    return nullptr;
+  }
+  const auto* tensor = static_cast<const Tensor*>(invocation.out.address);
+  return tensor->layout() == Layout::sparse_coo ? tensor : nullptr;
 }
 
 /// The part that a rank hands to itself must fit.
@@ -116,17 +137,18 @@ void describe_collective(const Invocation& invocation, int rank, int size, Opera
     return;
   }
   check_rank(verb, "root", invocation.root, size);
+  if (const Tensor* sparse = sparse_tensor_of(invocation)) [[unlikely]] {
+    call.signature.dtype = sparse->dtype();
+    check_op(call.signature);
+    describe_sparse(*sparse, rank, size, operation);
+    return;
+  }
   Arguments arguments(verb, operation);
   describe_buffers(invocation, rank, size, arguments, call);
   call.signature.dtype = arguments.dtype();
   call.device = arguments.device();
   set_count(call);
-  const bool reduces =
-      verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::reduce_scatter;
-  if (reduces && (invocation.op > ReduceOp::bit_xor ||
-                  find_reduce_kernel(arguments.dtype(), invocation.op) == nullptr)) [[unlikely]] {
-    refuse_op(call.signature);
-  }
+  check_op(call.signature);
 }
 
 Transfer describe_transfer(const TransferInvocation& invocation, int size, Operation& operation) {

@@ -25,8 +25,10 @@ std::string describe(const Signature& signature, int peer) {
     return fmt::format("{}, refused for bad arguments", name);
   }
   const std::string data =
-      fmt::format("{} x {}{}", to_string(signature.dtype), signature.count,
-                  (signature.traits & trait::uneven) != 0 ? " in uneven parts" : "");
+      (signature.traits & trait::sparse) != 0
+          ? fmt::format("sparse {}", to_string(signature.dtype))
+          : fmt::format("{} x {}{}", to_string(signature.dtype), signature.count,
+                        (signature.traits & trait::uneven) != 0 ? " in uneven parts" : "");
   switch (signature.verb) {
     case Verb::all_reduce:
     case Verb::reduce_scatter:

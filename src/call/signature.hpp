@@ -29,6 +29,7 @@ enum class Verb : std::uint8_t {
 namespace trait {
 inline constexpr std::uint8_t refused = 1;  ///< It had bad arguments and only used up its number.
 inline constexpr std::uint8_t uneven = 2;   ///< Parts differ in size, and `count` is their total.
+inline constexpr std::uint8_t sparse = 8;   ///< Of a sparse tensor, so `count` says nothing.
 }  // namespace trait
 
 /// What the ranks of a call must agree on. Every message carries it.
