@@ -41,6 +41,9 @@ add_subdirectory(src/engine)
 add_subdirectory(transports/shm)
 add_subdirectory(transports/tcp)
 add_subdirectory(src/native)
+if(HOCKET_HAS_GLOO)
+  add_subdirectory(transports/gloo)
+endif()
 
 add_subdirectory(src/api)
 

@@ -1,0 +1,247 @@
+// Gloo trusts its caller: a message that is too long ends the process, and one that is too short
+// passes in silence. So a native channel carries a description of each collective to every rank
+// first, and a rank lets Gloo near its buffers only when all descriptions fit its own.
+//
+// Sends and receives stay on the native channel. Gloo's cannot return before their partner is
+// posted, be tested for completion, or be taken back.
+
+#include "gloo/gloo_channel.hpp"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "failure/explain.hpp"
+#include "gloo/gloo_collectives.hpp"
+#include "gloo/gloo_parts.hpp"
+#include "native/native_channel.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+/// A broken connection nearly always means that its other end has died or failed. The monitor gets
+/// this long to learn which, before Gloo's own account is taken.
+constexpr Duration wait_for_true_cause = std::chrono::seconds(2);
+
+/// What one rank tells another before each collective.
+struct Intent {
+  Record call;
+  std::uint64_t bytes_sent = 0;  ///< To that rank, where only the two of them know.
+  std::uint64_t is_flat = 0;
+};
+
+/// Digests alone do not do, as the steps of one collective have the same.
+Signature shared_part_of(Signature signature) {
+  signature.count = has_pairwise_sizes(signature.verb) ? 0 : signature.count;
+  signature.traits &= ~trait::uneven;
+  return signature;
+}
+
+class GlooChannel final : public DataChannel {
+ public:
+  GlooChannel(const Members& members, Monitor& monitor)
+      : members_(members),
+        monitor_(monitor),
+        native_(members, monitor, ChannelKind::automatic),
+        own_intents_(members.size()),
+        their_intents_(members.size()),
+        worker_(native_.bell(), [this] { context_.reset(); }) {}
+
+  void admit(const Signature& signature, Device device) override {
+    native_.admit(signature, device);
+  }
+  void start(const Call& call) override;
+  Progress advance() override;
+  std::vector<int> awaited() override;
+
+  void post(Transfer& transfer) override { native_.post(transfer); }
+  bool advance_transfers(std::vector<Transfer*>& finished) override {
+    return native_.advance_transfers(finished);
+  }
+  bool withdraw(Transfer& receive) override { return native_.withdraw(receive); }
+  [[nodiscard]] bool has_backlog() const override { return native_.has_backlog(); }
+  std::vector<int> undelivered() override { return native_.undelivered(); }
+
+  Bell& bell() override { return native_.bell(); }
+  void prepare_to_sleep() override { native_.prepare_to_sleep(); }
+  void cancel() override {
+    worker_.stop();
+    native_.cancel();
+  }
+  void close() override {
+    worker_.join();
+    native_.close();
+  }
+
+  Tensor allocate_shared(const Sizes& sizes, DType dtype) override {
+    return Tensor::empty(sizes, dtype);
+  }
+  [[nodiscard]] std::string_view transport_to(int /*peer*/) const override { return "gloo"; }
+
+  void on_message(int peer, const Message& message, Descriptor attached) override {
+    native_.on_message(peer, message, std::move(attached));
+  }
+  void on_stream(int peer, Traffic traffic, Descriptor socket) override {
+    native_.on_stream(peer, traffic, std::move(socket));
+  }
+
+ private:
+  /// The middle two are for the first collective only.
+  enum class Phase { comparing, listening, introducing, running, disagreeing };
+
+  template <class Item>
+  void exchange(std::vector<Item>& own, std::vector<Item>& theirs);
+  Progress advance_worker();
+  [[nodiscard]] std::optional<Disagreement> find_disagreement() const;
+  void listen();
+  void run();
+
+  const Members& members_;
+  Monitor& monitor_;
+  NativeChannel native_;
+  const Call* call_ = nullptr;
+  Phase phase_ = Phase::comparing;
+  Call exchange_;
+  std::vector<Intent> own_intents_;
+  std::vector<Intent> their_intents_;
+  std::optional<TimePoint> broken_since_;
+
+  // The worker's while it is busy.
+  std::vector<GlooAddress> own_addresses_;
+  std::vector<GlooAddress> their_addresses_;
+  GlooContext context_;
+  std::vector<std::byte> scratch_;
+  GlooWorker worker_;
+};
+
+/// Starts to swap one item with every rank. These calls are alike whatever the user's are, so the
+/// native channel finds no fault with them.
+template <class Item>
+void GlooChannel::exchange(std::vector<Item>& own, std::vector<Item>& theirs) {
+  exchange_.signature = {.count = sizeof(Item), .verb = Verb::all_to_all};
+  exchange_.input.first = {reinterpret_cast<std::byte*>(own.data()), sizeof(Item)};
+  exchange_.output.first = {reinterpret_cast<std::byte*>(theirs.data()), sizeof(Item)};
+  ++exchange_.sequence;
+  native_.start(exchange_);
+}
+
+void GlooChannel::start(const Call& call) {
+  call_ = &call;
+  const bool is_flat = has_flat_parts(call, members_.rank(), members_.size());
+  for (int peer = 0; peer < members_.size(); ++peer) {
+    own_intents_[peer] = {{call.sequence, call.digest, call.signature},
+                          part_sent(call, members_.rank(), peer).size(),
+                          is_flat ? 1U : 0U};
+  }
+  phase_ = Phase::comparing;
+  exchange(own_intents_, their_intents_);
+}
+
+std::optional<Disagreement> GlooChannel::find_disagreement() const {
+  const Record& own = own_intents_.front().call;
+  for (int peer = 0; peer < members_.size(); ++peer) {
+    const Intent& intent = their_intents_[peer];
+    if (!is_well_formed(intent.call.signature)) {
+      fail(ErrorCode::system, "rank {} sent a malformed message", peer);
+    }
+    if (intent.call.digest != own.digest ||
+        shared_part_of(intent.call.signature) != shared_part_of(own.signature)) {
+      return disagreement_between(peer, own, intent.call);
+    }
+  }
+  // A rank that finds nothing here may go ahead: Gloo sends no data until its receive is posted.
+  for (int peer = 0; peer < members_.size(); ++peer) {
+    const std::size_t expected = part_received(*call_, members_.rank(), peer).size();
+    if (const std::size_t sent = their_intents_[peer].bytes_sent; sent != expected) {
+      const auto describe_part = [&](std::size_t bytes) {
+        return describe({bytes / element_size(own.signature.dtype), own.signature.root,
+                         own.signature.verb, own.signature.dtype});
+      };
+      return Disagreement{peer,
+                          fmt::format("how much rank {} sends to rank {} in collective {}", peer,
+                                      members_.rank(), own.sequence),
+                          describe_part(expected), describe_part(sent)};
+    }
+  }
+  return std::nullopt;
+}
+
+void GlooChannel::listen() {
+  phase_ = Phase::listening;
+  own_addresses_.resize(members_.size());
+  their_addresses_.resize(members_.size());
+  worker_.start([this, own = members_.peer(members_.rank()).tcp_address] {
+    context_ = open_gloo_context(worker_, own, members_.rank(), own_addresses_);
+  });
+}
+
+void GlooChannel::run() {
+  const bool connects = std::exchange(phase_, Phase::running) == Phase::introducing;
+  const bool flat = std::all_of(their_intents_.begin(), their_intents_.end(),
+                                [](const Intent& intent) { return intent.is_flat != 0; });
+  worker_.start([this, connects, flat] {
+    if (connects) {
+      connect_gloo_context(worker_, *context_, their_addresses_);
+    }
+    run_on_gloo(context_, *call_, flat, scratch_);
+  });
+}
+
+Progress GlooChannel::advance_worker() {
+  if (worker_.is_busy()) {
+    return worker_.take_progress() ? Progress::moved : Progress::stalled;
+  }
+  const std::optional<std::string>& failure = worker_.failure();
+  if (!failure) {
+    return Progress::finished;
+  }
+  broken_since_ = broken_since_.value_or(Clock::now());
+  if (phase_ == Phase::listening || Clock::now() - *broken_since_ >= wait_for_true_cause) {
+    throw std::runtime_error("Gloo reports: " + *failure);
+  }
+  return Progress::stalled;
+}
+
+Progress GlooChannel::advance() {
+  if (phase_ == Phase::disagreeing) {
+    return Progress::stalled;
+  }
+  const bool is_exchanging = phase_ == Phase::comparing || phase_ == Phase::introducing;
+  const Progress progress = is_exchanging ? native_.advance() : advance_worker();
+  if (progress != Progress::finished || phase_ == Phase::running) {
+    return progress;
+  }
+  if (phase_ == Phase::listening) {
+    phase_ = Phase::introducing;
+    exchange(own_addresses_, their_addresses_);
+  } else if (const std::optional<Disagreement> disagreement = find_disagreement()) {
+    phase_ = Phase::disagreeing;
+    monitor_.suspect(*disagreement);
+  } else if (context_) {
+    run();
+  } else {
+    listen();
+  }
+  return Progress::moved;
+}
+
+std::vector<int> GlooChannel::awaited() {
+  if (phase_ == Phase::comparing || phase_ == Phase::introducing) {
+    return native_.awaited();
+  }
+  const int peer = worker_.awaited();
+  return {peer == GlooWorker::nobody ? members_.rank() : peer};
+}
+
+}  // namespace
+
+std::unique_ptr<DataChannel> make_gloo_channel(const Members& members, Monitor& monitor) {
+  if (members.size() == 1) {  // There is nothing to connect.
+    return std::make_unique<NativeChannel>(members, monitor, ChannelKind::automatic);
+  }
+  return std::make_unique<GlooChannel>(members, monitor);
+}
+
+}  // namespace hocket::detail

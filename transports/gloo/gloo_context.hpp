@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gloo/gloo_worker.hpp"
+#include "net/socket.hpp"
+
+namespace gloo {
+class Context;
+}
+
+namespace hocket::detail {
+
+// Gloo's own TCP connections for one group. They are made pair by pair and not through a Gloo
+// store, so that connecting can be interrupted; stores are also where Gloo's versions differ.
+// All of this runs on `worker`, and whatever blocks does so through its `await`.
+
+using GlooContext = std::shared_ptr<gloo::Context>;
+
+/// Where a rank expects one peer to connect.
+struct GlooAddress {
+  std::uint64_t length = 0;
+  std::array<char, 248> bytes{};
+};
+
+/// Listens on the host of `own`, and writes the address for each peer.
+GlooContext open_gloo_context(GlooWorker& worker, const SocketAddress& own, int rank,
+                              std::span<GlooAddress> for_peers);
+
+void connect_gloo_context(GlooWorker& worker, gloo::Context& context,
+                          std::span<const GlooAddress> from_peers);
+
+}  // namespace hocket::detail
