@@ -1,0 +1,9 @@
+from datetime import timedelta
+
+from torch.distributed import Store
+
+class Backend:
+    def subgroup(self, store: Store, ranks: list[int], timeout: timedelta) -> Backend: ...
+
+def connect(store: Store, rank: int, size: int, timeout: timedelta) -> Backend: ...
+def close_groups(failing: bool) -> None: ...

@@ -1,0 +1,80 @@
+#include "tensors.hpp"
+
+#include <ATen/DLConvertor.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+
+#include "errors.hpp"
+
+namespace hocket::pytorch {
+
+namespace {
+
+/// By way of c10's device registry, which needs neither CUDA's headers nor its libraries.
+c10::Stream torch_stream(at::Device device) {
+  return c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+}
+
+/// hocket only moves one-byte floats, so those that it has no name for can travel under another's.
+bool travels_as_float8(at::ScalarType type) {
+  return at::elementSize(type) == 1 && at::isFloatingType(type) && type != at::kFloat8_e4m3fn &&
+         type != at::kFloat8_e5m2;
+}
+
+Tensor share_strided(const at::Tensor& tensor) {
+  if (tensor.is_conj() || tensor.is_neg()) {
+    refuse("the tensor is a lazily conjugated or negated view, expected one whose memory holds ",
+           "its values; call resolve_conj() and resolve_neg() first");
+  }
+  DLManagedTensor* managed = at::toDLPack(
+      travels_as_float8(tensor.scalar_type()) ? tensor.view(at::kFloat8_e4m3fn) : tensor);
+  try {
+    return from_dlpack(managed);
+  } catch (const Error& error) {
+    managed->deleter(managed);
+    fail(error.code(), "cannot use a tensor of ", tensor.scalar_type(), " on ", tensor.device(),
+         " (", error.what(), ")");
+  }
+}
+
+}  // namespace
+
+Tensor share(const at::Tensor& tensor) {
+  if (tensor.layout() == at::kStrided) {
+    return share_strided(tensor);
+  }
+  if (!tensor.is_sparse()) {
+    fail(ErrorCode::unsupported, "the tensor's layout is ", tensor.layout(),
+         ", expected torch.strided or torch.sparse_coo");
+  }
+  return Tensor::sparse_coo(share_strided(tensor._indices()), share_strided(tensor._values()),
+                            tensor.sizes().vec());
+}
+
+std::vector<Tensor> share(at::TensorList tensors) {
+  std::vector<Tensor> shared;
+  shared.reserve(tensors.size());
+  for (const at::Tensor& tensor : tensors) {
+    shared.push_back(share(tensor));
+  }
+  return shared;
+}
+
+void assign_sparse(const at::Tensor& target, const Tensor& source, bool is_coalesced) {
+  const at::AutoDispatchBelowADInplaceOrView no_autograd;
+  const at::Tensor entries = at::_sparse_coo_tensor_unsafe(
+      at::fromDLPack(to_dlpack(source.indices())), at::fromDLPack(to_dlpack(source.values())),
+      target.sizes(), target.options(), is_coalesced);
+  target.copy_(entries);
+  if (target.is_cuda()) {
+    torch_stream(target.device()).synchronize();  // The waiter may be on another stream.
+  }
+}
+
+OnTorchStream::OnTorchStream(at::Device device) {
+  if (device.is_cuda()) {
+    auto* native = static_cast<CUstream_st*>(torch_stream(device).native_handle());
+    guard_.emplace(cuda::Stream::wrap(native, Device(DeviceType::cuda, device.index())));
+  }
+}
+
+}  // namespace hocket::pytorch
