@@ -45,6 +45,9 @@ if(HOCKET_HAS_GLOO)
   add_subdirectory(transports/gloo)
 endif()
 
+add_subdirectory(transports/nccl)
+add_subdirectory(src/staging)
+
 add_subdirectory(src/api)
 
 hocket_link_layers()

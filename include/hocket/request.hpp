@@ -9,6 +9,10 @@
 
 namespace hocket {
 
+namespace cuda {
+class Stream;
+}
+
 namespace detail {
 class Operation;
 }
@@ -41,6 +45,11 @@ class HOCKET_API Request {
 
   /// Like `wait()`, but returns false if `limit` passes first. The operation goes on.
   bool wait_for(std::chrono::nanoseconds limit);
+
+  /// Makes work queued on `stream` from now on wait for the operation. If NCCL carries it, this
+  /// returns once NCCL has taken it; a later failure releases the stream too, and is thrown by
+  /// `wait()` or the next call. If it goes through host memory, this is `wait()`.
+  void wait_on(const cuda::Stream& stream);
 
   /// Whether the operation has ended, well or badly, so that `wait()` would not block.
   [[nodiscard]] bool is_completed();

@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "base/errors.hpp"
+#include "staging/gpu_work.hpp"
 #include "tensor/access.hpp"
+#include "tensor/storage.hpp"
 
 namespace hocket::detail {
 
@@ -28,6 +30,30 @@ void Arguments::check_kind(DType dtype, Device device, std::string_view name) {
   }
 }
 
+Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
+  resolve_device(device_);  // `from_blob` takes the caller's word that there is such a GPU.
+  std::shared_ptr<GpuWork>& work = operation_.holdings.gpu;
+  if (!work) {
+    work = std::make_shared<GpuWork>();
+  }
+  if (operation_.is_async()) {
+    work->keep(tensor);
+  }
+  // A GPU faults on an element that is not aligned.
+  const bool is_aligned = address_of(tensor.data_ptr()) % tensor.element_size() == 0;
+  if (tensor.numel() == 0 || (tensor.is_contiguous() && is_aligned)) {
+    return tensor;
+  }
+  Tensor packed = work->scratch_like(tensor);
+  if (access != Access::write) {
+    packed.copy_(tensor);
+  }
+  if (access != Access::read) {
+    work->add_write_back({packed, tensor});
+  }
+  return packed;
+}
+
 Block Arguments::from_tensor(const Tensor& tensor, std::string_view name, Access access) {
   if (tensor.layout() != Layout::strided) {
     fail(ErrorCode::unsupported, "{}: `{}` is sparse, expected a strided tensor", to_string(verb_),
@@ -42,16 +68,20 @@ Block Arguments::from_tensor(const Tensor& tensor, std::string_view name, Access
   if (operation_.is_async()) {
     holdings.borrows = holdings.borrows || TensorAccess::is_borrowed(tensor);
   }
-  if (tensor.is_contiguous()) {
+  const bool is_contiguous = tensor.is_contiguous();
+  if (!is_contiguous && access != Access::read && overlaps_itself(tensor)) {
+    refuse("{}: `{}` overlaps itself, so it cannot be written", to_string(verb_), name);
+  }
+  if (device_.type() != DeviceType::cpu) [[unlikely]] {
+    return block_of(on_gpu(tensor, access));
+  }
+  if (is_contiguous) {
     if (operation_.is_async()) {
       holdings.kept.push_back(tensor);
     }
     return block_of(tensor);
   }
 
-  if (access != Access::read && overlaps_itself(tensor)) {
-    refuse("{}: `{}` overlaps itself, so it cannot be written", to_string(verb_), name);
-  }
   const Tensor& packed = holdings.kept.emplace_back(
       access == Access::write ? Tensor::empty(tensor.sizes(), tensor.dtype(), tensor.device())
                               : tensor.clone());
@@ -150,8 +180,10 @@ void Arguments::separate(Parts& input, int input_parts, const Parts& output, int
       input.list = std::move(list);
     }
     const auto count = static_cast<std::int64_t>(input.count(part));
-    const Tensor& copy = operation_.holdings.kept.emplace_back(
-        Tensor::from_blob(data, {count}, dtype_, device_).clone());
+    const Tensor original = Tensor::from_blob(data, {count}, dtype_, device_);
+    Holdings& holdings = operation_.holdings;
+    const Tensor copy = holdings.gpu ? holdings.gpu->scratch_like(original).copy_(original)
+                                     : holdings.kept.emplace_back(original.clone());
     input.list[part].data = static_cast<std::byte*>(copy.data_ptr());
   }
 }

@@ -28,6 +28,8 @@ class Arguments {
 
  private:
   Block from_tensor(const Tensor& tensor, std::string_view name, Access access);
+  /// The tensor, or a packed stand-in, on the caller's current stream.
+  Tensor on_gpu(const Tensor& tensor, Access access);
   void check_kind(DType dtype, Device device, std::string_view name);
   void check_apart(std::span<const Tensor> outputs, std::string_view name) const;
 

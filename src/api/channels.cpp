@@ -2,6 +2,7 @@
 
 #include "base/errors.hpp"
 #include "native/native_channel.hpp"
+#include "staging/gpu_channel.hpp"
 
 #ifdef HOCKET_HAS_GLOO
 #include "gloo/gloo_channel.hpp"
@@ -9,14 +10,39 @@
 
 namespace hocket::detail {
 
+namespace {
+
+void check_nccl_available() {
+  try {
+    cuda_runtime();
+  } catch (const Error& error) {
+    const std::string_view reason = error.what();
+    fail(ErrorCode::unsupported, "the channel is \"nccl\", but {}",
+         reason.substr(reason.find(' ') + 1));
+  }
+  if (const FoundNccl nccl = find_nccl(); nccl.library == nullptr) {
+    fail(ErrorCode::unsupported, "the channel is \"nccl\", but NCCL cannot be loaded: {}",
+         nccl.why_missing);
+  }
+}
+
+NcclUse nccl_use_of(ChannelKind kind) {
+  if (kind == ChannelKind::nccl) {
+    return NcclUse::always;
+  }
+  return kind == ChannelKind::automatic ? NcclUse::if_it_suits : NcclUse::never;
+}
+
+}  // namespace
+
 void check_channel_available(ChannelKind kind) {
-#ifdef HOCKET_HAS_GLOO
+#ifndef HOCKET_HAS_GLOO
   if (kind == ChannelKind::gloo) {
-    return;
+    fail(ErrorCode::unsupported, "this build has no \"{}\" channel", to_string(kind));
   }
 #endif
-  if (kind == ChannelKind::gloo || kind == ChannelKind::nccl) {
-    fail(ErrorCode::unsupported, "this build has no \"{}\" channel", to_string(kind));
+  if (kind == ChannelKind::nccl) {
+    check_nccl_available();
   }
 }
 
@@ -24,10 +50,13 @@ std::unique_ptr<DataChannel> make_channel(ChannelKind kind, const Members& membe
                                           Monitor& monitor) {
 #ifdef HOCKET_HAS_GLOO
   if (kind == ChannelKind::gloo) {
-    return make_gloo_channel(members, monitor);
+    return with_gpu_support(make_gloo_channel(members, monitor), monitor, NcclUse::never);
   }
 #endif
-  return std::make_unique<NativeChannel>(members, monitor, kind);
+  // Beside NCCL, the native channel carries CPU tensors and whatever is staged.
+  const ChannelKind host = kind == ChannelKind::nccl ? ChannelKind::automatic : kind;
+  return with_gpu_support(std::make_unique<NativeChannel>(members, monitor, host), monitor,
+                          nccl_use_of(kind));
 }
 
 }  // namespace hocket::detail

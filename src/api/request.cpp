@@ -5,6 +5,7 @@
 
 #include "base/errors.hpp"
 #include "engine/engine.hpp"
+#include "staging/gpu_work.hpp"
 
 namespace hocket {
 
@@ -37,6 +38,20 @@ bool Request::wait_for(std::chrono::nanoseconds limit) {
   }
   operation_->engine->report(*operation_);
   return true;
+}
+
+void Request::wait_on(const cuda::Stream& stream) {
+  bool is_ordered = false;
+  if (operation_ && operation_->holdings.gpu && !operation_->is_complete()) {
+    detail::GpuWork& work = *operation_->holdings.gpu;
+    operation_->engine->wait_until([&] {
+      is_ordered = is_ordered || work.order_before(stream);
+      return is_ordered || work.is_staged() || operation_->is_complete();
+    });
+  }
+  if (!is_ordered) {
+    wait();
+  }
 }
 
 bool Request::is_completed() { return !operation_ || operation_->engine->poll(*operation_); }

@@ -8,8 +8,10 @@
 #include <array>
 
 #include "base/errors.hpp"
+#include "base/thread.hpp"
 #include "failure/history.hpp"
 #include "tensor/access.hpp"
+#include "tensor/gpu.hpp"
 #include "tensor/impl.hpp"
 
 namespace hocket::detail {
@@ -87,6 +89,9 @@ class SparseSteps final : public Steps {
     }
     const Tensor entries =
         make_sparse(is_sum() ? cat(indices_, 1) : indices_.front(), all_values_, tensor_.sizes());
+    if (is_on_gpu(tensor_) && on_helper_thread()) {
+      cuda::set_device(tensor_.device());  // Or CUDA would make this thread a context on GPU 0.
+    }
     const Tensor result = (is_sum() ? entries.coalesce() : entries).to(tensor_.device());
     *TensorAccess::impl(tensor_).sparse = {result.indices(), result.values()};
     // The request may be kept for long.

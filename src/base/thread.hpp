@@ -8,4 +8,7 @@ namespace hocket::detail {
 /// Starts a named thread that takes no signals, so that they keep reaching the program's own.
 std::thread start_helper_thread(const char* name, std::function<void()> body);
 
+/// Whether the calling thread is one of those, and so not the program's.
+bool on_helper_thread();
+
 }  // namespace hocket::detail

@@ -24,11 +24,14 @@ std::string describe(const Signature& signature, int peer) {
   if ((signature.traits & trait::refused) != 0) {
     return fmt::format("{}, refused for bad arguments", name);
   }
-  const std::string data =
+  std::string data =
       (signature.traits & trait::sparse) != 0
           ? fmt::format("sparse {}", to_string(signature.dtype))
           : fmt::format("{} x {}{}", to_string(signature.dtype), signature.count,
                         (signature.traits & trait::uneven) != 0 ? " in uneven parts" : "");
+  if ((signature.traits & trait::on_gpu) != 0) {
+    data = fmt::format("{} on a GPU", signature.verb >= Verb::send ? "a tensor" : data);
+  }
   switch (signature.verb) {
     case Verb::all_reduce:
     case Verb::reduce_scatter:

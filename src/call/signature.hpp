@@ -29,6 +29,8 @@ enum class Verb : std::uint8_t {
 namespace trait {
 inline constexpr std::uint8_t refused = 1;  ///< It had bad arguments and only used up its number.
 inline constexpr std::uint8_t uneven = 2;   ///< Parts differ in size, and `count` is their total.
+/// The data is on a GPU. On a send or receive, it marks the offer that stands in for the data.
+inline constexpr std::uint8_t on_gpu = 4;
 inline constexpr std::uint8_t sparse = 8;   ///< Of a sparse tensor, so `count` says nothing.
 }  // namespace trait
 

@@ -147,6 +147,8 @@ class ToolkitRuntime final : public CudaRuntime {
   }
 
   StreamHandle create_stream(int device) override {
+    // Loading a kernel can wait for the whole GPU, which later may be waiting for a late rank.
+    disregard(on_device(device, load_copy_kernel));
     cudaStream_t stream = nullptr;
     check(on_device(device,
                     [&] { return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); }),

@@ -16,22 +16,14 @@ enum class Progress { stalled, moved, finished };
 
 /// Moves the data of one group. No member may block: the engine owns waiting, deadlines and
 /// failure, and calls the channel from one thread at a time. An exception from any member but
-/// those that admit fails the group.
+/// `admit_operation` fails the group.
 class DataChannel {
  public:
   virtual ~DataChannel() = default;
 
-  /// Throws `unsupported` for a call that this channel cannot carry. Nothing has been sent yet.
-  virtual void admit(const Signature& signature, Device device) = 0;
-  /// Admits all of an operation. Runs on the caller's thread, in the order of calls.
-  virtual void admit_operation(Operation& operation) {
-    for (const Transfer& transfer : operation.transfers) {
-      admit(transfer.signature, transfer.device);
-    }
-    if (operation.transfers.empty()) {
-      admit(operation.call.signature, operation.call.device);
-    }
-  }
+  /// Sees each operation on the caller's thread, in the order of calls. Throws `unsupported` for
+  /// one that this channel cannot carry. Nothing has been sent yet.
+  virtual void admit_operation(Operation& /*operation*/) {}
 
   // Collectives run one at a time, in order. The call outlives its run.
   virtual void start(const Call& call) = 0;

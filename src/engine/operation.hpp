@@ -16,6 +16,7 @@
 namespace hocket::detail {
 
 class Engine;
+class GpuWork;
 
 /// Stands in for a collective whose sizes are not known at first. Its steps run back to back under
 /// that collective's number, so no other call can come between them.
@@ -51,6 +52,7 @@ struct Holdings {
   std::vector<Tensor> kept;
   std::vector<WriteBack> write_backs;  ///< For outputs that are not contiguous.
   bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.
+  std::shared_ptr<GpuWork> gpu;        ///< Holds what is on a GPU instead. Null if nothing is.
 };
 
 /// One call of the user's: a collective, or some sends and receives. A blocking call has it on the

@@ -126,11 +126,14 @@ bool Mailroom::withdraw(Transfer& receive) {
 bool Mailroom::match(Transfer& receive, int source, const Signature& sent) {
   receive.peer = source;
   receive.moved = true;
-  if (sent.count == receive.signature.count && sent.dtype == receive.signature.dtype) {
+  if (sent.count == receive.signature.count && sent.dtype == receive.signature.dtype &&
+      sent.traits == receive.signature.traits) {
     return true;
   }
   const auto with_size = [](const Signature& signature, int peer) {
-    return fmt::format("{}, {} bytes", describe(signature, peer), bytes_of(signature));
+    return (signature.traits & trait::on_gpu) != 0
+               ? describe(signature, peer)
+               : fmt::format("{}, {} bytes", describe(signature, peer), bytes_of(signature));
   };
   monitor_.suspect({source, "a message", with_size(receive.signature, source),
                     with_size(sent, members_.rank())});

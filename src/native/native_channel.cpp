@@ -44,13 +44,6 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
   }
 }
 
-void NativeChannel::admit(const Signature& signature, Device device) {
-  if (device.type() != DeviceType::cpu) [[unlikely]] {
-    fail(ErrorCode::unsupported, "{}: this channel cannot reach memory on {}",
-         to_string(signature.verb), to_string(device));
-  }
-}
-
 const NativeChannel::Prepared& NativeChannel::prepare(const Call& call) {
   const Signature& signature = call.signature;
   const bool reusable = (signature.traits & trait::uneven) == 0;

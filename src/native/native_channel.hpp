@@ -16,7 +16,6 @@ class NativeChannel final : public DataChannel {
  public:
   NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind);
 
-  void admit(const Signature& signature, Device device) override;
   void start(const Call& call) override;
   Progress advance() override;
   std::vector<int> awaited() override { return runner_.awaited(); }

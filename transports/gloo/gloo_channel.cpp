@@ -49,9 +49,6 @@ class GlooChannel final : public DataChannel {
         their_intents_(members.size()),
         worker_(native_.bell(), [this] { context_.reset(); }) {}
 
-  void admit(const Signature& signature, Device device) override {
-    native_.admit(signature, device);
-  }
   void start(const Call& call) override;
   Progress advance() override;
   std::vector<int> awaited() override;

@@ -1,0 +1,98 @@
+#include "staging/gpu_work.hpp"
+
+#include <utility>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "staging/gpu_context.hpp"
+#include "tensor/gpu.hpp"
+
+namespace hocket::detail {
+
+Tensor GpuWork::scratch_like(const Tensor& tensor) {
+  return scratch_.emplace_back(
+      stream_ordered_empty(tensor.sizes(), tensor.dtype(), cuda::current_stream(tensor.device())));
+}
+
+void GpuWork::add_write_back(Holdings::WriteBack write_back) {
+  write_backs_.push_back(std::move(write_back));
+}
+
+void GpuWork::begin(GpuContext& context, std::size_t parts) {
+  called_.emplace(cuda::current_stream(context.device));
+  context_ = &context;
+  parts_ = parts;
+}
+
+bool GpuWork::is_due() {
+  is_due_ = is_due_ || called().is_completed();
+  if (!is_due_) {
+    context_->expect_news_for_caller();
+    const TimePoint now = Clock::now();
+    awaited_since_ = awaited_since_.value_or(now);
+    if (const Duration timeout = context_->monitor.timeout(); now - *awaited_since_ >= timeout) {
+      const Members& members = context_->members;
+      throw make_error(ErrorCode::timeout,
+                       fmt::format("{} timed out after {} in group \"{}\": its stream on {} is "
+                                   "still busy with work from before the call",
+                                   members.describe(members.rank()), describe_duration(timeout),
+                                   members.name(), to_string(context_->device)),
+                       {members.rank()});
+    }
+  }
+  return is_due_;
+}
+
+void GpuWork::queue_write_backs(const cuda::Stream& stream) {
+  if (!write_backs_.empty()) {
+    const cuda::StreamGuard guard(stream);
+    for (const auto& [packed, destination] : write_backs_) {
+      destination.copy_(packed);
+    }
+    write_backs_.clear();
+    written_back_.emplace(stream);
+  }
+}
+
+cuda::Event GpuWork::note_launch(const cuda::Stream& stream) {
+  if (parts_ == 1) {
+    queue_write_backs(stream);
+  }
+  return launched_.emplace_back(stream);
+}
+
+bool GpuWork::write_back() {
+  queue_write_backs(context_->to_gpu);
+  if (written_back_ && !written_back_->is_completed()) {
+    context_->expect_news();
+    return false;
+  }
+  return true;
+}
+
+bool GpuWork::order_before(const cuda::Stream& stream) {
+  if (context_ == nullptr || launched_.size() < parts_ || !write_backs_.empty()) {
+    return false;
+  }
+  for (const cuda::Event& event : launched_) {
+    stream.wait(event);
+  }
+  if (written_back_) {
+    stream.wait(*written_back_);
+  }
+  return true;
+}
+
+void GpuWork::end(bool still_in_use) {
+  write_backs_.clear();
+  if (still_in_use) {
+    kept_.insert(kept_.end(), scratch_.begin(), scratch_.end());
+  }
+  scratch_.clear();  // At once: it is freed on the caller's stream, which need not last.
+  if (!kept_.empty()) {
+    context_->janitor.add([last_use = std::move(kept_)] {});
+  }
+  context_ = nullptr;
+}
+
+}  // namespace hocket::detail

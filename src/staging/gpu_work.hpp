@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "engine/operation.hpp"
+#include "hocket/cuda.hpp"
+
+namespace hocket::detail {
+
+class GpuContext;
+
+/// The GPU's side of one operation: its tensors, and its place in the caller's streams. After
+/// `begin`, it is used under the engine's lock.
+class GpuWork {
+ public:
+  // While the arguments are checked.
+  void keep(const Tensor& tensor) { kept_.push_back(tensor); }
+  /// Contiguous memory, on the caller's stream, that lasts until the operation ends.
+  Tensor scratch_like(const Tensor& tensor);
+  void add_write_back(Holdings::WriteBack write_back);
+
+  /// Notes how far the caller's stream has got. `parts` counts the operation's transfers, or is one
+  /// for a collective.
+  void begin(GpuContext& context, std::size_t parts);
+  /// That point, after which the tensors may be used.
+  [[nodiscard]] const cuda::Event& called() const { return called_.value(); }
+  /// Whether the stream has reached it. Throws `timeout` if that takes too long.
+  bool is_due();
+
+  /// Notes that one part is now on NCCL's `stream`, and returns the point after it. For the only
+  /// part, that is after the write-backs too.
+  cuda::Event note_launch(const cuda::Stream& stream);
+  /// Notes that one part goes through host memory.
+  void note_staging() { is_staged_ = true; }
+  /// For when the host has seen the rest finish: does the write-backs, and says when they are done.
+  bool write_back();
+  /// The outputs never came, so the caller's must stay as they are.
+  void skip_write_backs() { write_backs_.clear(); }
+
+  /// Makes `stream` wait for the operation, if all of it is queued on the GPU.
+  ///
+  /// A stream is never made to wait for the host: CUDA cannot see such a wait, and may put the
+  /// copies that it depends on behind it, or block them while it loads a kernel or frees memory.
+  bool order_before(const cuda::Stream& stream);
+  /// Whether `order_before` is known never to succeed.
+  [[nodiscard]] bool is_staged() const { return is_staged_; }
+  /// Lets go of the tensors. Scratch outlives the janitor's earlier chores if it is `still_in_use`.
+  void end(bool still_in_use = false);
+
+  int transfers_left = 0;
+
+ private:
+  void queue_write_backs(const cuda::Stream& stream);
+
+  GpuContext* context_ = nullptr;  ///< From `begin` to `end`.
+  std::size_t parts_ = 0;
+  bool is_staged_ = false;
+  std::vector<Tensor> kept_;
+  std::vector<Tensor> scratch_;
+  std::vector<Holdings::WriteBack> write_backs_;
+  std::optional<cuda::Event> called_;
+  bool is_due_ = false;
+  std::optional<TimePoint> awaited_since_;
+  std::vector<cuda::Event> launched_;
+  std::optional<cuda::Event> written_back_;
+};
+
+}  // namespace hocket::detail

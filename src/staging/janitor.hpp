@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "base/clock.hpp"
+
+namespace hocket::detail {
+
+/// A thread for chores that may wait for the GPU, as freeing its memory does. The engine's threads
+/// cannot do them, because the GPU may in turn be waiting for the engine.
+class Janitor {
+ public:
+  explicit Janitor(int device);
+  Janitor(const Janitor&) = delete;
+  Janitor& operator=(const Janitor&) = delete;
+  /// Does not wait: the thread finishes its chores alone.
+  ~Janitor();
+
+  /// Runs `chore`, and destroys it, after the earlier ones. Its errors are dropped.
+  void add(std::function<void()> chore);
+  /// Takes no more chores, and says whether all were done by `deadline`.
+  bool finish(TimePoint deadline);
+
+ private:
+  struct Chores;
+
+  std::shared_ptr<Chores> chores_;
+  std::thread thread_;
+};
+
+}  // namespace hocket::detail

@@ -1,0 +1,156 @@
+// Communicators are made with `blocking = 0`, the only kind that is safe to abort. Any call on one
+// may return before it is done, and its real outcome is then the communicator's "async error".
+
+#include "nccl/nccl.hpp"
+
+#include <bit>
+#include <thread>
+#include <utility>
+
+#include "base/clock.hpp"
+#include "base/errors.hpp"
+#include "nccl/launcher.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr Duration wait_for_true_cause = std::chrono::seconds(1);
+constexpr Duration longest_finalize = std::chrono::seconds(1);
+
+std::string describe_nccl_error(const NcclApi& api, ncclResult_t result) {
+  const std::string_view details = api.get_last_error(nullptr);
+  return fmt::format("NCCL reports: {}{}{}", api.get_error_string(result),
+                     details.empty() ? "" : ": ", details);
+}
+
+class NcclClique final : public Clique {
+ public:
+  NcclClique(const NcclApi& api, const CliqueId& id, int rank, int size, cuda::Stream stream)
+      : api_(api), rank_(rank), size_(size), stream_(std::move(stream)) {
+    const cuda::DeviceGuard guard(stream_.device());
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    note(api.comm_init_rank_config(&comm_, size, std::bit_cast<ncclUniqueId>(id), rank, &config));
+  }
+
+  bool is_ready() override {
+    const ncclResult_t state = poll();
+    throw_if_error_stands();
+    if (state == ncclSuccess && sequel_) {
+      const cuda::StreamGuard guard(stream_);
+      std::exchange(sequel_, nullptr)();
+    }
+    return state == ncclSuccess;
+  }
+
+  bool has_reached(const cuda::Event& event) override {
+    const bool completed = event.is_completed();
+    poll();
+    throw_if_error_stands();
+    return completed && !error_;
+  }
+
+  void launch(const Call& call) override {
+    const cuda::StreamGuard guard(stream_);
+    Launcher launcher({api_, comm_, rank_, size_, stream_}, call);
+    note(launcher.issue());
+    sequel_ = launcher.take_sequel();
+  }
+
+  void launch(const Transfer& transfer, int peer) override {
+    const cuda::DeviceGuard guard(stream_.device());
+    note(
+        transfer.signature.verb == Verb::send
+            ? api_.send(transfer.data, transfer.bytes(), ncclUint8, peer, comm_, stream_.native())
+            : api_.recv(transfer.data, transfer.bytes(), ncclUint8, peer, comm_, stream_.native()));
+  }
+
+  void abort() noexcept override {
+    if (comm_ != nullptr) {
+      api_.comm_abort(std::exchange(comm_, nullptr));
+    }
+  }
+
+  void close() noexcept override {
+    if (poll() == ncclSuccess) {
+      note(api_.comm_finalize(comm_));
+      const TimePoint deadline = Clock::now() + longest_finalize;
+      while (poll() == ncclInProgress && Clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      }
+      if (poll() == ncclSuccess) {
+        api_.comm_destroy(std::exchange(comm_, nullptr));
+      }
+    }
+    abort();
+  }
+
+ private:
+  void note(ncclResult_t result) {
+    if (result != ncclSuccess && result != ncclInProgress && !error_) {
+      error_ = describe_nccl_error(api_, result);
+      failed_at_ = Clock::now();
+    }
+  }
+
+  void throw_if_error_stands() const {
+    if (error_ && Clock::now() - failed_at_ >= wait_for_true_cause) {
+      fail(ErrorCode::system, "{}", *error_);
+    }
+  }
+
+  ncclResult_t poll() {
+    ncclResult_t state = ncclInternalError;
+    if (!error_ && comm_ != nullptr) {
+      note(api_.comm_get_async_error(comm_, &state));
+      note(state);
+    }
+    return error_ ? ncclInternalError : state;
+  }
+
+  const NcclApi& api_;
+  int rank_;
+  int size_;
+  cuda::Stream stream_;
+  ncclComm_t comm_ = nullptr;
+  std::function<void()> sequel_;
+  std::optional<std::string> error_;
+  TimePoint failed_at_;
+};
+
+class NcclLibrary final : public Nccl {
+ public:
+  [[nodiscard]] bool can_carry(const Signature& signature) const override {
+    return !reduces(signature.verb) || to_nccl(signature).has_value();
+  }
+
+  [[nodiscard]] CliqueId make_id() const override {
+    const NcclApi& api = *load_nccl().api;
+    ncclUniqueId id{};
+    if (const ncclResult_t result = api.get_unique_id(&id); result != ncclSuccess) {
+      fail(ErrorCode::system, "{}", describe_nccl_error(api, result));
+    }
+    return std::bit_cast<CliqueId>(id);
+  }
+
+  [[nodiscard]] std::unique_ptr<Clique> join(const CliqueId& id, int rank, int size,
+                                             const cuda::Stream& stream) const override {
+    return std::make_unique<NcclClique>(*load_nccl().api, id, rank, size, stream);
+  }
+
+ private:
+  static bool reduces(Verb verb) {
+    return verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::reduce_scatter;
+  }
+};
+
+}  // namespace
+
+FoundNccl find_nccl() {
+  static const NcclLibrary library;
+  LoadedNccl loaded = load_nccl();
+  return {loaded.api != nullptr ? &library : nullptr, std::move(loaded.why_missing)};
+}
+
+}  // namespace hocket::detail

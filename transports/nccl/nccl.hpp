@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "call/call.hpp"
+#include "hocket/cuda.hpp"
+
+namespace hocket::detail {
+
+/// What the ranks of a clique must all hold in order to find each other.
+using CliqueId = std::array<std::byte, 128>;
+
+/// One NCCL communicator, and the stream that its work goes on. For one thread at a time.
+///
+/// NCCL compares nothing and never times out, so the caller must do both. All members must make
+/// their calls in one order.
+class Clique {
+ public:
+  virtual ~Clique() = default;
+
+  // NCCL's errors make both of these false at once, but throw `system` only after a while: most are
+  // the echo of a failure elsewhere, whose news is on its way.
+
+  /// Whether NCCL has put everything so far on the stream. Only then may more be launched, or an
+  /// event be recorded behind it.
+  virtual bool is_ready() = 0;
+  /// Whether `event` has completed, and not just because NCCL gave up.
+  virtual bool has_reached(const cuda::Event& event) = 0;
+
+  /// The call must be one that `Nccl::can_carry`, with its elements aligned.
+  virtual void launch(const Call& call) = 0;
+  /// `peer` is numbered within the clique.
+  virtual void launch(const Transfer& transfer, int peer) = 0;
+
+  // One of these must be the last call. Both block.
+
+  /// Lets the stream's events complete, over whatever data there is.
+  virtual void abort() noexcept = 0;
+  /// For when all work has finished.
+  virtual void close() noexcept = 0;
+};
+
+/// The NCCL library, with its header kept out of sight.
+class Nccl {
+ public:
+  virtual ~Nccl() = default;
+
+  /// Whether NCCL gets the results that we promise. The same on all ranks of a call.
+  [[nodiscard]] virtual bool can_carry(const Signature& signature) const = 0;
+  /// One member makes it.
+  [[nodiscard]] virtual CliqueId make_id() const = 0;
+  /// Does not wait for the others.
+  [[nodiscard]] virtual std::unique_ptr<Clique> join(const CliqueId& id, int rank, int size,
+                                                     const cuda::Stream& stream) const = 0;
+};
+
+struct FoundNccl {
+  const Nccl* library;  ///< Null if it is missing.
+  std::string why_missing;
+};
+
+/// Loads the library on the first call.
+FoundNccl find_nccl();
+
+}  // namespace hocket::detail
