@@ -37,6 +37,8 @@ class Case:
     ranks: int = 2
     sizes: tuple[int, ...] = SIZES
     tcp: bool = False
+    # If set, hocket runs on its Gloo channel and the only rival is Gloo itself.
+    on_gloo: bool = False
     # If set, the rival is hocket's own plain all_reduce and not the fastest peer.
     against_plain: bool = False
     mean_target: float | None = None
@@ -67,6 +69,13 @@ CASES = (
         floor_target=1.5,
     ),
     Case("tcp", "all_reduce over TCP", tcp=True, mean_target=1.25, floor_target=1.0),
+    Case(
+        "gloo_channel",
+        "all_reduce on the Gloo channel against direct Gloo",
+        sizes=SIZES[3:],
+        on_gloo=True,
+        floor_target=1 / 1.1,
+    ),
     *(
         Case(name, name, Workload(name), mean_target=1.2, floor_target=0.9)
         for name in ("broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all")

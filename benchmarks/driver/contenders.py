@@ -32,7 +32,9 @@ class Contender:
         # MPICH never yields a core, so with too few it would only be timed waiting.
         return self.family != "mpich" or not (tcp or crowded)
 
-    def launch_command(self, ranks: int, *, tcp: bool, crowded: bool) -> list[str]:
+    def launch_command(
+        self, ranks: int, *, tcp: bool, crowded: bool, on_gloo: bool = False
+    ) -> list[str]:
         start = [str(self.launcher), "-n", str(ranks)]
         # On AMD, glibc 2.36 copies with an instruction that crawls at some alignments, which
         # makes MPICH four times slower. The MPIs are spared that; hocket must look after itself.
@@ -55,7 +57,7 @@ class Contender:
             binding = ["--oversubscribe", "--bind-to", "none"] if crowded else ["--bind-to", "core"]
             flags = [word for setting in settings.items() for word in ("--mca", *setting)]
             return [*mpi, *start, "--allow-run-as-root", *binding, *flags]
-        channel = f"HOCKET_CHANNEL={'tcp' if tcp else 'auto'}"
+        channel = f"HOCKET_CHANNEL={'gloo' if on_gloo else 'tcp' if tcp else 'auto'}"
         return ["env", channel, str(self.launcher), "run", *start[1:]]
 
 

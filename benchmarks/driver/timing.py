@@ -102,6 +102,8 @@ def time_case(
     """Microseconds per call, by lane, size and round. The first lane is ours."""
     crowded = case.ranks > len(os.sched_getaffinity(0))
     rivals = [peer for peer in peers if peer.can_race(tcp=case.tcp, crowded=crowded)]
+    if case.on_gloo:
+        rivals = [rival for rival in rivals if rival.family == "gloo"]
     entries = [("hocket", hocket, case.ours)]
     if case.against_plain:
         entries.append(("plain all_reduce", hocket, case.theirs))
@@ -112,7 +114,9 @@ def time_case(
     with ExitStack() as stack:
         lanes = []
         for label, contender, workload in entries:
-            command = contender.launch_command(case.ranks, tcp=case.tcp, crowded=crowded)
+            command = contender.launch_command(
+                case.ranks, tcp=case.tcp, crowded=crowded, on_gloo=case.on_gloo
+            )
             command.append(str(programs / f"race_{contender.target}"))
             lanes.append(stack.enter_context(_start(label, workload, command, case.ranks)))
 
