@@ -121,14 +121,15 @@ void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view na
   }
 }
 
-Parts Arguments::per_rank(const Argument& argument, std::string_view name, Access access,
-                          int ranks) {
+Parts Arguments::per_rank(const Argument& argument, std::string_view name, Access access, int ranks,
+                          std::optional<std::size_t> part) {
   const auto parts = static_cast<std::size_t>(ranks);
   if (argument.form != Argument::Form::list) {
     const Block whole = one(argument, name, access);
     if (whole.count % parts != 0) {
-      refuse("{}: `{}` has {} elements, expected an equal part for each of {} ranks",
-             to_string(verb_), name, whole.count, ranks);
+      refuse("{}: `{}` has {} elements, expected {} for each of {} ranks", to_string(verb_), name,
+             whole.count, part ? fmt::format("{}: {}", *part * parts, *part) : "an equal part",
+             ranks);
     }
     return {{whole.data, whole.count / parts}};
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "engine/operation.hpp"
@@ -16,7 +17,9 @@ class Arguments {
   Arguments(Verb verb, Operation& operation) : verb_(verb), operation_(operation) {}
 
   Block one(const Argument& argument, std::string_view name, Access access);
-  Parts per_rank(const Argument& argument, std::string_view name, Access access, int ranks);
+  /// `part` is the number of elements on the call's other side, if that has one part.
+  Parts per_rank(const Argument& argument, std::string_view name, Access access, int ranks,
+                 std::optional<std::size_t> part);
 
   /// Of all the arguments so far, which must agree on both.
   [[nodiscard]] DType dtype() const { return dtype_; }

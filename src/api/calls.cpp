@@ -106,13 +106,20 @@ void describe_buffers(const Invocation& invocation, int rank, int size, Argument
   const bool many_in =
       verb == Verb::scatter || verb == Verb::reduce_scatter || verb == Verb::all_to_all;
   const bool many_out = !many_in || verb == Verb::all_to_all;
-  if (has_input) {
-    call.input = many_in ? arguments.per_rank(invocation.in, "in", Access::read, size)
-                         : Parts{arguments.one(invocation.in, "in", Access::read)};
+  // The side with one part goes first, since it says what size to expect of the other.
+  std::optional<std::size_t> part;
+  if (!many_in) {
+    call.input.first = arguments.one(invocation.in, "in", Access::read);
+    part = call.input.first.count;
+  } else if (!many_out) {
+    call.output.first = arguments.one(invocation.out, "out", Access::write);
+    part = call.output.first.count;
   }
-  if (has_output) {
-    call.output = many_out ? arguments.per_rank(invocation.out, "out", Access::write, size)
-                           : Parts{arguments.one(invocation.out, "out", Access::write)};
+  if (has_input && many_in) {
+    call.input = arguments.per_rank(invocation.in, "in", Access::read, size, part);
+  }
+  if (has_output && many_out) {
+    call.output = arguments.per_rank(invocation.out, "out", Access::write, size, part);
   }
   if (!has_input || !has_output) {
     call.input = call.output = has_input ? call.input : call.output;
