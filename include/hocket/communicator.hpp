@@ -117,7 +117,8 @@ class HOCKET_API Communicator {
   /// repeatable and safe from any thread.
   void abort();
   /// Called by every survivor of a failure. Closes this communicator and returns one of the ranks
-  /// that are left, in the old order. A healthy communicator is aborted first.
+  /// that are left, in the old order. A healthy communicator is aborted first. All survivors get
+  /// the same group; a rank that dies just after being counted is in it, and fails the next call.
   [[nodiscard]] Communicator shrink();
   /// Finishes pending work, within the timeout, and leaves the group. Throws an error that no call
   /// has reported yet. May be repeated.

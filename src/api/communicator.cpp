@@ -106,18 +106,17 @@ void Communicator::abort() { group().engine().abort(); }
 
 Communicator Communicator::shrink() {
   Communicator survivors(group().regroup());
-  // A rank may die after it was counted. Those that learn of it only later shrink this same group.
-  while (true) {
-    try {
-      survivors.barrier();
-      return survivors;
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::peer_failed) {
-        throw;
-      }
+  // Across a partition two votes can overlap. A group starts only if all its members chose it.
+  try {
+    survivors.barrier();
+  } catch (const Error& error) {
+    // Others may have passed the barrier and returned this group, so a member that died after it
+    // was counted is left for the next call to report.
+    if (error.code() == ErrorCode::timeout) {
+      throw;
     }
-    survivors = Communicator(survivors.group().regroup());
   }
+  return survivors;
 }
 
 void Communicator::close() {

@@ -82,7 +82,9 @@ std::shared_ptr<Group> Group::regroup() {
 
 std::optional<Error> Group::close(Duration limit) {
   engine_.check_not_inherited();
-  const std::unique_lock lock(closing_, std::chrono::system_clock::now() + limit);
+  // A callback cannot wait for another thread's close, since that ends by joining the helper.
+  const Duration patience = engine_.is_on_helper() ? Duration::zero() : limit;
+  const std::unique_lock lock(closing_, std::chrono::system_clock::now() + patience);
   if (!lock || std::exchange(close_begun_, true)) {
     return std::nullopt;
   }

@@ -20,8 +20,11 @@ Communicator init(const Options& options) {
   std::vector<int> everyone(roster.peers.size());
   std::iota(everyone.begin(), everyone.end(), 0);
   constexpr GroupId world = 1;
-  return CommunicatorAccess::make(Group::create(job, world, "world", std::move(everyone),
-                                                std::min(settings.timeout, longest_wait)));
+  Communicator communicator = CommunicatorAccess::make(Group::create(
+      job, world, "world", std::move(everyone), std::min(settings.timeout, longest_wait)));
+  // Only a rank that we have greeted can tell our death from a clean exit.
+  job.mesh->flush(std::min<Duration>(settings.timeout, std::chrono::seconds(5)));
+  return communicator;
 }
 
 }  // namespace hocket

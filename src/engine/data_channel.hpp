@@ -42,6 +42,8 @@ class DataChannel {
   /// The ranks that would lose data of finished calls if this process ended now.
   virtual std::vector<int> undelivered() = 0;
 
+  /// Whether a thread of the channel's own is at work, and could use the core that waiting takes.
+  [[nodiscard]] virtual bool needs_the_core() const { return false; }
   /// The engine sleeps on this.
   virtual Bell& bell() = 0;
   /// See to it that the bell rings when whatever just stalled can move.

@@ -85,7 +85,15 @@ void Engine::settle() {
     operation->settler = std::this_thread::get_id();
     operation->state.store(Operation::State::calling_back, std::memory_order_release);
     auto callbacks = std::move(operation->callbacks);
+    std::shared_ptr<Mesh> mesh;
+    if (operation->error && !callbacks.empty() && ledger_.failure() && !closed_) [[unlikely]] {
+      mesh = std::exchange(flushed_for_callbacks_, true) ? nullptr
+                                                         : monitor_.bulletin().members.mesh();
+    }
     const Unlocked unlocked(baton_);  // Freeing a tensor can run user code too.
+    if (mesh) {
+      std::exchange(mesh, nullptr)->flush();  // A callback may end the process, as an error may.
+    }
     for (const auto& callback : callbacks) {
       call_back(callback, *operation);
     }
@@ -139,7 +147,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       if (++busy_steps % busy_steps_between_clock_reads != 0) {
         continue;
       }
-    } else if (spins < patience.spins) {
+    } else if (spins < patience.spins && !channel_.needs_the_core()) {
       ++spins;
       relax_processor();
       continue;
@@ -155,7 +163,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       continue;
     }
     stalled_since = stalled_since.value_or(now);
-    if (now - *stalled_since < patience.yields_for) {
+    if (now - *stalled_since < patience.yields_for && !channel_.needs_the_core()) {
       const Unlocked unlocked(baton_);
       sched_yield();
     } else {

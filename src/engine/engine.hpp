@@ -49,6 +49,7 @@ class Engine {
   /// Returns the group's error if no caller has had it. Once only.
   std::optional<Error> close(Duration limit);
 
+  [[nodiscard]] bool is_on_helper() const { return helper_.is_calling(); }
   /// Whether this is a forked child's copy, which must not be touched.
   [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
   void check_not_inherited() const;
@@ -83,6 +84,7 @@ class Engine {
   int sleepers_ = 0;  ///< Threads of this process on the bell.
   TimePoint reviewed_at_;
   bool reported_ = false;
+  bool flushed_for_callbacks_ = false;
   bool closing_ = false;
   bool closed_ = false;
   std::optional<Stall> closing_stall_;

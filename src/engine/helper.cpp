@@ -20,6 +20,7 @@ void Helper::summon(const std::weak_ptr<void>& owner, const std::function<void()
 }
 
 void Helper::run(const std::function<void()>& work) {
+  id_ = std::this_thread::get_id();
   for (int idle_naps = 0;; ++idle_naps) {
     if (summoned_.exchange(false)) {
       work();
@@ -41,7 +42,7 @@ void Helper::dismiss() {
   dismissed_ = true;
   parking_bell_.ring();
   napping_bell_.ring();
-  if (thread_.get_id() == std::this_thread::get_id()) {
+  if (is_calling()) {
     thread_.detach();  // A callback is closing the group.
   } else if (thread_.joinable()) {
     thread_.join();

@@ -19,6 +19,8 @@ class Helper {
   void summon(const std::weak_ptr<void>& owner, const std::function<void()>& work);
   /// Ends the thread once `work` returns. Final.
   void dismiss();
+  /// Whether the calling thread is this helper's.
+  [[nodiscard]] bool is_calling() const { return id_ == std::this_thread::get_id(); }
 
  private:
   void run(const std::function<void()>& work);
@@ -28,6 +30,7 @@ class Helper {
   std::atomic<bool> summoned_{false};
   std::atomic<bool> dismissed_{false};
   Bell napping_bell_;
+  std::atomic<std::thread::id> id_;
 };
 
 }  // namespace hocket::detail

@@ -166,6 +166,7 @@ void Ledger::review(TimePoint now, std::vector<Stall> more) {
   if (!monitor_.has_cause()) {
     if (first_ != nullptr && first_started_) {
       const Call& call = first_->call;
+      monitor_.bulletin().history.pin(call);
       more.push_back({first_->stalled_since,
                       fmt::format("#{} {}", call.sequence, describe(call.signature)), call.sequence,
                       channel_.awaited()});

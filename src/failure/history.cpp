@@ -44,12 +44,16 @@ void History::enter_refused(Verb verb) {
 }
 
 const Record* History::find(std::uint64_t sequence) const {
-  const Record& record = collectives_[sequence % collectives_.size()];
+  const Record& record =
+      sequence == pinned_.sequence ? pinned_ : collectives_[sequence % collectives_.size()];
   return sequence > 0 && record.sequence == sequence ? &record : nullptr;
 }
 
 std::vector<Record> History::recent() const {
   std::vector<Record> records;
+  if (pinned_.sequence > 0 && pinned_.sequence + collectives_.size() <= entered_) {
+    records.push_back(pinned_);
+  }
   for (auto back = std::min<std::uint64_t>(entered_, collectives_.size()); back > 0; --back) {
     records.push_back(*find(entered_ + 1 - back));
   }

@@ -31,6 +31,8 @@ class History {
     transfers_[transfer_count_++ % transfers_.size()] = {entered_, transfer.signature,
                                                          transfer.peer};
   }
+  /// Remembers a call that is stuck, however many are queued behind it.
+  void pin(const Call& call) { pinned_ = {call.sequence, call.digest, call.signature}; }
   void complete_through(std::uint64_t sequence) { completed_ = sequence; }
 
   [[nodiscard]] std::uint64_t entered() const { return entered_; }
@@ -61,6 +63,7 @@ class History {
   std::uint64_t completed_ = 0;
   std::uint64_t digest_ = 0;
   Record last_run_;
+  Record pinned_;
   std::array<Record, 64> collectives_{};
   std::array<TransferRecord, calls_shown> transfers_{};
   std::uint64_t transfer_count_ = 0;

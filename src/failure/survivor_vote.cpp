@@ -82,8 +82,8 @@ std::optional<std::vector<int>> SurvivorVote::lead(TimePoint now) {
       (present.size() == silent.size() && present.front() > silent.front())) {
     throw make_error(
         ErrorCode::timeout,
-        fmt::format("cannot shrink group \"{}\": only {} came, and {} may be carrying "
-                    "on beyond a partition",
+        fmt::format("cannot shrink group \"{}\" without a majority: only {} came, and {} may "
+                    "be carrying on beyond a partition",
                     bulletin_.members.name(), describe_ranks(present), describe_ranks(silent)),
         silent);
   }

@@ -187,7 +187,7 @@ std::optional<Departure> Contacts::departure_of(int peer) const {
 bool Contacts::has_unsent() const {
   return std::any_of(contacts_.begin(), contacts_.end(), [](const auto& entry) {
     const Contact& contact = entry.second;
-    return !contact.unsent.empty() ||
+    return contact.dialler || !contact.unsent.empty() ||
            (!contact.connections.empty() && contact.connections.front()->has_unsent());
   });
 }

@@ -50,6 +50,7 @@ class Contacts {
 
   [[nodiscard]] std::vector<int> connected_peers() const;
   [[nodiscard]] std::optional<Departure> departure_of(int peer) const;
+  /// The greeting on a connection that is still being made counts too.
   [[nodiscard]] bool has_unsent() const;
 
  private:

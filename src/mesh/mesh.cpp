@@ -10,8 +10,6 @@ namespace hocket::detail {
 namespace {
 
 constexpr std::size_t closed_groups_remembered = 256;
-/// Enough for a handshake with a live peer, and short enough for `abort()` beside a stopped one.
-constexpr Duration longest_flush = std::chrono::milliseconds(250);
 
 }  // namespace
 
@@ -93,8 +91,8 @@ void Mesh::leave_word(GroupId group, const Notes& notes, std::vector<int> neighb
   });
 }
 
-void Mesh::flush() {
-  const TimePoint deadline = Clock::now() + longest_flush;
+void Mesh::flush(Duration limit) {
+  const TimePoint deadline = Clock::now() + limit;
   while (true) {
     bool has_unsent = false;
     loop_.run_and_wait([&] { has_unsent = contacts_->has_unsent(); });

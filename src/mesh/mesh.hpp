@@ -46,8 +46,9 @@ class Mesh : private Contacts::Observer {
   /// see this process end without knowing why. After `detach`, these notes answer for the group.
   void leave_word(GroupId group, const Notes& notes, std::vector<int> neighbours);
 
-  /// Waits, for a moment at most, until what was sent is in the kernel's hands.
-  void flush();
+  /// Waits until what was sent is in the kernel's hands. The usual limit is enough for a handshake
+  /// with a live peer, and short enough for `abort()` beside a stopped one.
+  void flush(Duration limit = std::chrono::milliseconds(250));
 
  private:
   struct Address {

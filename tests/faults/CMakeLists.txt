@@ -4,4 +4,4 @@ hocket_add_test(faults
   SOURCES abort.cpp closing.cpp deaths.cpp drill.cpp mismatches.cpp shrink.cpp stalls.cpp
           surroundings.cpp trace.cpp
   LIBRARIES hocket_test_jobs nlohmann_json::nlohmann_json
-  SHARDS 16)
+  SHARDS 32)

@@ -100,6 +100,28 @@ TEST_P(Closing, ThrowsAnErrorNobodyCollectedOnceAndTheDestructorPrintsIt) {
   });
 }
 
+TEST_P(Closing, FromACallbackWhileAnotherThreadCloses) {
+  Latch registered(1);
+  launch({.count = 2, .limit = 30s}, [&](Communicator& world) {
+    if (world.rank() == 1) {
+      registered.wait();
+      world.send(numbers(1, 0), 0);
+      return;
+    }
+    std::atomic<int> stage = 0;
+    world.recv_async(numbers(1, 0), 1).on_complete([&] {
+      ++stage;
+      std::this_thread::sleep_for(200ms);
+      world.close();
+      ++stage;
+    });
+    registered.count_down();
+    wait_until([&] { return stage > 0; });
+    world.close();
+    wait_until([&] { return stage == 2; });
+  });
+}
+
 TEST_P(Closing, APoisonedCommunicatorGoesAtOnceAndInSilence) {
   launch(2, [](Communicator& world) {
     std::optional<Communicator> group = world.split(0);

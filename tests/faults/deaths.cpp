@@ -51,6 +51,22 @@ TEST_P(Deaths, OfRankZero) { kill_in_a_loop(0, 1'000); }
 TEST_P(Deaths, InInit) { kill_in_init(2); }
 TEST_P(Deaths, OfRankZeroInInit) { kill_in_init(0); }
 
+TEST_P(Deaths, StraightAfterInitReachRanksThatWaitForAnySource) {
+  for (const int doomed : {0, 3}) {
+    Victim victim;
+    spawn(four_losing({doomed}), [&](int rank) {
+      expect_error({ErrorCode::peer_failed, {{doomed}}}, [&] {
+        Communicator world = init();
+        if (rank == doomed) {
+          victim.die();
+        }
+        world.recv(numbers(1, 0), any_source);
+      });
+      EXPECT_TRUE(victim.is_within(1s));
+    });
+  }
+}
+
 TEST_P(Deaths, ReachRanksThatNeverSpokeToTheVictim) {
   for (const int doomed : {0, 5}) {
     Victim victim;
@@ -135,6 +151,22 @@ TEST_P(Deaths, AMismatchStaysTheCauseWhenItsFinderExits) {
   });
 }
 
+TEST_P(Deaths, ARankThatExitsFromItsCallbackIsNotBlamed) {
+  Latch leaving(1);
+  launch(3, [&](Communicator& world) {
+    if (world.rank() == 0) {
+      world.set_timeout(200ms);
+      world.recv_async(numbers(1, 0), 2).on_complete([&] {
+        leaving.count_down();
+        _exit(0);
+      });
+      wait_until([] { return false; });
+    }
+    leaving.wait();
+    expect_error({ErrorCode::timeout, {{2}}}, [&] { world.barrier(); });
+  });
+}
+
 TEST_P(Deaths, FailOnlyTheGroupsOfTheVictimAndInTheirNumbering) {
   Victim victim;
   Latch made(4);
@@ -166,10 +198,7 @@ TEST_P(Deaths, AreNotHiddenByAForkedChild) {
       }
       victim.die();
     }
-    expect_error({ErrorCode::peer_failed, {{1}}}, [&] {
-      world.barrier();
-      world.barrier();
-    });
+    expect_error({ErrorCode::peer_failed, {{1}}}, [&] { two_barriers(world); });
     EXPECT_TRUE(victim.is_within(1s));
     reported.count_down();
   });

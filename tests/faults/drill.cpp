@@ -62,6 +62,11 @@ Processes four_losing(const std::vector<int>& victims) {
   return processes;
 }
 
+void two_barriers(Communicator& group) {
+  group.barrier();
+  group.barrier();
+}
+
 void reduce_for_ever(Communicator& group, std::int64_t count) {
   for (int step = 0;; ++step) {
     const Tensor data = numbers(count, step % 1000);

@@ -45,6 +45,10 @@ class Victim : public Stopwatch {
 /// Four ranks, of which these end by SIGKILL.
 Processes four_losing(const std::vector<int>& victims);
 
+/// For a rank that comes late to a failure. Its first barrier may still complete, since the others
+/// entered theirs and their news may be on its way.
+void two_barriers(Communicator& group);
+
 /// Calls all_reduce, and checks each result, until it throws.
 [[noreturn]] void reduce_for_ever(Communicator& group, std::int64_t count);
 

@@ -117,6 +117,20 @@ TEST_P(Mismatches, EveryRankNamesItsNeighbourSoNothingIsEverSent) {
   });
 }
 
+TEST_P(Mismatches, AreFoundBehindALongQueue) {
+  launch(2, [](Communicator& world) {
+    const Stopwatch stopwatch;
+    Request first = world.broadcast_async(numbers(4, 0), 1 - world.rank());
+    expect_error({ErrorCode::mismatch, {{0, 1}}, {"collective 1 ", "root 0", "root 1"}}, [&] {
+      for (int queued = 0; queued < 200 * world.rank(); ++queued) {
+        world.barrier_async();
+      }
+      first.wait();
+    });
+    EXPECT_TRUE(stopwatch.is_within(3s));
+  });
+}
+
 TEST_P(Mismatches, InTheLastCallAreReportedByClose) {
   launch(4, [](Communicator& world) {
     expect_error({.code = ErrorCode::mismatch, .words = {"broadcast"}}, [&] {

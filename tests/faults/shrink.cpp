@@ -67,14 +67,15 @@ TEST_P(Shrink, WhenARankDiesInsteadOfJoiningIn) {
   }
 }
 
-// The second victim may die too late to be left out. A rank that finds it in the new group then
-// loses it in its next shrink, and all end up in one group.
+// The second victim may die too late to be left out, but then it is too late for every survivor.
 TEST_P(Shrink, WhenARankDiesInTheMiddleOfIt) {
   int round = 0;
-  for (const auto delay : {0us, 200us, 600us, 2000us}) {
+  for (const auto delay : {0us, 0us, 100us, 200us, 400us, 600us, 1000us, 2000us}) {
     const int second = round++ % 2;
     Victim victim;
     Latch shrinking(4);
+    Latch shrunk(3);
+    Shared<int> first_size;
     launch({.count = 5, .signals = {{4, SIGKILL}, {second, SIGKILL}}}, [&](Communicator& world) {
       const int me = world.rank();
       if (me == 4) {
@@ -90,6 +91,9 @@ TEST_P(Shrink, WhenARankDiesInTheMiddleOfIt) {
       if (me == second) {
         wait_until([] { return false; });
       }
+      const int others_size = first_size->exchange(world.size());
+      EXPECT_TRUE(others_size == 0 || others_size == world.size());
+      shrunk.arrive_and_wait();  // No survivor's shrink() may need a further call of another.
       if (world.size() == 4) {
         expect_error({ErrorCode::peer_failed, {{second}}}, [&] { world.barrier(); });
         world = world.shrink();
@@ -108,10 +112,7 @@ TEST_P(Shrink, DropsAStoppedRankWhichCannotComeBack) {
     world.set_timeout(4s);
     if (me == 0) {
       victim.freeze();
-      expect_error({ErrorCode::timeout}, [&] {
-        world.barrier();
-        world.barrier();
-      });
+      expect_error({ErrorCode::timeout}, [&] { two_barriers(world); });
       EXPECT_THROW((void)world.shrink(), Error);
       refused.count_down();
       return;

@@ -32,7 +32,7 @@ TEST_P(Stalls, ASleeperIsNamedAsLateWithItsLastCall) {
     ready.arrive_and_wait();
     if (world.rank() == 2) {
       reported.wait();
-      expect_error({ErrorCode::timeout, {{2}}}, [&] { world.barrier(); });
+      expect_error({ErrorCode::timeout, {{2}}}, [&] { two_barriers(world); });
       return;
     }
     expect_timeout(
@@ -85,18 +85,18 @@ TEST_P(Stalls, AsyncWorkTimesOutWithNobodyWaiting) {
       world.barrier_async().on_complete([&] { reported.count_down(); });
     }
     reported.wait();
-    expect_error({ErrorCode::timeout, {{1}}}, [&] { world.barrier(); });
+    expect_error({ErrorCode::timeout, {{1}}}, [&] { two_barriers(world); });
   });
 }
 
-TEST_P(Stalls, ARankThatNeverStartsHasNotJoined) {
+TEST_P(Stalls, ARankThatNeverStartsIsNamedAsSuch) {
   for (const int absent : {2, 0}) {
     Latch starting(4);
     spawn({.count = 4, .environment = {{"HOCKET_TIMEOUT", "4"}}}, [&](int rank) {
       starting.arrive_and_wait();
       if (rank != absent) {
         const Stopwatch stopwatch;
-        expect_error({ErrorCode::timeout, {{absent}}, {"has not joined"}}, [] { (void)init(); });
+        expect_error({ErrorCode::timeout, {{absent}}, {"never started"}}, [] { (void)init(); });
         EXPECT_TRUE(stopwatch.is_within(4s + 2s));
       }
     });
