@@ -9,16 +9,6 @@ namespace {
 
 using c10d::OpType;
 
-/// Adds a request that leaves its result in `tensor`, where `data` is `share(tensor)`.
-void add_in_place(Work& work, Request request, const at::Tensor& tensor, const Tensor& data,
-                  bool coalesces) {
-  if (tensor.is_sparse()) {
-    work.add(std::move(request), [=] { assign_sparse(tensor, data, coalesces); });
-  } else {
-    work.add(std::move(request));
-  }
-}
-
 void check_pairs(const char* name, std::size_t outputs, std::size_t inputs) {
   if (outputs != inputs) {
     refuse(name, ": there are ", outputs, " outputs, expected one for each of ", inputs, " inputs");
@@ -61,9 +51,8 @@ std::vector<Tensor> share_rows(const char* name, const at::Tensor& tensor, Backe
 Backend::Started Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) {
   const Call call{OpType::BROADCAST, "hocket:broadcast", only(tensors), tensors, options.timeout};
   return launch(call, [&](Work& work) {
-    const Tensor data = share(tensors.front());
-    Request request = communicator().broadcast_async(data, static_cast<int>(options.rootRank));
-    add_in_place(work, std::move(request), tensors.front(), data, /*coalesces=*/false);
+    const int root = static_cast<int>(options.rootRank);
+    work.add(communicator().broadcast_async(share(tensors.front()), root));
   });
 }
 
@@ -85,7 +74,11 @@ Backend::Started Backend::allreduce_coalesced(Tensors& tensors,
     for (const at::Tensor& tensor : tensors) {
       const Tensor data = share(reduction.scaled_in_place(tensor));
       Request request = communicator().all_reduce_async(data, reduction.op());
-      add_in_place(work, std::move(request), tensor, data, /*coalesces=*/true);
+      if (tensor.is_sparse()) {
+        work.add(std::move(request), [=] { assign_sparse_sum(tensor, data); });
+      } else {
+        work.add(std::move(request));
+      }
     }
   });
 }

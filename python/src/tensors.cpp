@@ -59,21 +59,25 @@ std::vector<Tensor> share(at::TensorList tensors) {
   return shared;
 }
 
-void assign_sparse(const at::Tensor& target, const Tensor& source, bool is_coalesced) {
+void assign_sparse_sum(const at::Tensor& target, const Tensor& source) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
   const at::Tensor entries = at::_sparse_coo_tensor_unsafe(
       at::fromDLPack(to_dlpack(source.indices())), at::fromDLPack(to_dlpack(source.values())),
-      target.sizes(), target.options(), is_coalesced);
+      target.sizes(), target.options(), /*is_coalesced=*/true);
   target.copy_(entries);
   if (target.is_cuda()) {
     torch_stream(target.device()).synchronize();  // The waiter may be on another stream.
   }
 }
 
+cuda::Stream current_stream(at::Device gpu) {
+  auto* native = static_cast<CUstream_st*>(torch_stream(gpu).native_handle());
+  return cuda::Stream::wrap(native, Device(DeviceType::cuda, gpu.index()));
+}
+
 OnTorchStream::OnTorchStream(at::Device device) {
   if (device.is_cuda()) {
-    auto* native = static_cast<CUstream_st*>(torch_stream(device).native_handle());
-    guard_.emplace(cuda::Stream::wrap(native, Device(DeviceType::cuda, device.index())));
+    guard_.emplace(current_stream(device));
   }
 }
 

@@ -12,8 +12,11 @@ namespace hocket::pytorch {
 Tensor share(const at::Tensor& tensor);
 std::vector<Tensor> share(at::TensorList tensors);
 
-/// Gives `target` the entries of the sparse tensor `source`.
-void assign_sparse(const at::Tensor& target, const Tensor& source, bool is_coalesced);
+/// Gives `target` the entries of `source`, the result of a sparse all_reduce.
+void assign_sparse_sum(const at::Tensor& target, const Tensor& source);
+
+/// torch's current stream on `gpu`.
+cuda::Stream current_stream(at::Device gpu);
 
 /// While it lives, hocket orders its work on `device` after torch's current stream there.
 class OnTorchStream {

@@ -9,6 +9,7 @@
 
 #include "errors.hpp"
 #include "interpreter.hpp"
+#include "tensors.hpp"
 
 namespace hocket::pytorch {
 
@@ -72,6 +73,7 @@ c10::intrusive_ptr<Work> Work::self() { return c10::intrusive_ptr<Work>::reclaim
 
 void Work::add(Request request, std::function<void()> epilogue) {
   if (epilogue) {
+    needs_host_ = true;
     request.on_complete([work = self(), epilogue = std::move(epilogue)](const Error* error) {
       try {
         if (error == nullptr) {
@@ -88,6 +90,9 @@ void Work::add(Request request, std::function<void()> epilogue) {
 void Work::include(const Call& call) {
   outputs_.insert(outputs_.end(), call.outputs.begin(), call.outputs.end());
   has_transfers_ = has_transfers_ || c10d::isP2POp(call.type);
+  const at::Device device = call.device();
+  needs_host_ = needs_host_ || !device.is_cuda() || gpu_.value_or(device) != device;
+  gpu_ = device.is_cuda() ? device : gpu_;
 }
 
 void Work::seal() {
@@ -161,11 +166,24 @@ void Work::await(Milliseconds limit) {
   }
 }
 
+void Work::hold_stream(at::Device gpu) {
+  const WithoutGil unlocked;
+  const cuda::Stream stream = current_stream(gpu);
+  for (Request& request : requests_) {
+    with_torch_errors([&] { request.wait_on(stream); });
+  }
+}
+
 bool Work::wait(Milliseconds timeout) {
   if (holds_back_) {
     refuse("coalesced sends and receives start at the end of their block; wait for them after it");
   }
-  await(timeout > timeout.zero() ? timeout : timeout_);
+  const Milliseconds limit = timeout > timeout.zero() ? timeout : timeout_;
+  if (gpu_ && !needs_host_ && limit <= limit.zero()) {
+    hold_stream(*gpu_);
+  } else {
+    await(limit);
+  }
   if (const std::exception_ptr failure = exception()) {
     std::rethrow_exception(failure);
   }

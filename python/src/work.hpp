@@ -56,6 +56,8 @@ class Work final : public c10d::Work {
   /// Drives the requests to their end, good or bad. Throws at Ctrl-C, or if `limit` is more than
   /// zero and passes.
   void await(Milliseconds limit);
+  /// Makes torch's current stream wait for the requests, while the host goes on.
+  void hold_stream(at::Device gpu);
   void note(const std::exception_ptr& failure) const;
   void watch();
   void conclude();
@@ -69,6 +71,8 @@ class Work final : public c10d::Work {
   bool is_sealed_ = false;
   bool holds_back_ = false;
   bool has_transfers_ = false;
+  std::optional<at::Device> gpu_;
+  bool needs_host_ = false;  ///< Whether waiting on the stream of `gpu_` would not be enough.
 
   std::atomic<bool> is_watched_{false};
   std::atomic<std::size_t> unfinished_{0};

@@ -1,0 +1,21 @@
+import os
+
+# Ranks are forked from this process, so it must start no pool of threads.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+
+# Or else every rank would spend seconds importing it.
+import torch._dynamo  # noqa: F401
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--suite-backend",
+        default="hocket",
+        help="the backend that PyTorch's own suite is run on, such as gloo for comparison",
+    )
+    parser.addoption(
+        "--from-git",
+        action="store_true",
+        help="also install the last commit from a git URL, which compiles everything again",
+    )

@@ -1,0 +1,115 @@
+import os
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+
+from ranks import await_file, fork_ranks, init, kill_self, on_ranks
+
+
+def members(group=None):
+    """The process ids of the ranks that `group` really joins, in its order."""
+    pids = [torch.tensor(0) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(pids, torch.tensor(os.getpid()), group)
+    return [int(pid) for pid in pids]
+
+
+@on_ranks(1)
+def test_a_world_of_one():
+    assert dist.get_backend() == "hocket"
+    assert members() == [os.getpid()]
+
+
+@on_ranks(4)
+def test_new_groups():
+    rank, world = dist.get_rank(), members()
+    for ranks in ([0, 2], [1, 2, 3], [0, 2], [3]):
+        group = dist.new_group(ranks)
+        if rank in ranks:
+            assert members(group) == [world[each] for each in ranks]
+
+
+@on_ranks(4)
+def test_a_group_made_by_its_members_alone():
+    rank, world = dist.get_rank(), members()
+    if rank in (1, 3):
+        group = dist.new_group([1, 3], use_local_synchronization=True)
+        assert members(group) == [world[1], world[3]]
+
+
+@on_ranks(4, device_id=torch.device("cpu", 0))
+def test_split():
+    rank, world = dist.get_rank(), members()
+    group = dist.split_group(split_ranks=[[0, 3], [1, 2]])
+    assert members(group) == [world[each] for each in ([0, 3] if rank in (0, 3) else [1, 2])]
+    group = dist.split_group(split_ranks=[[1, 3]])
+    if rank in (1, 3):
+        assert members(group) == [world[1], world[3]]
+
+
+@on_ranks(3, backend="gloo")
+def test_a_group_in_a_world_of_another_backend():
+    world = members()
+    group = dist.new_group([0, 2], backend="hocket")
+    if dist.get_rank() != 1:
+        assert members(group) == [world[0], world[2]]
+
+
+@on_ranks(2, backend="cpu:hocket")
+def test_the_backend_may_be_named_for_one_device():
+    assert members(dist.new_group())[dist.get_rank()] == os.getpid()
+    assert dist.group.WORLD._get_backend(torch.device("cpu")).name() == "hocket"
+
+
+def test_starting_again_ignores_what_the_store_still_holds():
+    def body(rank, folder):
+        store = dist.FileStore(f"{folder}/store", -1)
+        for _ in range(5):
+            dist.init_process_group("hocket", store=store, rank=rank, world_size=2)
+            found = members(dist.new_group())
+            dist.destroy_process_group()
+            assert found[rank] == os.getpid()
+
+    fork_ranks(2, body)
+
+
+def test_torchs_debug_wrapper():
+    def body(rank, folder):
+        dist.set_debug_level(dist.DebugLevel.DETAIL)
+        init(rank, 2, folder)
+        assert members(dist.new_group())[rank] == os.getpid()
+        dist.destroy_process_group()
+
+    fork_ranks(2, body)
+
+
+@on_ranks(4, killed=[1])
+def test_survivors_shrink():
+    world = members()
+    if dist.get_rank() == 1:
+        kill_self()
+    with pytest.raises(dist.DistBackendError, match="rank 1"):
+        dist.barrier()
+    dist.shrink_group([1])
+    assert members() == [world[0], world[2], world[3]]
+
+
+@on_ranks(3)
+def test_shrinking_leaves_a_stuck_rank_behind(tmp_path):
+    world = members()
+    if dist.get_rank() == 0:
+        await_file(tmp_path / "shrunk")
+        return
+    dist.shrink_group([0])
+    assert members() == world[1:]
+    (tmp_path / "shrunk").touch()
+
+
+@on_ranks(2)
+def test_groups_fail_apart(tmp_path):
+    group = dist.new_group(timeout=timedelta(milliseconds=300))
+    if dist.get_rank() == 0:
+        with pytest.raises(dist.DistBackendError, match="rank 1"):
+            dist.barrier(group)
+    assert len(set(members())) == 2

@@ -1,0 +1,94 @@
+"""PyTorch's own tests of a backend, from the installed torch.
+
+They choose by the backend's name what to skip, so they are told "gloo", or "mpi" for all_to_all,
+while every group is ours.
+"""
+
+import functools
+import importlib.util
+import os
+import re
+import unittest
+from unittest import mock
+
+import pytest
+import torch.distributed as dist
+from torch.testing._internal.common_distributed import TEST_SKIPS
+
+from ranks import fork_ranks, init
+
+WANTED = re.compile(
+    r"test_(all_gather|all_reduce|all_to_all|barrier|batch_isend_irecv|broadcast|destroy|gather"
+    r"|get_rank|irecv|isend|new_subgroups|reduce|scatter|send_recv|sparse"
+    r"|DistributedDataParallelCPU)"
+)
+NEEDS_GPU = re.compile(r"cuda|nccl|multigpu")
+SKIP_REASONS = {skip.exit_code: reason for reason, skip in TEST_SKIPS.items()}
+
+
+def settings(told, size):
+    return {"BACKEND": told, "WORLD_SIZE": str(size), "INIT_METHOD": "file://"}
+
+
+@functools.cache
+def load_suite(told, size):
+    """A copy of the module for each setting, since it reads them as it is imported."""
+    spec = importlib.util.find_spec("torch.testing._internal.distributed.distributed_test")
+    suite = importlib.util.module_from_spec(spec)
+    with mock.patch.dict(os.environ, settings(told, size)):
+        spec.loader.exec_module(suite)
+    suite.PROFILING_SUPPORTED_BACKENDS.append("hocket")
+    suite.SEND_RECV_PROFILING_SUPPORTED_BACKENDS.append("hocket")
+    suite.Case = type("Case", (suite.TestDistBackend, suite.DistributedTest._DistTestBase), {})
+    return suite
+
+
+def substitute(function, backend):
+    """`function`, with `backend` for whichever one the caller names."""
+    return lambda *args, **options: function(*args, **{**options, "backend": backend})
+
+
+def run_case(name, told, size, backend):
+    """Why the test skipped itself, or None if it passed."""
+    suite = load_suite(told, size)
+
+    def body(rank, folder):
+        os.environ.update(settings(told, size), TEMP_DIR=str(folder))
+        (folder / "barrier").mkdir(exist_ok=True)
+        suite.INIT_METHOD = f"file://{folder}/second-store"
+        case = suite.Case(name)
+        case.rank = rank
+        init(rank, size, folder, backend, seconds=60)
+        dist.init_process_group = substitute(dist.init_process_group, backend)
+        dist.new_group = substitute(dist.new_group, backend)
+        case._barrier()
+        try:
+            getattr(case, name)()
+        except unittest.SkipTest as skip:
+            return str(skip)
+        except SystemExit as end:
+            return SKIP_REASONS[end.code]
+        case._barrier()
+        dist.destroy_process_group()
+
+    return next(filter(None, fork_ranks(size, body)), None)
+
+
+NAMES = [
+    name for name in dir(load_suite("gloo", 3).Case) if WANTED.match(name) and not NEEDS_GPU.search(name)
+]
+
+
+def test_the_suite_was_found():
+    assert len(NAMES) > 110
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_suite(name, request):
+    backend = request.config.getoption("--suite-backend")
+    told = "mpi" if "all_to_all" in name else "gloo"
+    reason = run_case(name, told, 3, backend)
+    if reason:
+        reason = run_case(name, told, 8, backend)
+    if reason:
+        pytest.skip(reason)
