@@ -1,7 +1,7 @@
 """Trains a small network on Fashion-MNIST with DistributedDataParallel. Start it with either of:
 
-    torchrun --nproc-per-node 2 fashion_mnist.py
-    hocket run -n 2 python fashion_mnist.py
+torchrun --nproc-per-node 2 fashion_mnist.py
+hocket run -n 2 python fashion_mnist.py
 """
 
 import argparse
@@ -20,7 +20,9 @@ BATCH = 128  # Over all ranks.
 
 def read_idx(path: Path, dimensions: int) -> Tensor:
     if not path.exists():
-        sys.exit(f"cannot open {path}: install dataset-fashion-mnist, or name its folder with --data")
+        sys.exit(
+            f"cannot open {path}: install dataset-fashion-mnist, or name its folder with --data"
+        )
     header = 4 + 4 * dimensions
     content = bytearray(gzip.decompress(path.read_bytes()))
     return torch.frombuffer(content, dtype=torch.uint8, offset=header)
@@ -35,7 +37,6 @@ def my_share(samples: Tensor) -> Tensor:
     return samples[dist.get_rank() :: dist.get_world_size()]
 
 
-@torch.no_grad()
 def accuracy(network: nn.Module, images: Tensor, labels: Tensor) -> float:
     right = (network(my_share(images) / 255).argmax(1) == my_share(labels)).sum()
     dist.all_reduce(right)

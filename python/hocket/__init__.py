@@ -4,10 +4,13 @@
 """
 
 import atexit
+import os
 import sys
 from typing import Any
 
 __all__ = ["register"]
+
+_FLIGHT_RECORDER_VARIABLES = ("TORCH_FR_BUFFER_SIZE", "TORCH_NCCL_TRACE_BUFFER_SIZE")
 
 
 def register() -> None:
@@ -20,6 +23,10 @@ def register() -> None:
         return
     devices = ["cpu", "cuda"] if torch.version.cuda else ["cpu"]
     dist.Backend.register_backend("hocket", _create_backend, extended_api=True, devices=devices)
+    if not any(map(os.environ.get, _FLIGHT_RECORDER_VARIABLES)):
+        # torch's flight recorder would double the cost of a small call, and hocket's errors already
+        # show each rank's last calls. Older versions do not record other people's backends.
+        getattr(dist.distributed_c10d, "_FR_SELF_RECORDING_BACKENDS", set[str]()).add("hocket")
     # Registered early so that it runs late, after the program's own handlers.
     atexit.register(_close_groups)
 

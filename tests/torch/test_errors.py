@@ -120,7 +120,11 @@ def test_bad_arguments_are_refused_and_the_group_stays_usable():
         (ValueError, "expected 8", lambda: dist.all_gather_into_tensor(torch.ones(6), four)),
         (ValueError, "add up", lambda: dist.all_to_all_single(four + 0, four, [1, 1], [2, 2])),
         (ValueError, "`tag` is -1", lambda: dist.isend(four, 1 - dist.get_rank(), tag=-1)),
-        (ValueError, "floating", lambda: dist.all_reduce(four.int(), dist._make_nccl_premul_sum(2.))),
+        (
+            ValueError,
+            "floating",
+            lambda: dist.all_reduce(four.int(), dist._make_nccl_premul_sum(2.0)),
+        ),
         (ValueError, "pg_options", lambda: dist.new_group(pg_options=object())),
     ]:
         with pytest.raises(kind, match=f"hocket: .*{message}"):

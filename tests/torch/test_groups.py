@@ -93,6 +93,7 @@ def test_survivors_shrink():
         dist.barrier()
     dist.shrink_group([1])
     assert members() == [world[0], world[2], world[3]]
+    assert members(dist.new_group()) == members()
 
 
 @on_ranks(3)

@@ -28,7 +28,11 @@ class Environment:
         for source in [path for path in sys.path if path.endswith("site-packages")]:
             for entry in Path(source).iterdir():
                 link = self.packages / entry.name
-                if not (entry.name.startswith(("hocket", *without)) or entry.suffix == ".pth" or link.exists()):
+                if not (
+                    entry.name.startswith(("hocket", *without))
+                    or entry.suffix == ".pth"
+                    or link.exists()
+                ):
                     link.symlink_to(entry)
 
     def run(self, *command, fails=False, seconds=120):
@@ -79,7 +83,9 @@ def test_torchrun_restarts_a_job(installed):
 
 def test_the_benchmark_runs(installed):
     arguments = ["--rounds=1", "--turn=0.01", "--sizes", "1 KiB"]
-    output = installed.run("hocket", "run", "-n", "2", "python", ROOT / "benchmarks/pytorch", *arguments)
+    output = installed.run(
+        "hocket", "run", "-n", "2", "python", ROOT / "benchmarks/pytorch", *arguments
+    )
     assert "all_reduce, 1 KiB" in output
     assert "DDP step" in output
 

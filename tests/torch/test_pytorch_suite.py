@@ -8,6 +8,7 @@ import functools
 import importlib.util
 import os
 import re
+import sys
 import unittest
 from unittest import mock
 
@@ -23,6 +24,8 @@ WANTED = re.compile(
     r"|DistributedDataParallelCPU)"
 )
 NEEDS_GPU = re.compile(r"cuda|nccl|multigpu")
+# A test may skip itself only for want of a GPU, or because PyTorch has turned it off for everyone.
+EXCUSE = re.compile(r"accelerator|cuda|gpu|nccl|github\.com", re.IGNORECASE)
 SKIP_REASONS = {skip.exit_code: reason for reason, skip in TEST_SKIPS.items()}
 
 
@@ -51,10 +54,17 @@ def substitute(function, backend):
 def run_case(name, told, size, backend):
     """Why the test skipped itself, or None if it passed."""
     suite = load_suite(told, size)
+    test = getattr(suite.Case, name)
+    if getattr(test, "__unittest_skip__", False):
+        return test.__unittest_skip_why__
+    if reason := getattr(test, "_skipped_reason", None):
+        return reason
 
     def body(rank, folder):
+        sys.modules[suite.__name__] = suite  # Its classes are pickled.
         os.environ.update(settings(told, size), TEMP_DIR=str(folder))
-        (folder / "barrier").mkdir(exist_ok=True)
+        for each in ("barrier", "test_dir"):
+            (folder / each).mkdir(exist_ok=True)
         suite.INIT_METHOD = f"file://{folder}/second-store"
         case = suite.Case(name)
         case.rank = rank
@@ -75,7 +85,9 @@ def run_case(name, told, size, backend):
 
 
 NAMES = [
-    name for name in dir(load_suite("gloo", 3).Case) if WANTED.match(name) and not NEEDS_GPU.search(name)
+    name
+    for name in dir(load_suite("gloo", 3).Case)
+    if WANTED.match(name) and not NEEDS_GPU.search(name)
 ]
 
 
@@ -87,8 +99,9 @@ def test_the_suite_was_found():
 def test_suite(name, request):
     backend = request.config.getoption("--suite-backend")
     told = "mpi" if "all_to_all" in name else "gloo"
-    reason = run_case(name, told, 3, backend)
-    if reason:
-        reason = run_case(name, told, 8, backend)
-    if reason:
-        pytest.skip(reason)
+    for size in (3, 8, 4):  # Some tests ask for more ranks, and one for exactly four.
+        if not (reason := run_case(name, told, size, backend)):
+            return
+        if EXCUSE.search(reason):
+            pytest.skip(reason)
+    pytest.fail(f"it skipped itself: {reason}")

@@ -49,7 +49,9 @@ def train(model, data, optimizer=None):
 
 
 def weights(model):
-    return [each.full_tensor() if isinstance(each, DTensor) else each for each in model.parameters()]
+    return [
+        each.full_tensor() if isinstance(each, DTensor) else each for each in model.parameters()
+    ]
 
 
 def assert_trained_as_alone(model, part=slice(None), tolerance=1e-6):
@@ -65,7 +67,11 @@ def shard(model, mesh):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"bucket_cap_mb": 1e-4, "gradient_as_bucket_view": True}, {"find_unused_parameters": True}],
+    [
+        {},
+        {"bucket_cap_mb": 1e-4, "gradient_as_bucket_view": True},
+        {"find_unused_parameters": True},
+    ],
     ids=["plain", "many_buckets", "find_unused"],
 )
 @on_ranks(3)
