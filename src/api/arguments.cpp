@@ -6,7 +6,6 @@
 #include "base/errors.hpp"
 #include "staging/gpu_work.hpp"
 #include "tensor/access.hpp"
-#include "tensor/storage.hpp"
 
 namespace hocket::detail {
 
@@ -31,7 +30,6 @@ void Arguments::check_kind(DType dtype, Device device, std::string_view name) {
 }
 
 Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
-  resolve_device(device_);  // `from_blob` takes the caller's word that there is such a GPU.
   std::shared_ptr<GpuWork>& work = operation_.holdings.gpu;
   if (!work) {
     work = std::make_shared<GpuWork>();

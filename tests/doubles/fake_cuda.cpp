@@ -85,6 +85,7 @@ void FakeCuda::free(int device, void* memory) noexcept {
 }
 
 void* FakeCuda::allocate_pinned(std::size_t bytes) {
+  pinned_bytes_ever_ += bytes;
   return memory_.allocate(FakeMemory::pinned, bytes);
 }
 

@@ -23,10 +23,12 @@ class FakeCuda final : public detail::CudaRuntime {
   void enqueue(detail::StreamHandle stream, FakeWork work);
   std::byte* host_view(const void* address, std::size_t bytes) const;
   [[nodiscard]] const FakeMemory& memory() const { return memory_; }
+  void report(std::string violation) { streams_.report(std::move(violation)); }
   /// Waits for all work, then hands over the violations so far, which no longer fail the test.
   std::vector<std::string> take_violations();
   /// How many copies between two memories have been queued.
   [[nodiscard]] std::size_t transfers() const { return transfers_; }
+  [[nodiscard]] std::size_t pinned_bytes_ever() const { return pinned_bytes_ever_; }
 
   int device_count() override { return devices_; }
   int current_device() override;
@@ -81,6 +83,7 @@ class FakeCuda final : public detail::CudaRuntime {
   std::uintptr_t last_event_ = 0;
   std::atomic<int> live_streams_{0};
   std::atomic<std::size_t> transfers_{0};
+  std::atomic<std::size_t> pinned_bytes_ever_{0};
 };
 
 /// While it lives there is a GPU: a real one if the machine has it, otherwise a FakeCuda.

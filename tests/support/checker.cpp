@@ -121,7 +121,7 @@ Checker::Checker(Communicator& group, std::vector<int> hosts)
 void Checker::share(std::int64_t bytes) { arena_ = group_.shared_empty({bytes}, DType::uint8); }
 
 Tensor Checker::place(const Tensor& image, bool shared) {
-  if (!shared || arena_.numel() == 0) {
+  if (!shared || arena_.numel() == 0 || test_device() != Device()) {
     return image.to(test_device());
   }
   const std::int64_t start = arena_used_ + image.numel() > arena_.numel() ? 0 : arena_used_;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "doubles/rank_gpu.hpp"
 #include "support/shared.hpp"
 
 namespace hocket::test {
@@ -56,11 +57,24 @@ bool channel_is_native() { return is_native_name(variable_or("HOCKET_CHANNEL", "
 bool OnChannel::is_native() { return is_native_name(GetParam()); }
 
 void OnChannel::spawn(Processes processes, const std::function<void(int)>& body) {
+  static const testing::TestInfo* last_run = nullptr;
+  const testing::TestInfo* test = testing::UnitTest::GetInstance()->current_test_info();
+  if (processes.count > test_number("HOCKET_TEST_MOST_RANKS", processes.count)) {
+    if (last_run != test) {
+      GTEST_SKIP() << "needs more ranks than HOCKET_TEST_MOST_RANKS";
+    }
+    return;
+  }
+  last_run = test;
   processes.environment.insert({{"HOCKET_CHANNEL", GetParam()}, {"HOCKET_TIMEOUT", "60"}});
   run_processes(processes, [&](int rank) {
     // Reusing freed buffers saves most of the suite's time, which would go to page faults.
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    std::optional<RankGpu> gpu;
+    if (test_device() != Device()) {
+      gpu.emplace(rank, processes.count);
+    }
     body(rank);
   });
 }

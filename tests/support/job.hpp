@@ -35,6 +35,8 @@ class OnChannel : public testing::TestWithParam<std::string> {
   static bool is_native();
 
   /// Runs `body(rank)` in processes that are set up for the channel, and may call `init()`.
+  /// Jobs of more than HOCKET_TEST_MOST_RANKS are left out, as GPUs and their doubles are slow to
+  /// share.
   static void spawn(Processes processes, const std::function<void(int)>& body);
   /// Runs `body(world)` on each rank once all have joined, then closes the world.
   static void launch(const Processes& processes, const RankBody& body);

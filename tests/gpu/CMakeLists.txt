@@ -1,0 +1,39 @@
+set(channels shm tcp)
+if(HOCKET_HAS_GLOO)
+  list(APPEND channels gloo)
+endif()
+set(sources failures.cpp main.cpp staging.cpp streams.cpp)
+if(TARGET hocket_nccl_header)
+  list(APPEND channels nccl)
+  list(APPEND sources nccl.cpp nccl_double.cpp)
+  set(nccl hocket_nccl_header)
+endif()
+list(JOIN channels , channels)
+
+hocket_add_test(gpu SOURCES ${sources} LIBRARIES hocket_test_jobs ${nccl} SHARDS 12)
+target_compile_definitions(gpu_test PRIVATE HOCKET_GPU_CHANNELS="${channels}")
+
+# The suites that CPU tensors pass, on CUDA tensors against the doubles.
+foreach(suite IN ITEMS conformance sparse)
+  add_test(NAME gpu_${suite}
+           COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side 8 $<TARGET_FILE:${suite}_test>
+                   --gtest_brief=1 --gtest_filter=-Huge.*:Memory.*:Guide.*)
+  set_property(TEST gpu_${suite} PROPERTY TIMEOUT 900)
+  set_property(TEST gpu_${suite} PROPERTY ENVIRONMENT
+    HOCKET_TEST_DEVICE=cuda HOCKET_TEST_DOUBLES=1 HOCKET_TEST_CHANNELS=${channels}
+    HOCKET_TEST_MOST_RANKS=3)
+endforeach()
+
+add_executable(gpu_timing timing.cpp)
+target_link_libraries(gpu_timing PRIVATE hocket_test_jobs ${nccl})
+target_compile_options(gpu_timing PRIVATE -O1)
+
+if(TARGET hocket_cli)
+  add_executable(gpu_user user.cpp)
+  target_link_libraries(gpu_user PRIVATE hocket::hocket)
+  add_test(NAME gpu_absent
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/without-gpu $<TARGET_FILE_DIR:gpu_user>)
+  add_test(NAME gpu_bundle
+           COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-gpu rehearse ${PROJECT_BINARY_DIR})
+  set_tests_properties(gpu_absent gpu_bundle PROPERTIES TIMEOUT 300)
+endif()

@@ -1,0 +1,170 @@
+// What goes to NCCL and what does not, as its double sees it.
+
+#include "cuda/gate.hpp"
+#include "doubles/fake_nccl.hpp"
+#include "gpu/fixtures.hpp"
+#include "support/checker.hpp"
+#include "support/shared.hpp"
+
+namespace hocket::test {
+namespace {
+
+using Nccl = OnDoubles;
+HOCKET_ON_CHANNELS(Nccl, "nccl", "auto");
+
+using NcclChoice = OnDoubles;
+HOCKET_ON_CHANNELS(NcclChoice, "auto");
+
+/// How many NCCL kernels a correct call takes.
+int kernels_for(Checker& checker, const Case& call) {
+  const int before = RankGpu::nccl().kernels;
+  checker.check(call);
+  return RankGpu::nccl().kernels - before;
+}
+
+TEST_P(Nccl, CarriesWhatItGetsRightAndTheRestIsStaged) {
+  launch(2, [](Communicator& world) {
+    Checker checker(world);
+    for (const Verb verb : all_verbs) {
+      const int expected = verb == Verb::shift ? 2 : 1;
+      EXPECT_EQ(kernels_for(checker, {.verb = verb, .count = 20'000}), expected);
+      EXPECT_EQ(kernels_for(checker, {.verb = verb, .count = 20'000, .dtype = DType::complex64}),
+                verb <= Verb::reduce_scatter ? 0 : expected);
+    }
+    EXPECT_EQ(kernels_for(checker, {.dtype = DType::bfloat16, .op = ReduceOp::avg}), 1);
+    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int64, .op = ReduceOp::max}), 1);
+    EXPECT_EQ(kernels_for(checker, {.op = ReduceOp::max}), 0);
+    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int16}), 0);
+    EXPECT_EQ(kernels_for(checker, {.dtype = DType::boolean}), 0);
+    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int32, .op = ReduceOp::avg}), 0);
+    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int32, .op = ReduceOp::bit_or}), 0);
+    EXPECT_EQ(kernels_for(checker, {.verb = Verb::shift, .count = 100}), 0);
+    world.close();
+    EXPECT_EQ(RankGpu::nccl().clean_closes, 2) << "the group's communicator and the pair's";
+    EXPECT_EQ(RankGpu::nccl().aborts, 0);
+  });
+}
+
+TEST_P(Nccl, TheHostRunsAheadOfTheGpuAndOfItsPeers) {
+  Latch queued(1);
+  launch(2, [&](Communicator& world) {
+    warm_up(world);
+    const Tensor data = numbers(large, 0);
+    const Tensor seen = numbers(large, -1, 0);
+    const cuda::Stream stream;
+    const cuda::StreamGuard guard(stream);
+    if (world.rank() == 1) {
+      queued.wait();
+    }
+    Gate gate(stream);
+    for (int call = 0; call < 5; ++call) {
+      world.all_reduce_async(data).wait_on(stream);
+    }
+    seen.copy_(data);
+    EXPECT_FALSE(stream.is_completed());
+    queued.count_down();
+    gate.open();
+    EXPECT_TRUE(counts_from(seen, 0, 32));
+  });
+}
+
+TEST_P(Nccl, AFailureReleasesAWaitingStreamAndIsNoSuccess) {
+  Latch queued(1);
+  launch(2, [&](Communicator& world) {
+    warm_up(world);
+    if (world.rank() == 1) {
+      queued.wait();
+      world.abort();
+      return;
+    }
+    const Tensor data = numbers(large, 0);
+    Request request = world.all_reduce_async(data);
+    request.wait_on(cuda::current_stream());
+    queued.count_down();
+    cuda::current_stream().synchronize();
+    expect_error({ErrorCode::aborted, {{1}}}, [&] { request.wait(); });
+    EXPECT_EQ(RankGpu::nccl().aborts, 2);
+  });
+}
+
+TEST_P(Nccl, ItsOwnErrorReachesEveryRank) {
+  launch(3, [](Communicator& world) {
+    warm_up(world);
+    const Tensor data = numbers(large, 0);
+    if (world.rank() == 2) {
+      RankGpu::nccl().next_error = ncclSystemError;
+    }
+    expect_error({ErrorCode::system, {{2}}, {"NCCL reports", "the network broke"}},
+                 [&] { world.all_reduce(data); });
+  });
+}
+
+TEST_P(Nccl, AbortEndsAMessageThatIsUnderWay) {
+  Latch aborted(1);
+  launch(2, [&](Communicator& world) {
+    const Tensor data = numbers(large, 0);
+    if (world.rank() == 1) {
+      // Its offer goes out, but its stream keeps the send from running.
+      Gate gate(cuda::current_stream());
+      Request request = world.send_async(data, 0);
+      aborted.wait();
+      gate.open();
+      expect_error({ErrorCode::aborted}, [&] { request.wait(); });
+      return;
+    }
+    Request request = world.recv_async(data, 1);
+    wait_until([] { return RankGpu::nccl().communicators == 1; });
+    world.abort();
+    aborted.count_down();
+    expect_error({ErrorCode::aborted}, [&] { request.wait(); });
+    EXPECT_EQ(RankGpu::nccl().aborts, 1);
+  });
+}
+
+TEST_P(NcclChoice, AutoStagesIfOneRankLacksIt) {
+  launch(3, [](Communicator& world) {
+    if (world.rank() == 1) {
+      RankGpu::nccl().hide();
+    }
+    Checker checker(world);
+    EXPECT_EQ(kernels_for(checker, {.count = 20'000}), 0);
+    const std::array pairs_with_nccl{1, 0, 1};
+    EXPECT_EQ(kernels_for(checker, {.verb = Verb::shift, .count = 20'000}),
+              pairs_with_nccl.at(world.rank()));
+  });
+}
+
+/// Runs `body` with doubles whose ranks all have the same GPU.
+void sharing_a_gpu(const char* channel, const std::function<void(Communicator&, FakeNccl&)>& body) {
+  run_processes({.count = 2, .environment = {{"HOCKET_CHANNEL", channel}}}, [&](int) {
+    FakeCuda cuda(1);
+    FakeNccl nccl(cuda);
+    Communicator world = init();
+    body(world, nccl);
+  });
+}
+
+TEST_P(NcclChoice, AutoStagesIfRanksShareAGpuAndShmAlways) {
+  const auto expect_staging = [](Communicator& world, const FakeNccl& nccl) {
+    Checker(world).check_small_and_large();
+    EXPECT_EQ(nccl.communicators, 0);
+  };
+  sharing_a_gpu("auto", expect_staging);
+  launch({.count = 2, .environment = {{"HOCKET_CHANNEL", "shm"}}},
+         [&](Communicator& world) { expect_staging(world, RankGpu::nccl()); });
+}
+
+TEST_P(NcclChoice, AskedForByNameItIsNeverDroppedInSilence) {
+  sharing_a_gpu("nccl", [](Communicator& world, FakeNccl&) {
+    expect_error({ErrorCode::system, {}, {"NCCL reports", "invalid usage"}},
+                 [&] { world.all_reduce(numbers(1, 0)); });
+  });
+  spawn({.environment = {{"HOCKET_CHANNEL", "nccl"}}}, [](int) {
+    RankGpu::nccl().hide();
+    expect_error({ErrorCode::unsupported, {}, {"NCCL cannot be loaded", "hidden"}},
+                 [] { (void)init(); });
+  });
+}
+
+}  // namespace
+}  // namespace hocket::test
