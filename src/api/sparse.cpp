@@ -6,10 +6,12 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/errors.hpp"
 #include "base/thread.hpp"
 #include "failure/history.hpp"
+#include "staging/gpu_work.hpp"
 #include "tensor/access.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/impl.hpp"
@@ -55,9 +57,11 @@ Block bytes_of_tensor(const Tensor& contiguous) {
 class SparseSteps final : public Steps {
  public:
   /// `offered` is what this rank contributes, on the host.
-  SparseSteps(const Tensor& tensor, const Tensor& offered, const Call& whole, int rank, int size)
+  SparseSteps(const Tensor& tensor, const Tensor& offered, const Operation& operation, int rank,
+              int size)
       : tensor_(tensor),
-        whole_(whole),
+        whole_(operation.call),
+        gpu_(operation.holdings.gpu.get()),
         rank_(rank),
         own_{offered.indices().contiguous(), offered.values().contiguous()},
         outlines_(size, {SparseShape(tensor), offered.nnz()}) {
@@ -84,16 +88,17 @@ class SparseSteps final : public Steps {
   }
 
   void finish() override {
-    if (!is_sum() && rank_ == whole_.signature.root) {
-      return;
+    std::vector unused{tensor_.indices(), tensor_.values()};
+    if (is_sum() || rank_ != whole_.signature.root) {
+      const Tensor entries =
+          make_sparse(is_sum() ? cat(indices_, 1) : indices_.front(), all_values_, tensor_.sizes());
+      const Tensor result = to_own_device(is_sum() ? entries.coalesce() : entries);
+      *TensorAccess::impl(tensor_).sparse = {result.indices(), result.values()};
     }
-    const Tensor entries =
-        make_sparse(is_sum() ? cat(indices_, 1) : indices_.front(), all_values_, tensor_.sizes());
-    if (is_on_gpu(tensor_) && on_helper_thread()) {
-      cuda::set_device(tensor_.device());  // Or CUDA would make this thread a context on GPU 0.
+    if (gpu_ != nullptr) {
+      unused.push_back(std::exchange(tensor_, {}));
+      gpu_->discard(std::move(unused));
     }
-    const Tensor result = (is_sum() ? entries.coalesce() : entries).to(tensor_.device());
-    *TensorAccess::impl(tensor_).sparse = {result.indices(), result.values()};
     // The request may be kept for long.
     own_ = {};
     indices_.clear();
@@ -103,6 +108,18 @@ class SparseSteps final : public Steps {
 
  private:
   [[nodiscard]] bool is_sum() const { return whole_.signature.verb == Verb::all_reduce; }
+
+  /// On a stream of its own, since the caller's may be waiting for a later call.
+  [[nodiscard]] Tensor to_own_device(const Tensor& result) const {
+    if (gpu_ == nullptr) {
+      return result;
+    }
+    if (on_helper_thread()) {
+      cuda::set_device(tensor_.device());  // Or CUDA would make this thread a context on GPU 0.
+    }
+    const cuda::StreamGuard guard{cuda::Stream(tensor_.device())};
+    return result.to(tensor_.device());
+  }
 
   void check_shapes() const {
     const SparseShape& first = outlines_.front().shape;
@@ -159,6 +176,7 @@ class SparseSteps final : public Steps {
 
   Tensor tensor_;
   const Call& whole_;
+  const GpuWork* gpu_;  ///< Null for a CPU tensor.
   int rank_;
   SparseParts own_;
   std::vector<Outline> outlines_;
@@ -194,8 +212,11 @@ void describe_sparse(const Tensor& tensor, int rank, int size, Operation& operat
   }
   operation.holdings.borrows =
       TensorAccess::is_borrowed(offered.indices()) || TensorAccess::is_borrowed(offered.values());
-  operation.holdings.steps =
-      std::make_unique<SparseSteps>(tensor, offered, operation.call, rank, size);
+  if (is_on_gpu(tensor)) {
+    operation.call.device = tensor.device();
+    operation.holdings.gpu = std::make_shared<GpuWork>();
+  }
+  operation.holdings.steps = std::make_unique<SparseSteps>(tensor, offered, operation, rank, size);
 }
 
 }  // namespace hocket::detail

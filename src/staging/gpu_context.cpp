@@ -39,7 +39,7 @@ GpuContext::GpuContext(Device gpu, DataChannel& host_channel, Monitor& group_mon
       card{cuda_runtime().uuid(gpu.index()), nccl != nullptr},
       to_host(gpu),
       to_gpu(gpu),
-      janitor(gpu.index()) {}
+      janitor(std::make_shared<Janitor>(gpu.index())) {}
 
 void GpuContext::select() const {
   if (on_helper_thread() && cuda::current_device() != device) {
@@ -82,7 +82,7 @@ void GpuContext::end_lanes(void (Clique::*last_call)(), TimePoint deadline) {
     try {
       crew.emplace_back(device.index()).add(chore);
     } catch (const Error&) {
-      janitor.add(chore);
+      janitor->add(chore);
     }
   }
   for (Janitor& each : crew) {
@@ -106,7 +106,7 @@ void GpuContext::cancel() {
         fmt::format("{} is still busy after group \"{}\" failed; synchronise it before reusing "
                     "the tensors of the calls that were pending",
                     to_string(device), members.name()));
-    janitor.add([streams] {
+    janitor->add([streams] {
       for (const cuda::Stream& stream : streams) {
         stream.synchronize();
       }
@@ -120,8 +120,8 @@ void GpuContext::cancel() {
 void GpuContext::close() {
   const TimePoint deadline = Clock::now() + longest_teardown;
   end_lanes(&Clique::close, deadline);
-  janitor.add([last_use = std::make_shared<PinnedPool>(std::move(pinned))] {});
-  janitor.finish(deadline);
+  janitor->add([last_use = std::make_shared<PinnedPool>(std::move(pinned))] {});
+  janitor->finish(deadline);
 }
 
 }  // namespace hocket::detail

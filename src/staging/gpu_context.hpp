@@ -65,7 +65,7 @@ class GpuContext {
   const cuda::Stream to_host;
   const cuda::Stream to_gpu;
   PinnedPool pinned;
-  Janitor janitor;
+  const std::shared_ptr<Janitor> janitor;
 
  private:
   void end_lanes(void (Clique::*last_call)(), TimePoint deadline);

@@ -29,6 +29,10 @@ void GpuSide::check_device(const Signature& signature, Device device) const {
 
 void GpuSide::add(Operation& operation) {
   GpuWork& work = *operation.holdings.gpu;
+  if (operation.holdings.steps) {
+    work.begin_on_host(context_);
+    return;
+  }
   work.transfers_left = static_cast<int>(std::ranges::count_if(
       operation.transfers, [](const Transfer& transfer) { return is_gpu(transfer.device); }));
   context_.begin(operation.holdings.gpu, std::max<std::size_t>(operation.transfers.size(), 1));

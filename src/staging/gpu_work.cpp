@@ -21,7 +21,13 @@ void GpuWork::add_write_back(Holdings::WriteBack write_back) {
 void GpuWork::begin(GpuContext& context, std::size_t parts) {
   called_.emplace(cuda::current_stream(context.device));
   context_ = &context;
+  janitor_ = context.janitor;
   parts_ = parts;
+}
+
+void GpuWork::begin_on_host(const GpuContext& context) {
+  janitor_ = context.janitor;
+  note_staging();
 }
 
 bool GpuWork::is_due() {
@@ -83,15 +89,19 @@ bool GpuWork::order_before(const cuda::Stream& stream) {
   return true;
 }
 
+void GpuWork::discard(std::vector<Tensor> tensors) const {
+  if (!tensors.empty()) {
+    janitor_->add([last_use = std::move(tensors)] {});
+  }
+}
+
 void GpuWork::end(bool still_in_use) {
   write_backs_.clear();
   if (still_in_use) {
     kept_.insert(kept_.end(), scratch_.begin(), scratch_.end());
   }
   scratch_.clear();  // At once: it is freed on the caller's stream, which need not last.
-  if (!kept_.empty()) {
-    context_->janitor.add([last_use = std::move(kept_)] {});
-  }
+  discard(std::move(kept_));
   context_ = nullptr;
 }
 

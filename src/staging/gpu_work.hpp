@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -10,6 +11,7 @@
 namespace hocket::detail {
 
 class GpuContext;
+class Janitor;
 
 /// The GPU's side of one operation: its tensors, and its place in the caller's streams. After
 /// `begin`, it is used under the engine's lock.
@@ -24,7 +26,9 @@ class GpuWork {
   /// Notes how far the caller's stream has got. `parts` counts the operation's transfers, or is one
   /// for a collective.
   void begin(GpuContext& context, std::size_t parts);
-  /// That point, after which the tensors may be used.
+  /// Instead of `begin`, for an operation that makes its own copies and runs on the host channel.
+  void begin_on_host(const GpuContext& context);
+  /// The point that `begin` noted, after which the tensors may be used.
   [[nodiscard]] const cuda::Event& called() const { return called_.value(); }
   /// Whether the stream has reached it. Throws `timeout` if that takes too long.
   bool is_due();
@@ -46,6 +50,9 @@ class GpuWork {
   bool order_before(const cuda::Stream& stream);
   /// Whether `order_before` is known never to succeed.
   [[nodiscard]] bool is_staged() const { return is_staged_; }
+  /// Drops tensors on another thread. Freeing one waits for the GPU, which may be waiting for a
+  /// rank that waits for the engine. Needs no lock.
+  void discard(std::vector<Tensor> tensors) const;
   /// Lets go of the tensors. Scratch outlives the janitor's earlier chores if it is `still_in_use`.
   void end(bool still_in_use = false);
 
@@ -55,6 +62,7 @@ class GpuWork {
   void queue_write_backs(const cuda::Stream& stream);
 
   GpuContext* context_ = nullptr;  ///< From `begin` to `end`.
+  std::shared_ptr<Janitor> janitor_;
   std::size_t parts_ = 0;
   bool is_staged_ = false;
   std::vector<Tensor> kept_;

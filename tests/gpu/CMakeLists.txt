@@ -18,7 +18,7 @@ foreach(suite IN ITEMS conformance sparse)
   add_test(NAME gpu_${suite}
            COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side 8 $<TARGET_FILE:${suite}_test>
                    --gtest_brief=1 --gtest_filter=-Huge.*:Memory.*:Guide.*)
-  set_property(TEST gpu_${suite} PROPERTY TIMEOUT 900)
+  set_property(TEST gpu_${suite} PROPERTY TIMEOUT 400)
   set_property(TEST gpu_${suite} PROPERTY ENVIRONMENT
     HOCKET_TEST_DEVICE=cuda HOCKET_TEST_DOUBLES=1 HOCKET_TEST_CHANNELS=${channels}
     HOCKET_TEST_MOST_RANKS=3)

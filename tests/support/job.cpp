@@ -22,7 +22,10 @@ std::string variable_or(const char* name, const char* fallback) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
-bool is_native_name(std::string_view channel) { return channel != "gloo" && channel != "nccl"; }
+bool is_native_name(std::string_view channel) {
+  const bool may_pick_nccl = channel == "auto" && test_device() != Device();
+  return channel != "gloo" && channel != "nccl" && !may_pick_nccl;
+}
 
 void join_and_run(Latch& joined, const RankBody& body) {
   Communicator world = init();
