@@ -17,5 +17,10 @@ if(HOCKET_SANITIZE)
   list(APPEND cxx_options -fsanitize=${HOCKET_SANITIZE} -fno-sanitize-recover=all
                           -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${HOCKET_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # Instrumented code raises false alarms inside std::optional. ThreadSanitizer ignores fences,
+    # but ours only order wake-ups: data is published by release and acquire.
+    list(APPEND cxx_options -Wno-maybe-uninitialized -Wno-tsan)
+  endif()
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")

@@ -167,8 +167,10 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       const Unlocked unlocked(baton_);
       sched_yield();
     } else {
-      moved = sleep_unless_moving(
-          done, std::min(Patience::longest_sleep(now - *stalled_since), *deadline - now));
+      const Duration nap = channel_.needs_the_core()
+                               ? Patience::deepest_sleep
+                               : Patience::longest_sleep(now - *stalled_since);
+      moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
     }
   }
   return true;

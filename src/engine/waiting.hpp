@@ -70,10 +70,10 @@ struct Patience {
   /// The helper may share its core with the thread that it is meant to relieve.
   static Patience of_helper() { return {0, std::chrono::microseconds(100)}; }
 
+  static constexpr Duration deepest_sleep = std::chrono::milliseconds(50);
   /// Bells end most sleeps. This bounds how late deadlines, and things that ring none, are seen.
   static Duration longest_sleep(Duration stalled_for) {
-    return std::clamp<Duration>(stalled_for / 8, std::chrono::milliseconds(1),
-                                std::chrono::milliseconds(50));
+    return std::clamp<Duration>(stalled_for / 8, std::chrono::milliseconds(1), deepest_sleep);
   }
 };
 

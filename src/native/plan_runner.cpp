@@ -188,7 +188,8 @@ std::vector<int> PlanRunner::borrowers() const {
 
 std::vector<int> PlanRunner::awaited() const {
   std::vector<int> peers;
-  if (receiving_.round < plan_->rounds) {
+  // A receive that is held up by our own sends is not its source's fault.
+  if (receiving_.round < plan_->rounds && may_overwrite(plan_->receives[receiving_.index])) {
     for (const Source& source : plan_->receives[receiving_.index].sources) {
       Link* link = source.peer == Source::here ? nullptr : links_[source.peer];
       if (source.peer != Source::here && (link == nullptr || !link->has_whole_message())) {
