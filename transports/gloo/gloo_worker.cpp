@@ -1,5 +1,7 @@
 #include "gloo/gloo_worker.hpp"
 
+#include <sched.h>
+
 #include <utility>
 
 #include "base/errors.hpp"
@@ -21,6 +23,11 @@ void GlooWorker::start(Task task) {
 }
 
 void GlooWorker::serve() {
+  // Gloo's thread spins while this one holds a connection's lock, and on a shared core it does so
+  // for a whole time slice. Under this policy, which it inherits, it does not preempt on waking.
+  if (const sched_param no_priority{}; sched_getscheduler(0) == SCHED_OTHER) {
+    sched_setscheduler(0, SCHED_BATCH, &no_priority);
+  }
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return busy_ || stopped_; });
