@@ -157,7 +157,14 @@ TEST_P(Interruptions, NoSignalHandlerIsInstalled) {
 }
 
 TEST_P(Interruptions, ForkedChildrenLeaveTheParentUnharmed) {
-  launch(4, [](Communicator& world) {
+  spawn({.count = 4}, [](int) {
+#ifdef __SANITIZE_ADDRESS__
+    // What the parent's other threads hold would count as the child's leaks. This runs after the
+    // library's exit handler and before that check.
+    static const pid_t parent = getpid();
+    std::atexit([] { getpid() == parent ? void() : _exit(0); });
+#endif
+    Communicator world = init();
     const Tensor data = numbers(200'000, 0);
     Request request;
     const std::vector<std::function<void()>> children{
@@ -194,6 +201,7 @@ TEST_P(Interruptions, ForkedChildrenLeaveTheParentUnharmed) {
     }
     std::this_thread::sleep_for(400ms);  // Time for peers to take a child's end for a death.
     Checker(world).check_each_verb({.count = 3});
+    world.close();
   });
 }
 
