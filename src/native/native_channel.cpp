@@ -123,6 +123,11 @@ std::vector<int> NativeChannel::undelivered() {
 }
 
 void NativeChannel::prepare_to_sleep() {
+  for (const int peer : links_.tagged_peers()) {
+    if (links_.shares_memory_with(peer) && monitor_.bulletin().of(peer).left_at) {
+      links_.shm().reclaim_from(peer);
+    }
+  }
   mailroom_.nudge_peers();
   links_.tcp().ring_when_ready();
 }

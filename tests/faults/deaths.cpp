@@ -245,6 +245,35 @@ TEST_P(Deaths, WhatARankFinishedBeforeClosingStillCompletes) {
   });
 }
 
+TEST_P(Deaths, MessagesThatLeaversNeverReadDoNotBlockOthers) {
+  Latch sent(1);
+  Latch closed(4);
+  launch(6, [&](Communicator& world) {
+    const Tensor large = numbers(1 << 20, world.rank());
+    if (world.rank() == 0) {
+      for (int leaver = 2; leaver < 6; ++leaver) {
+        world.recv(numbers(1, 0), leaver);
+        for (int message = 0; message < 4; ++message) {
+          world.send(numbers(16 << 10, 0), leaver);
+        }
+      }
+      sent.count_down();
+      closed.wait();
+      world.set_timeout(10s);
+      world.send(large, 1);
+    } else if (world.rank() == 1) {
+      world.recv(large, 0);
+      EXPECT_TRUE(counts_from(large, 0));
+    } else {
+      world.send(numbers(1, 0), 0);
+      sent.wait();
+      std::this_thread::sleep_for(500ms);  // For the last of them to leave the sender.
+      world.close();
+      closed.count_down();
+    }
+  });
+}
+
 TEST_P(Deaths, CallsThatNeedARankThatClosedFail) {
   launch(4, [](Communicator& world) {
     const std::vector<RankBody> calls{

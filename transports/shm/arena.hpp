@@ -19,6 +19,10 @@ class Arena {
   /// until `mailbox` has consumed message `number`. Empty if there is no room yet.
   std::optional<std::size_t> publish(const Outgoing& message, const Mailbox& mailbox,
                                      std::uint32_t number);
+  /// Frees what `mailbox` points to, as its reader has gone.
+  void reclaim(const Mailbox& mailbox) {
+    std::erase_if(leases_, [&](const Lease& lease) { return lease.mailbox == &mailbox; });
+  }
 
  private:
   struct Lease {

@@ -75,6 +75,11 @@ Link& ShmTransport::link(int peer, Traffic traffic) {
   return *pairings_.at(peer).links[static_cast<std::size_t>(traffic)];
 }
 
+void ShmTransport::reclaim_from(int peer) {
+  arenas_[static_cast<std::size_t>(Traffic::tagged)].reclaim(
+      own_.mailbox(Traffic::tagged, topology_.index_in_host[peer]));
+}
+
 void ShmTransport::recall_loans() {
   own_.loans_recalled().store(true, std::memory_order_relaxed);
   Bell::fence();

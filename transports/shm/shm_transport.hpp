@@ -29,6 +29,8 @@ class ShmTransport {
   void wake_peers() { due_bells_.ring(); }
   /// Makes peers distrust whatever they read from this rank's loans from now on.
   void recall_loans();
+  /// Takes back the room of the tagged messages that `peer` had not read when it left.
+  void reclaim_from(int peer);
 
  private:
   struct Pairing {
