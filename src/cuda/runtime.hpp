@@ -77,8 +77,8 @@ class CudaRuntime {
   /// Later work waits for what `event`, of any device, points at now.
   virtual void wait_for_event(StreamHandle stream, EventHandle event) = 0;
   /// Later work waits until `flag`, in pinned memory, has reached `value` (counting modulo 2^32).
-  /// It must get there on every path, failures included. Streams share a few hardware queues, so
-  /// GPU work that the flag depends on can get stuck behind this wait unless it is queued earlier.
+  /// For tests that hold a stream up. CUDA cannot see such a wait, so GPU work that the flag
+  /// depends on may get stuck behind it.
   virtual void wait_for_flag(StreamHandle stream, const std::atomic<std::uint32_t>* flag,
                              std::uint32_t value) = 0;
   /// Between host memory and the stream's device, or within that device. With host memory that is

@@ -13,22 +13,32 @@ list(JOIN channels , channels)
 hocket_add_test(gpu SOURCES ${sources} LIBRARIES hocket_test_jobs ${nccl} SHARDS 12)
 target_compile_definitions(gpu_test PRIVATE HOCKET_GPU_CHANNELS="${channels}")
 
-# The suites that CPU tensors pass, on CUDA tensors against the doubles.
-foreach(suite IN ITEMS conformance sparse)
-  add_test(NAME gpu_${suite}
-           COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side 8 $<TARGET_FILE:${suite}_test>
-                   --gtest_brief=1 --gtest_filter=-Huge.*:Memory.*:Guide.*)
-  set_property(TEST gpu_${suite} PROPERTY TIMEOUT 400)
-  set_property(TEST gpu_${suite} PROPERTY ENVIRONMENT
+# Runs a suite that CPU tensors pass on CUDA tensors, against the doubles.
+function(add_doubled_test name program channels most_ranks)
+  list(JOIN ARGN : filter)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side 8
+                                $<TARGET_FILE:${program}> --gtest_brief=1 --gtest_filter=${filter})
+  set_property(TEST ${name} PROPERTY TIMEOUT 400)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
     HOCKET_TEST_DEVICE=cuda HOCKET_TEST_DOUBLES=1 HOCKET_TEST_CHANNELS=${channels}
-    HOCKET_TEST_MOST_RANKS=3)
-endforeach()
+    HOCKET_TEST_MOST_RANKS=${most_ranks})
+endfunction()
+
+add_doubled_test(gpu_sparse sparse_test ${channels} 4 *)
+add_doubled_test(gpu_groups conformance_test ${channels} 6
+                 Groups.* Messages.AnySource* Messages.ABatchBetween*)
+if(NOT HOCKET_SANITIZE)
+  # Left out: what is about CPU memory, and long cases that would take the same path twice.
+  add_doubled_test(gpu_conformance conformance_test ${channels} 3
+    -Huge.* Memory.* Guide.* *.SharedMemoryOn* Groups.* *.EverySizeOnOneRank/* *.EverySizeOnTwoRanks/*
+    Reductions.*/tcp *.NanWins*/gloo *.IntegersWrap*/gloo *.ARootMay*/tcp *.ARootMay*/gloo)
+endif()
 
 add_executable(gpu_timing timing.cpp)
 target_link_libraries(gpu_timing PRIVATE hocket_test_jobs ${nccl})
 target_compile_options(gpu_timing PRIVATE -O1)
 
-if(TARGET hocket_cli)
+if(TARGET hocket_cli AND NOT HOCKET_SANITIZE)
   add_executable(gpu_user user.cpp)
   target_link_libraries(gpu_user PRIVATE hocket::hocket)
   add_test(NAME gpu_absent

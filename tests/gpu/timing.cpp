@@ -24,27 +24,28 @@ namespace {
 using Action = std::function<void()>;
 
 constexpr int turns = 5;
-constexpr int calls_per_turn = 8;
+constexpr std::size_t bytes_per_turn = std::size_t{32} << 20U;
 
 /// Microseconds per call, with the GPU's work included.
-double time_turn(Communicator& world, const Action& action) {
+double time_turn(Communicator& world, int calls, const Action& action) {
   world.barrier();
   const auto start = std::chrono::steady_clock::now();
-  for (int call = 0; call < calls_per_turn; ++call) {
+  for (int call = 0; call < calls; ++call) {
     action();
   }
   cuda::current_stream().synchronize();
   const std::chrono::duration<double, std::micro> taken = std::chrono::steady_clock::now() - start;
   world.barrier();  // Behind whatever the calls have left for the host to do.
-  return taken.count() / calls_per_turn;
+  return taken.count() / calls;
 }
 
 void compare(Communicator& world, std::string_view name, const Tensor& data, const Action& ours,
              const Action& baseline) {
+  const int calls = std::clamp(static_cast<int>(bytes_per_turn / data.nbytes()), 1, 8);
   std::array<std::vector<double>, 2> times;
   for (int turn = 0; turn <= turns; ++turn) {
-    times[0].push_back(time_turn(world, ours));
-    times[1].push_back(time_turn(world, baseline));
+    times[0].push_back(time_turn(world, calls, ours));
+    times[1].push_back(time_turn(world, calls, baseline));
   }
   for (std::vector<double>& each : times) {
     each.erase(each.begin());  // The first turn connects and pins.
