@@ -1,5 +1,6 @@
 #include "algorithms/algorithms.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace hocket::detail {
@@ -36,6 +37,21 @@ std::size_t bytes_copied_by(const Plan& plan, DType dtype) {
   return count * element_size(dtype);
 }
 
+/// Whether two ranks send each other the same amount, piece for piece. Both come to one answer.
+bool is_swap(const Plan& plan, const Topology& topology) {
+  const auto is_remote = [](const ReceiveStep& step) {
+    return std::ranges::any_of(step.sources,
+                               [](const Source& source) { return source.peer != Source::here; });
+  };
+  if (topology.size() != 2 || plan.sends.size() != 1 ||
+      std::ranges::count_if(plan.receives, is_remote) != 1) {
+    return false;
+  }
+  const Step& sent = plan.sends.front();
+  const Step& received = *std::ranges::find_if(plan.receives, is_remote);
+  return sent.slice == received.slice && sent.lag == received.lag;
+}
+
 }  // namespace
 
 Plan make_plan(const Call& call, const Topology& topology, int rank, const Medium& medium) {
@@ -48,6 +64,7 @@ Plan make_plan(const Call& call, const Topology& topology, int rank, const Mediu
   }
   Plan finished = std::move(plan).finish();
   finished.may_lend = topology.lending;
+  finished.swaps = !topology.lending && is_swap(finished, topology);
   if (topology.all_share_memory() && call.signature.verb != Verb::all_reduce) {
     // Elsewhere the output has just been read, or is about to be passed on.
     finished.stores = stores_for(bytes_copied_by(finished, call.signature.dtype));

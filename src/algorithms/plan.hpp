@@ -37,6 +37,7 @@ struct Slice {
   [[nodiscard]] std::size_t chunks() const {
     return end <= first ? 1 : (end - first + stride - 1) / stride;
   }
+  friend bool operator==(const Slice&, const Slice&) = default;
 };
 
 /// Where a step reads or writes. Scratch holds partial results, in a ring of `depth` pieces.
@@ -97,6 +98,10 @@ struct Plan {
   std::vector<ReceiveStep> receives;
   std::vector<int> peers;  ///< Every rank that a step names, ascending.
   bool may_lend = false;
+  /// Whether the sources of a reduction are next sent its result, for the place they sent from.
+  bool returns_results = false;
+  /// Whether each message is answered, in the same round, by one of the same length.
+  bool swaps = false;
   Stores stores = Stores::cached;  ///< For copies into the output.
   std::size_t rounds = 1;
   std::size_t scratch_bytes = 0;

@@ -82,7 +82,7 @@ Plan PlanBuilder::finish() && {
   };
   std::map<decltype(address({}, {})), int> last_writer;
 
-  Plan plan{.scratch_bytes = scratch_bytes_};
+  Plan plan{.returns_results = returns_results_, .scratch_bytes = scratch_bytes_};
   for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
     const std::size_t sends_before_stage = plan.sends.size();
     for (SendStep& step : stages_[stage].sends) {

@@ -26,6 +26,9 @@ class PlanBuilder {
   /// Room for a partial result that is written in one stage and read in a later one.
   Place scratch(Slice slice, int written_in, int read_in);
 
+  /// See `Plan::returns_results`.
+  void note_returns_results() { returns_results_ = true; }
+
   Plan finish() &&;
 
  private:
@@ -42,6 +45,7 @@ class PlanBuilder {
   std::vector<Stage> stages_;
   std::size_t scratch_bytes_ = 0;
   std::size_t chunks_ = 1;
+  bool returns_results_ = false;
 };
 
 }  // namespace hocket::detail

@@ -23,6 +23,10 @@ void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
   const bool exchange = small || (tree.top_fan_in() == 2 && !widened && !in_place);
   const bool one_lane = small || (exchange && tree.height() == 1);
 
+  if (!exchange && tree.height() == 1) {
+    plan.note_returns_results();
+  }
+
   int number = 0;
   for (const Slice& slice :
        problem.cutter.deal(signature.count, one_lane ? 1 : tree.lane_count())) {

@@ -15,18 +15,19 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
 
 }  // namespace
 
-void Arguments::check_kind(DType dtype, Device device, std::string_view name) {
-  if (first_name_.empty()) {
-    first_name_ = name;
-    dtype_ = dtype;
-    device_ = device;
-  } else if (dtype != dtype_) {
+void Arguments::refuse_kind(DType dtype, Device device, std::string_view name) const {
+  if (dtype != dtype_) {
     refuse("{}: `{}` has dtype {}, expected {} as in `{}`", to_string(verb_), name,
            to_string(dtype), to_string(dtype_), first_name_);
-  } else if (device != device_) {
-    refuse("{}: `{}` is on {}, expected {} as for `{}`", to_string(verb_), name, to_string(device),
-           to_string(device_), first_name_);
   }
+  refuse("{}: `{}` is on {}, expected {} as for `{}`", to_string(verb_), name, to_string(device),
+         to_string(device_), first_name_);
+}
+
+void Arguments::refuse_parts(std::string_view name, std::size_t count, int ranks,
+                             std::optional<std::size_t> part) const {
+  refuse("{}: `{}` has {} elements, expected {} for each of {} ranks", to_string(verb_), name,
+         count, part ? fmt::format("{}: {}", *part * ranks, *part) : "an equal part", ranks);
 }
 
 Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
@@ -89,19 +90,6 @@ Block Arguments::from_tensor(const Tensor& tensor, std::string_view name, Access
   return block_of(packed);
 }
 
-Block Arguments::one(const Argument& argument, std::string_view name, Access access) {
-  if (argument.form == Argument::Form::tensor) {
-    return from_tensor(*static_cast<const Tensor*>(argument.address), name, access);
-  }
-  if (argument.address == nullptr && argument.count > 0) [[unlikely]] {
-    refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, argument.count);
-  }
-  check_kind(argument.dtype, Device(), name);
-  operation_.holdings.borrows = true;
-  // Inputs pass through the same type as outputs, but are never written.
-  return {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count};
-}
-
 void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view name) const {
   std::vector<std::size_t> by_address(outputs.size());
   std::iota(by_address.begin(), by_address.end(), 0);
@@ -119,51 +107,32 @@ void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view na
   }
 }
 
-Parts Arguments::per_rank(const Argument& argument, std::string_view name, Access access, int ranks,
-                          std::optional<std::size_t> part) {
-  const auto parts = static_cast<std::size_t>(ranks);
-  if (argument.form != Argument::Form::list) {
-    const Block whole = one(argument, name, access);
-    if (whole.count % parts != 0) {
-      refuse("{}: `{}` has {} elements, expected {} for each of {} ranks", to_string(verb_), name,
-             whole.count, part ? fmt::format("{}: {}", *part * parts, *part) : "an equal part",
-             ranks);
-    }
-    return {{whole.data, whole.count / parts}};
-  }
-
-  const std::span tensors(static_cast<const Tensor*>(argument.address), argument.count);
-  if (tensors.size() != parts) {
+std::vector<Block> Arguments::from_list(const Argument& list, std::string_view name, Access access,
+                                        int ranks) {
+  const std::span tensors(static_cast<const Tensor*>(list.address), list.count);
+  if (std::ssize(tensors) != ranks) {
     refuse("{}: `{}` has {} tensors, expected one for each of {} ranks", to_string(verb_), name,
            tensors.size(), ranks);
   }
-  Parts result;
-  result.list.reserve(parts);
+  std::vector<Block> blocks;
+  blocks.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
-    result.list.push_back(from_tensor(tensor, name, access));
+    blocks.push_back(from_tensor(tensor, name, access));
   }
   if (access != Access::read) {
     check_apart(tensors, name);
   }
-  return result;
+  return blocks;
 }
 
-void Arguments::separate(Parts& input, int input_parts, const Parts& output, int output_parts,
-                         int in_place) {
+void Arguments::separate_parts(Parts& input, int input_parts, const Parts& output, int output_parts,
+                               int in_place) {
   const std::size_t size = element_size(dtype_);
-  const auto touches_output = [&](const std::byte* data, std::size_t count) {
-    const auto touches = [&](const Block& block) {
-      return count > 0 && block.count > 0 &&
-             address_of(data) < address_of(block.data) + (block.count * size) &&
-             address_of(block.data) < address_of(data) + (count * size);
-    };
+  const auto touches_output = [&](std::byte* data, std::size_t count) {
+    const auto touches = [&](const Block& block) { return touch({data, count}, block); };
     return output.list.empty() ? touches({output.first.data, output.first.count * output_parts})
                                : std::any_of(output.list.begin(), output.list.end(), touches);
   };
-  if (input.list.empty() && !touches_output(input.first.data, input.first.count * input_parts)) {
-    return;
-  }
-
   const std::byte* own_output = output.data(output_parts > 1 ? in_place : 0, size);
   for (int part = 0; part < input_parts; ++part) {
     std::byte* data = input.data(part, size);

@@ -1,25 +1,50 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
+#include "base/errors.hpp"
 #include "engine/operation.hpp"
 #include "hocket/buffer.hpp"
 
 namespace hocket::detail {
 
 /// Checks the buffer arguments of one call and reduces them to contiguous memory, packing what is
-/// strided. It writes none of them. Its errors name the call and the argument.
+/// strided. It writes none of them. Its errors name the call and the argument. The checks of plain
+/// memory are inline, since they are a good part of a small call's time.
 class Arguments {
  public:
   enum class Access { read, write, read_write };
 
   Arguments(Verb verb, Operation& operation) : verb_(verb), operation_(operation) {}
 
-  Block one(const Argument& argument, std::string_view name, Access access);
+  Block one(const Argument& argument, std::string_view name, Access access) {
+    if (argument.form == Argument::Form::tensor) {
+      return from_tensor(*static_cast<const Tensor*>(argument.address), name, access);
+    }
+    if (argument.address == nullptr && argument.count > 0) [[unlikely]] {
+      refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, argument.count);
+    }
+    check_kind(argument.dtype, Device(), name);
+    operation_.holdings.borrows = true;
+    // Inputs pass through the same type as outputs, but are never written.
+    return {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count};
+  }
+
   /// `part` is the number of elements on the call's other side, if that has one part.
-  Parts per_rank(const Argument& argument, std::string_view name, Access access, int ranks,
-                 std::optional<std::size_t> part);
+  void per_rank(const Argument& argument, std::string_view name, Access access, int ranks,
+                std::optional<std::size_t> part, Parts& into) {
+    if (argument.form == Argument::Form::list) {
+      into.list = from_list(argument, name, access, ranks);
+      return;
+    }
+    const Block whole = one(argument, name, access);
+    if (whole.count % ranks != 0) [[unlikely]] {
+      refuse_parts(name, whole.count, ranks, part);
+    }
+    into.first = {whole.data, whole.count / ranks};
+  }
 
   /// Of all the arguments so far, which must agree on both.
   [[nodiscard]] DType dtype() const { return dtype_; }
@@ -27,13 +52,41 @@ class Arguments {
 
   /// Replaces the inputs that share memory with an output by copies. That spares part `in_place` of
   /// the side that has one per rank if it is exactly the other side.
-  void separate(Parts& input, int input_parts, const Parts& output, int output_parts, int in_place);
+  void separate(Parts& input, int input_parts, const Parts& output, int output_parts,
+                int in_place) {
+    if (!input.list.empty() || !output.list.empty() ||
+        touch({input.first.data, input.first.count * input_parts},
+              {output.first.data, output.first.count * output_parts})) {
+      separate_parts(input, input_parts, output, output_parts, in_place);
+    }
+  }
 
  private:
   Block from_tensor(const Tensor& tensor, std::string_view name, Access access);
   /// The tensor, or a packed stand-in, on the caller's current stream.
   Tensor on_gpu(const Tensor& tensor, Access access);
-  void check_kind(DType dtype, Device device, std::string_view name);
+  std::vector<Block> from_list(const Argument& list, std::string_view name, Access access,
+                               int ranks);
+  void separate_parts(Parts& input, int input_parts, const Parts& output, int output_parts,
+                      int in_place);
+
+  [[nodiscard]] bool touch(Block a, Block b) const {
+    const std::size_t size = element_size(dtype_);
+    return a.count > 0 && b.count > 0 && std::less()(a.data, b.data + (b.count * size)) &&
+           std::less()(b.data, a.data + (a.count * size));
+  }
+  void check_kind(DType dtype, Device device, std::string_view name) {
+    if (first_name_.empty()) {
+      first_name_ = name;
+      dtype_ = dtype;
+      device_ = device;
+    } else if (dtype != dtype_ || device != device_) [[unlikely]] {
+      refuse_kind(dtype, device, name);
+    }
+  }
+  [[noreturn]] void refuse_kind(DType dtype, Device device, std::string_view name) const;
+  [[noreturn]] void refuse_parts(std::string_view name, std::size_t count, int ranks,
+                                 std::optional<std::size_t> part) const;
   void check_apart(std::span<const Tensor> outputs, std::string_view name) const;
 
   Verb verb_;

@@ -1,6 +1,7 @@
 #include "api/calls.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "api/arguments.hpp"
 #include "api/sparse.hpp"
@@ -19,7 +20,7 @@ void check_rank(Verb verb, std::string_view name, int rank, int size) {
   }
 }
 
-[[noreturn]] void refuse_op(const Signature& signature) {
+[[noreturn, gnu::noinline]] void refuse_op(const Signature& signature) {
   if (signature.op > ReduceOp::bit_xor) {
     refuse("{}: `op` is {}, expected a ReduceOp", to_string(signature.verb),
            static_cast<int>(signature.op));
@@ -35,8 +36,7 @@ void check_rank(Verb verb, std::string_view name, int rank, int size) {
        choices.empty() ? "it can be moved but not reduced" : choices);
 }
 
-void check_op(const Signature& signature) {
-  const Verb verb = signature.verb;
+void check_op(Verb verb, const Signature& signature) {
   const bool reduces =
       verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::reduce_scatter;
   if (reduces && (signature.op > ReduceOp::bit_xor ||
@@ -46,12 +46,12 @@ void check_op(const Signature& signature) {
 }
 
 /// The call's tensor if it is sparse and may be; otherwise null.
-const Tensor* sparse_tensor_of(const Invocation& invocation) {
-  if (invocation.out.form != Argument::Form::tensor ||
-      (invocation.verb != Verb::all_reduce && invocation.verb != Verb::broadcast)) {
+const Tensor* sparse_tensor_of(Verb verb, const Argument& data) {
+  if (data.form != Argument::Form::tensor ||
+      (verb != Verb::all_reduce && verb != Verb::broadcast)) {
     return nullptr;
   }
-  const auto* tensor = static_cast<const Tensor*>(invocation.out.address);
+  const auto* tensor = static_cast<const Tensor*>(data.address);
   return tensor->layout() == Layout::sparse_coo ? tensor : nullptr;
 }
 
@@ -71,7 +71,8 @@ void check_own_part(Verb verb, std::string_view name, const Parts& parts, int ra
 }
 
 bool is_uneven(const Parts& parts) {
-  return std::any_of(parts.list.begin(), parts.list.end(),
+  return !parts.list.empty() &&
+         std::any_of(parts.list.begin(), parts.list.end(),
                      [&](const Block& part) { return part.count != parts.list.front().count; });
 }
 
@@ -88,9 +89,8 @@ void set_count(Call& call) {
 }
 
 /// Fills in the call's input and output.
-void describe_buffers(const Invocation& invocation, int rank, int size, Arguments& arguments,
-                      Call& call) {
-  const Verb verb = invocation.verb;
+void describe_buffers(Verb verb, const Invocation& invocation, int rank, int size,
+                      Arguments& arguments, Call& call) {
   const bool is_root = rank == invocation.root;
   if (verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::broadcast) {
     Access access = verb == Verb::all_reduce || is_root ? Access::read_write : Access::read;
@@ -116,13 +116,13 @@ void describe_buffers(const Invocation& invocation, int rank, int size, Argument
     part = call.output.first.count;
   }
   if (has_input && many_in) {
-    call.input = arguments.per_rank(invocation.in, "in", Access::read, size, part);
+    arguments.per_rank(invocation.in, "in", Access::read, size, part, call.input);
   }
   if (has_output && many_out) {
-    call.output = arguments.per_rank(invocation.out, "out", Access::write, size, part);
+    arguments.per_rank(invocation.out, "out", Access::write, size, part, call.output);
   }
   if (!has_input || !has_output) {
-    call.input = call.output = has_input ? call.input : call.output;
+    call.input.first = call.output.first = has_input ? call.input.first : call.output.first;
     return;
   }
   if (many_out) {
@@ -134,31 +134,45 @@ void describe_buffers(const Invocation& invocation, int rank, int size, Argument
   arguments.separate(call.input, many_in ? size : 1, call.output, many_out ? size : 1, rank);
 }
 
-}  // namespace
-
-void describe_collective(const Invocation& invocation, int rank, int size, Operation& operation) {
-  const Verb verb = invocation.verb;
+/// One copy for each verb, in which only the checks that it needs are left.
+template <Verb verb>
+[[gnu::flatten]] void describe_call(const Invocation& invocation, int rank, int size,
+                                    Operation& operation) {
   Call& call = operation.call;
-  call.signature = {.root = invocation.root, .verb = verb, .op = invocation.op};
-  if (verb == Verb::barrier || verb == Verb::shared_empty) {
-    return;
-  }
   check_rank(verb, "root", invocation.root, size);
-  if (const Tensor* sparse = sparse_tensor_of(invocation)) [[unlikely]] {
+  if (const Tensor* sparse = sparse_tensor_of(verb, invocation.out)) [[unlikely]] {
     call.signature.dtype = sparse->dtype();
-    check_op(call.signature);
+    check_op(verb, call.signature);
     describe_sparse(*sparse, rank, size, operation);
     return;
   }
   Arguments arguments(verb, operation);
-  describe_buffers(invocation, rank, size, arguments, call);
+  describe_buffers(verb, invocation, rank, size, arguments, call);
   call.signature.dtype = arguments.dtype();
   call.device = arguments.device();
   set_count(call);
-  check_op(call.signature);
+  check_op(verb, call.signature);
 }
 
-Transfer describe_transfer(const TransferInvocation& invocation, int size, Operation& operation) {
+}  // namespace
+
+void describe_collective(const Invocation& invocation, int rank, int size, Operation& operation) {
+  operation.call.signature = {
+      .root = invocation.root, .verb = invocation.verb, .op = invocation.op};
+  // In the order of Verb.
+  static constexpr std::array describers{
+      describe_call<Verb::all_reduce>,     describe_call<Verb::reduce>,
+      describe_call<Verb::broadcast>,      describe_call<Verb::gather>,
+      describe_call<Verb::scatter>,        describe_call<Verb::all_gather>,
+      describe_call<Verb::reduce_scatter>, describe_call<Verb::all_to_all>};
+  const Verb like = invocation.verb == Verb::split ? Verb::all_gather : invocation.verb;
+  if (const auto index = static_cast<std::size_t>(like); index < describers.size()) {
+    describers[index](invocation, rank, size, operation);
+  }
+}
+
+[[gnu::flatten]] Transfer describe_transfer(const TransferInvocation& invocation, int size,
+                                            Operation& operation) {
   const auto& [verb, data, peer, tag] = invocation;
   const bool is_send = verb == Verb::send;
   if (is_send || peer != any_source) {

@@ -29,7 +29,7 @@ Group::Group(const Job& job, Members members, Duration timeout)
       members_(std::move(members)),
       monitor_(members_, timeout),
       channel_(make_channel(job.channel, members_, monitor_)),
-      engine_(monitor_, *channel_, job.trace, job.mesh->roster().crowded) {}
+      engine_(monitor_, *channel_, job.trace) {}
 
 void Group::inspect(const std::function<void(const Members&, DataChannel&)>& action) {
   engine_.while_open([&] { action(members_, *channel_); });

@@ -17,13 +17,15 @@ Error make_error(ErrorCode code, std::string_view message, std::vector<int> rank
 [[noreturn]] void throw_formatted(ErrorCode code, fmt::string_view format, fmt::format_args args);
 
 template <class... Args>
-[[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, fmt::format_string<Args...> format,
+                                                 Args&&... args) {
   throw_formatted(code, format, fmt::make_format_args(args...));
 }
 
 /// Throws `invalid_argument`.
 template <class... Args>
-[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<Args...> format,
+                                                   Args&&... args) {
   throw_formatted(ErrorCode::invalid_argument, format, fmt::make_format_args(args...));
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <type_traits>
 
 #include "call/signature.hpp"
 #include "kernels/copy.hpp"
@@ -25,8 +27,11 @@ struct Envelope {
   std::uint32_t length = 0;  ///< Of the payload.
   Purpose purpose = Purpose::collective;
 
-  friend bool operator==(const Envelope&, const Envelope&) = default;
+  friend bool operator==(const Envelope& a, const Envelope& b) {
+    return std::memcmp(&a, &b, sizeof a) == 0;  // Four words instead of ten fields.
+  }
 };
+static_assert(std::has_unique_object_representations_v<Envelope>);
 
 struct Outgoing {
   Envelope envelope;
@@ -35,6 +40,8 @@ struct Outgoing {
   std::uint64_t publication = 0;
   /// The payload stays as it is until `has_loans` is false, so the peer may read it where it lies.
   bool may_lend = false;
+  /// The peer sends one of the same length in return, and neither needs to be two such ahead.
+  bool is_swapped = false;
 };
 
 /// Ordered messages to and from one peer. Nothing blocks: a call that returns false or null has
@@ -47,6 +54,8 @@ class Link {
   virtual bool send(const Outgoing& message) = 0;
   /// Whether the peer has yet to read a payload that it was lent.
   virtual bool has_loans() = 0;
+  /// False if the peer was last seen on another core than this rank.
+  [[nodiscard]] virtual bool may_share_core() const { return true; }
 
   /// The next message's envelope. Check its length, then use `take`, or `view` and `release`.
   virtual const Envelope* peek() = 0;
@@ -56,6 +65,9 @@ class Link {
   virtual bool take(std::byte* destination, Stores stores) = 0;
   /// The whole payload, where it lies.
   virtual const std::byte* view() = 0;
+  /// Before `release`: if the payload is on loan, overwrites it with `result`. The caller must
+  /// later send `result` to this peer for that very place, and only the envelope then travels.
+  virtual void deposit(const std::byte* /*result*/) {}
   /// Moves on. False if the payload was on loan from a peer that has since failed, and so may have
   /// changed while it was read. The link then shows no more messages.
   virtual bool release() = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -31,7 +33,7 @@ inline constexpr std::uint8_t refused = 1;  ///< It had bad arguments and only u
 inline constexpr std::uint8_t uneven = 2;   ///< Parts differ in size, and `count` is their total.
 /// The data is on a GPU. On a send or receive, it marks the offer that stands in for the data.
 inline constexpr std::uint8_t on_gpu = 4;
-inline constexpr std::uint8_t sparse = 8;   ///< Of a sparse tensor, so `count` says nothing.
+inline constexpr std::uint8_t sparse = 8;  ///< Of a sparse tensor, so `count` says nothing.
 }  // namespace trait
 
 /// What the ranks of a call must agree on. Every message carries it.
@@ -43,7 +45,10 @@ struct Signature {
   ReduceOp op = ReduceOp::sum;
   std::uint8_t traits = 0;
 
-  friend bool operator==(const Signature&, const Signature&) = default;
+  [[nodiscard]] std::array<std::uint64_t, 2> words() const {
+    return std::bit_cast<std::array<std::uint64_t, 2>>(*this);
+  }
+  friend bool operator==(const Signature& a, const Signature& b) { return a.words() == b.words(); }
 };
 
 /// Whether a size is known only to the two ranks that exchange it, and so is checked by them alone.

@@ -14,6 +14,14 @@ namespace hocket::detail {
 
 enum class Progress { stalled, moved, finished };
 
+/// Where a stalled thread starts on its way from spinning to sleeping.
+enum class Idling {
+  spin,
+  spin_briefly,  ///< Other ranks could use this core, but not those that are awaited.
+  yield,
+  sleep,  ///< A thread of the channel's own is at work, and could use the core.
+};
+
 /// Moves the data of one group. No member may block: the engine owns waiting, deadlines and
 /// failure, and calls the channel from one thread at a time. An exception from any member but
 /// `admit_operation` fails the group.
@@ -42,8 +50,8 @@ class DataChannel {
   /// The ranks that would lose data of finished calls if this process ended now.
   virtual std::vector<int> undelivered() = 0;
 
-  /// Whether a thread of the channel's own is at work, and could use the core that waiting takes.
-  [[nodiscard]] virtual bool needs_the_core() const { return false; }
+  /// How the present stall is best spent.
+  [[nodiscard]] virtual Idling idling() const = 0;
   /// The engine sleeps on this.
   virtual Bell& bell() = 0;
   /// See to it that the bell rings when whatever just stalled can move.

@@ -46,12 +46,11 @@ class Engine::Caller {
   Engine& engine_;
 };
 
-Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace, bool crowded)
+Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace)
     : monitor_(monitor),
       channel_(channel),
       bell_(channel.bell()),
-      ledger_(monitor, channel, std::move(trace)),
-      caller_patience_(Patience::of_caller(crowded)) {}
+      ledger_(monitor, channel, std::move(trace)) {}
 
 void Engine::check_not_inherited() const {
   if (is_inherited()) [[unlikely]] {
@@ -147,7 +146,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       if (++busy_steps % busy_steps_between_clock_reads != 0) {
         continue;
       }
-    } else if (spins < patience.spins && !channel_.needs_the_core()) {
+    } else if (spins < patience.spins_for(channel_.idling())) {
       ++spins;
       relax_processor();
       continue;
@@ -163,11 +162,11 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       continue;
     }
     stalled_since = stalled_since.value_or(now);
-    if (now - *stalled_since < patience.yields_for && !channel_.needs_the_core()) {
+    if (now - *stalled_since < patience.yields_for && channel_.idling() != Idling::sleep) {
       const Unlocked unlocked(baton_);
       sched_yield();
     } else {
-      const Duration nap = channel_.needs_the_core()
+      const Duration nap = channel_.idling() == Idling::sleep
                                ? Patience::deepest_sleep
                                : Patience::longest_sleep(now - *stalled_since);
       moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
@@ -228,7 +227,7 @@ void Engine::run(Operation& operation) {
   {
     const Caller caller(*this);
     accept(operation);
-    drive([&] { return operation.is_complete(); }, caller_patience_);
+    drive([&] { return operation.is_complete(); }, Patience::of_caller());
   }
   report(operation);
   operation.holdings.write_back();
@@ -270,7 +269,7 @@ bool Engine::wait(Operation& operation, Duration limit) {
     return true;
   }
   const Caller caller(*this);
-  return drive([&] { return operation.is_complete(); }, caller_patience_, limit);
+  return drive([&] { return operation.is_complete(); }, Patience::of_caller(), limit);
 }
 
 bool Engine::poll(Operation& operation) {
@@ -384,7 +383,7 @@ std::optional<Error> Engine::close(Duration limit) {
     const Caller caller(*this);
     closing_ = true;
     const TimePoint since = Clock::now();
-    drive([&] { return has_drained(since); }, {0, caller_patience_.yields_for / 10}, limit);
+    drive([&] { return has_drained(since); }, {0, Patience::of_caller().yields_for / 10}, limit);
     closing_stall_.reset();
     if (monitor_.has_cause()) {
       review(Clock::now());

@@ -16,7 +16,7 @@ namespace hocket::detail {
 /// when nobody waits. Thread-safe.
 class Engine {
  public:
-  Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace, bool crowded);
+  Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace);
 
   /// `self` shares ownership of whatever owns the engine, the monitor and the channel.
   void set_owner(const std::shared_ptr<Engine>& self) { self_ = self; }
@@ -75,7 +75,6 @@ class Engine {
   DataChannel& channel_;
   Bell& bell_;
   Ledger ledger_;
-  Patience caller_patience_;
   unsigned generation_ = fork_generation();
   std::weak_ptr<Engine> self_;
 

@@ -14,7 +14,7 @@ Ledger::Ledger(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> tr
   }
 }
 
-void Ledger::add(Operation& operation) {
+[[gnu::flatten]] void Ledger::add(Operation& operation) {
   if (trace_) [[unlikely]] {
     operation.traced_start = Clock::now();
   }
@@ -46,7 +46,7 @@ void Ledger::add_refused(Verb verb) {
   }
 }
 
-bool Ledger::advance() {
+[[gnu::flatten]] bool Ledger::advance() {
   bool moved = false;
   if (failure_) [[unlikely]] {
     return false;
@@ -91,7 +91,7 @@ bool Ledger::advance_collectives() {
   return progress != Progress::stalled;
 }
 
-bool Ledger::advance_transfers() {
+[[gnu::noinline]] bool Ledger::advance_transfers() {
   const bool moved = channel_.advance_transfers(finished_transfers_);
   for (Transfer* transfer : finished_transfers_) {
     transfer->finished = true;
@@ -156,7 +156,7 @@ void Ledger::add_stalls(Operation& exchange, TimePoint now, std::vector<Stall>& 
   }
 }
 
-void Ledger::review(TimePoint now, std::vector<Stall> more) {
+[[gnu::noinline]] void Ledger::review(TimePoint now, std::vector<Stall> more) {
   if (failure_) {
     return;
   }
@@ -187,7 +187,7 @@ void Ledger::review(TimePoint now, std::vector<Stall> more) {
   }
 }
 
-void Ledger::fail_locally(const std::exception& error) {
+[[gnu::noinline]] void Ledger::fail_locally(const std::exception& error) {
   const Members& members = monitor_.bulletin().members;
   const auto* ours = dynamic_cast<const Error*>(&error);
   monitor_.fail(

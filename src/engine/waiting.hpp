@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/clock.hpp"
+#include "engine/data_channel.hpp"
 
 namespace hocket::detail {
 
@@ -60,13 +61,19 @@ inline void relax_processor() {
 
 /// How a thread spends a stall: it spins, then yields, then sleeps.
 struct Patience {
+  static constexpr int brief_spins = 16;  ///< About as long as a switch to another process.
+
   int spins;
   Duration yields_for;
 
-  /// Spinning only pays if the awaited rank has a core of its own.
-  static Patience of_caller(bool crowded) {
-    return {crowded ? 0 : 512, std::chrono::milliseconds(2)};
+  [[nodiscard]] int spins_for(Idling idling) const {
+    if (idling == Idling::spin) {
+      return spins;
+    }
+    return idling == Idling::spin_briefly ? std::min(spins, brief_spins) : 0;
   }
+
+  static Patience of_caller() { return {512, std::chrono::milliseconds(2)}; }
   /// The helper may share its core with the thread that it is meant to relieve.
   static Patience of_helper() { return {0, std::chrono::microseconds(100)}; }
 

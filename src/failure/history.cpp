@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <bit>
 
 namespace hocket::detail {
 
@@ -14,7 +13,7 @@ std::uint64_t with_signature(std::uint64_t digest, Signature signature) {
     signature.count = 0;
     signature.traits &= ~trait::uneven;
   }
-  const auto words = std::bit_cast<std::array<std::uint64_t, 2>>(signature);
+  const auto words = signature.words();
   return mix(mix(digest, words[0]), words[1]);
 }
 

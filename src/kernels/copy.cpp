@@ -23,9 +23,11 @@ template <Stores stores>
   const std::size_t head = -reinterpret_cast<std::uintptr_t>(to) % line;
   std::memcpy(to, from, head);
   std::size_t done = head;
+  constexpr std::size_t ahead = 1024;  // The processor's own prefetching stops at each page.
   for (; done + line <= bytes; done += line) {
     const auto* source = reinterpret_cast<const __m256i_u*>(from + done);
     auto* target = reinterpret_cast<__m256i*>(to + done);
+    __builtin_prefetch(from + done + ahead);
     const __m256i low = _mm256_loadu_si256(source);
     const __m256i high = _mm256_loadu_si256(source + 1);
     if constexpr (stores == Stores::streaming) {

@@ -1,7 +1,5 @@
 #include "native/native_channel.hpp"
 
-#include <array>
-#include <bit>
 #include <utility>
 
 #include "algorithms/algorithms.hpp"
@@ -24,14 +22,10 @@ Topology topology_of(const Members& members, ChannelKind kind) {
 
 }  // namespace
 
-bool NativeChannel::SignatureOrder::operator()(const Signature& a, const Signature& b) const {
-  using Words = std::array<std::uint64_t, 2>;
-  return std::bit_cast<Words>(a) < std::bit_cast<Words>(b);
-}
-
 NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind)
     : members_(members),
       monitor_(monitor),
+      crowded_(members.mesh()->roster().crowded),
       topology_(topology_of(members, kind)),
       links_(members, topology_,
              kind == ChannelKind::shm ? LinkTable::Fallback::none : LinkTable::Fallback::tcp),
@@ -44,20 +38,18 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
   }
 }
 
-const NativeChannel::Prepared& NativeChannel::prepare(const Call& call) {
+[[gnu::noinline]] const NativeChannel::Prepared& NativeChannel::prepare(const Call& call) {
   const Signature& signature = call.signature;
   const bool reusable = (signature.traits & trait::uneven) == 0;
-  if (reusable && current_ != nullptr && current_->signature == signature) {
-    return *current_;
-  }
   // In the order of collectives, so that all ranks change their plans at the same call.
   const bool starts_lending = signature.verb == Verb::shared_empty && !topology_.lending;
   if (starts_lending || prepared_steps_ > most_prepared_steps) {
     topology_.lending = topology_.lending || starts_lending;
     prepared_.clear();
+    recent_ = {};
     prepared_steps_ = 0;
   }
-  const auto [entry, is_new] = prepared_.try_emplace(signature);
+  const auto [entry, is_new] = prepared_.try_emplace(signature.words());
   if (is_new || !reusable) {
     entry->second = {signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
                      find_reduce_kernel(signature.dtype, signature.op)};
@@ -72,8 +64,17 @@ const NativeChannel::Prepared& NativeChannel::prepare(const Call& call) {
 
 void NativeChannel::start(const Call& call) {
   call_ = &call;
-  current_ = &prepare(call);
-  runner_.start(current_->plan, call, current_->kernel);
+  if (crowded_) {
+    links_.shm().publish_core();
+  }
+  const Signature& signature = call.signature;
+  const Prepared*& recent =
+      recent_[(signature.root + (2U * static_cast<unsigned>(signature.verb))) % recent_.size()];
+  if (recent == nullptr || recent->signature != signature ||
+      (signature.traits & trait::uneven) != 0) {
+    recent = &prepare(call);
+  }
+  runner_.start(recent->plan, call, recent->kernel);
 }
 
 Progress NativeChannel::advance() {
@@ -87,7 +88,7 @@ Progress NativeChannel::advance() {
 
 // This is the account of last resort. If the two ranks' histories differ, the monitor finds the
 // first call at which they do.
-void NativeChannel::report(const PlanRunner::Misfit& misfit) {
+[[gnu::cold]] void NativeChannel::report(const PlanRunner::Misfit& misfit) {
   const auto& [peer, expected, found] = misfit;
   const std::string theirs =
       is_well_formed(found.signature) ? describe(found.signature) : "unknown";
@@ -120,6 +121,13 @@ std::vector<int> NativeChannel::undelivered() {
     }
   }
   return peers;
+}
+
+Idling NativeChannel::idling() const {
+  if (!crowded_) {
+    return Idling::spin;
+  }
+  return runner_.waits_only_for_other_cores() ? Idling::spin_briefly : Idling::yield;
 }
 
 void NativeChannel::prepare_to_sleep() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 
 #include "algorithms/topology.hpp"
@@ -26,6 +27,7 @@ class NativeChannel final : public DataChannel {
   [[nodiscard]] bool has_backlog() const override { return mailroom_.has_backlog(); }
   std::vector<int> undelivered() override;
 
+  [[nodiscard]] Idling idling() const override;
   Bell& bell() override { return links_.shm().bell(); }
   void prepare_to_sleep() override;
   void cancel() override { links_.shm().recall_loans(); }
@@ -43,22 +45,20 @@ class NativeChannel final : public DataChannel {
     Plan plan;
     ReduceKernel kernel;
   };
-  struct SignatureOrder {
-    bool operator()(const Signature& a, const Signature& b) const;
-  };
 
   const Prepared& prepare(const Call& call);
   void report(const PlanRunner::Misfit& misfit);
 
   const Members& members_;
   Monitor& monitor_;
+  bool crowded_;  ///< Ranks outnumber cores.
   Topology topology_;
   LinkTable links_;
   Mailroom mailroom_;
   PlanRunner runner_;
-  std::map<Signature, Prepared, SignatureOrder> prepared_;
+  std::map<std::array<std::uint64_t, 2>, Prepared> prepared_;  ///< By signature.
   std::size_t prepared_steps_ = 0;
-  const Prepared* current_ = nullptr;
+  std::array<const Prepared*, 16> recent_{};  ///< Of those, the last for each verb and root.
   const Call* call_ = nullptr;
 };
 

@@ -1,5 +1,6 @@
 #include "native/plan_runner.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace hocket::detail {
@@ -13,6 +14,12 @@ constexpr int steps_per_burst = 8;
 
 template <class Steps>
 void PlanRunner::skip_idle(Cursor& cursor, const Steps& steps) const {
+  if (plan_->rounds == 1) {  // No step is idle.
+    if (steps.begin() + cursor.index == steps.end()) {
+      cursor = {1, 0};
+    }
+    return;
+  }
   for (; cursor.round < plan_->rounds; cursor = {cursor.round + 1, 0}) {
     for (; cursor.index < steps.size(); ++cursor.index) {
       const Step& step = steps[cursor.index];
@@ -32,18 +39,22 @@ void PlanRunner::start(const Plan& plan, const Call& call, ReduceKernel kernel) 
   sending_ = receiving_ = {};
   skip_idle(sending_, plan.sends);
   skip_idle(receiving_, plan.receives);
-  if (scratch_.size() < plan.scratch_bytes) {
-    scratch_ = std::vector<std::byte>(plan.scratch_bytes);
+  envelope_ = {call.signature, static_cast<std::uint32_t>(call.sequence),
+               static_cast<std::uint32_t>(call.digest)};
+  envelope_.signature.traits &= ~trait::uneven;
+  if (scratch_.size() < plan.scratch_bytes) [[unlikely]] {
+    scratch_.resize(plan.scratch_bytes);
   }
 }
 
-Progress PlanRunner::advance() {
+[[gnu::flatten]] Progress PlanRunner::advance() {
   Progress progress = Progress::stalled;
   for (int burst = 0; burst < steps_per_burst; ++burst) {
     const bool sent = sending_.round < plan_->rounds && try_send();
     const bool received = receiving_.round < plan_->rounds && try_receive();
     if (sending_.round == plan_->rounds && receiving_.round == plan_->rounds) {
-      if (!plan_->may_lend || borrowers().empty()) {
+      if (!plan_->may_lend ||
+          std::ranges::none_of(plan_->peers, [&](int peer) { return borrows(peer); })) {
         return Progress::finished;
       }
     }
@@ -56,12 +67,10 @@ Progress PlanRunner::advance() {
 }
 
 Envelope PlanRunner::envelope_for(const Slice& slice, std::size_t count, bool partial) const {
-  Signature signature = call_->signature;
-  signature.count = slice.end;
-  signature.traits &= ~trait::uneven;
-  return {signature, static_cast<std::uint32_t>(call_->sequence),
-          static_cast<std::uint32_t>(call_->digest),
-          static_cast<std::uint32_t>(count * (partial ? partial_bytes_ : element_bytes_))};
+  Envelope envelope = envelope_;
+  envelope.signature.count = slice.end;
+  envelope.length = static_cast<std::uint32_t>(count * (partial ? partial_bytes_ : element_bytes_));
+  return envelope;
 }
 
 std::byte* PlanRunner::address_of(const Place& place, const Slice& slice, std::size_t chunk) {
@@ -84,7 +93,7 @@ bool PlanRunner::try_send() {
   }
   const Outgoing message{envelope_for(step.slice, step.slice.count(chunk), step.from.is_partial()),
                          address_of(step.from, step.slice, chunk), publication_,
-                         step.may_lend && plan_->may_lend};
+                         step.may_lend && plan_->may_lend, plan_->swaps};
   const std::size_t served_before = readers_served_;
   for (; readers_served_ < step.to.size(); ++readers_served_) {
     Link* link = links_[step.to[readers_served_]];
@@ -164,26 +173,38 @@ bool PlanRunner::try_reduce(const ReceiveStep& step, std::size_t chunk) {
   if (gathered < step.sources.size() || !may_overwrite(step)) {
     return false;
   }
+  std::byte* result = address_of(step.into, step.slice, chunk);
   if (count > 0) {
-    kernel_({operands.data(), gathered}, address_of(step.into, step.slice, chunk), count,
+    kernel_({operands.data(), gathered}, result, count,
             step.into.is_partial() ? unfinished : static_cast<int>(links_.size()));
   }
   for (const Source& source : step.sources) {
-    if (source.peer != Source::here && !links_[source.peer]->release()) {
+    if (source.peer == Source::here) {
+      continue;
+    }
+    Link& link = *links_[source.peer];
+    if (plan_->returns_results && plan_->may_lend) {
+      link.deposit(result);
+    }
+    if (!link.release()) {
       return false;  // That link shows nothing more, so the run stalls until the cause is known.
     }
   }
   return true;
 }
 
-std::vector<int> PlanRunner::borrowers() const {
-  std::vector<int> peers;
-  for (const int peer : plan_->peers) {
-    if (links_[peer] != nullptr && links_[peer]->has_loans()) {
-      peers.push_back(peer);
-    }
+bool PlanRunner::borrows(int peer) const {
+  return links_[peer] != nullptr && links_[peer]->has_loans();
+}
+
+bool PlanRunner::waits_only_for_other_cores() const {
+  if (plan_ == nullptr || receiving_.round > 0 || sending_.round == 0 || plan_->rounds > 1) {
+    return false;
   }
-  return peers;
+  return std::ranges::none_of(plan_->receives[receiving_.index].sources, [&](const Source& source) {
+    Link* link = source.peer == Source::here ? nullptr : links_[source.peer];
+    return link != nullptr && !link->has_whole_message() && link->may_share_core();
+  });
 }
 
 std::vector<int> PlanRunner::awaited() const {
@@ -200,7 +221,11 @@ std::vector<int> PlanRunner::awaited() const {
   if (peers.empty() && sending_.round < plan_->rounds) {
     peers.push_back(plan_->sends[sending_.index].to[readers_served_]);
   }
-  return peers.empty() ? borrowers() : peers;
+  if (peers.empty()) {
+    std::ranges::copy_if(plan_->peers, std::back_inserter(peers),
+                         [&](int peer) { return borrows(peer); });
+  }
+  return peers;
 }
 
 }  // namespace hocket::detail

@@ -34,6 +34,8 @@ class PlanRunner {
 
   [[nodiscard]] const std::optional<Misfit>& misfit() const { return misfit_; }
   [[nodiscard]] std::vector<int> awaited() const;
+  /// Whether a short plan lacks nothing but messages from ranks that run elsewhere.
+  [[nodiscard]] bool waits_only_for_other_cores() const;
 
  private:
   /// The next step of a list. Positions compare in the order in which steps are taken.
@@ -55,12 +57,13 @@ class PlanRunner {
   Link* link_with_message(const Source& source, const Slice& slice, std::size_t count);
   [[nodiscard]] Envelope envelope_for(const Slice& slice, std::size_t count, bool partial) const;
   [[nodiscard]] std::byte* address_of(const Place& place, const Slice& slice, std::size_t chunk);
-  [[nodiscard]] std::vector<int> borrowers() const;
+  [[nodiscard]] bool borrows(int peer) const;
 
   std::span<Link* const> links_;
   const Plan* plan_ = nullptr;
   const Call* call_ = nullptr;
   ReduceKernel kernel_ = nullptr;
+  Envelope envelope_;  ///< What all the messages of the run have in common.
   std::size_t element_bytes_ = 0;
   std::size_t partial_bytes_ = 0;
   Cursor sending_;

@@ -34,7 +34,7 @@ class GpuChannel final : public DataChannel {
   [[nodiscard]] bool has_backlog() const override { return host_->has_backlog(); }
   std::vector<int> undelivered() override { return host_->undelivered(); }
 
-  [[nodiscard]] bool needs_the_core() const override { return host_->needs_the_core(); }
+  [[nodiscard]] Idling idling() const override { return host_->idling(); }
   Bell& bell() override { return host_->bell(); }
   void prepare_to_sleep() override {
     host_->prepare_to_sleep();

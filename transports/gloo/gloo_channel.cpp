@@ -61,7 +61,9 @@ class GlooChannel final : public DataChannel {
   [[nodiscard]] bool has_backlog() const override { return native_.has_backlog(); }
   std::vector<int> undelivered() override { return native_.undelivered(); }
 
-  [[nodiscard]] bool needs_the_core() const override { return worker_.is_busy(); }
+  [[nodiscard]] Idling idling() const override {
+    return worker_.is_busy() ? Idling::sleep : Idling::yield;
+  }
   Bell& bell() override { return native_.bell(); }
   void prepare_to_sleep() override { native_.prepare_to_sleep(); }
   void cancel() override {

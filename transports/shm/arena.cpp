@@ -5,11 +5,10 @@
 namespace hocket::detail {
 
 std::optional<std::size_t> Arena::find_room(std::size_t bytes) {
-  // Looking at the readers' counters costs a cache miss each, and going further into the arena
-  // costs cache too. So small payloads are laid end to end for a while, and large ones reuse room.
-  constexpr std::size_t carefree_bytes = std::size_t{16} << 10U;
+  // Lines that a reader still has in its cache are slow to write, and so is looking at the readers'
+  // counters. So payloads are laid end to end, and room is reused only when the arena is through.
   const std::size_t top = leases_.empty() ? 0 : leases_.back().end;
-  if (top + bytes <= carefree_bytes) {
+  if (top + bytes <= Segment::arena_bytes) {
     return top;
   }
   std::erase_if(leases_, [](const Lease& lease) {

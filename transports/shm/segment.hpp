@@ -17,13 +17,26 @@ namespace hocket::detail {
 /// Processors fetch cache lines in pairs, so this keeps two writers apart.
 inline constexpr std::size_t line_pair_bytes = 128;
 
+/// Starts to take a cache line back from its last reader, so that the next write need not wait.
+inline void prepare_to_write(const void* line) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // The builtin needs a -m flag.
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 /// One message. The stamp, the envelope and a tiny payload arrive in one cache line.
 struct alignas(line_pair_bytes) Slot {
-  static constexpr std::uint32_t in_slot = UINT32_MAX;
   static constexpr std::uint32_t in_arena = 0;
+  static constexpr std::uint32_t in_slot = UINT32_MAX;
+  static constexpr std::uint32_t in_tray = UINT32_MAX - 1;
+  static constexpr std::uint32_t deposited = UINT32_MAX - 2;  ///< Where the reader wants it.
+
+  [[nodiscard]] bool is_loan() const { return where != in_arena && where < deposited; }
 
   std::atomic<std::uint32_t> stamp;  ///< The message's number, from 1. Written last.
-  std::uint32_t where;               ///< `in_slot`, `in_arena` or a region of `shared_empty`.
+  std::uint32_t where;               ///< One of the above, or a region of `shared_empty`.
   Envelope envelope;
   union {
     std::uint64_t offset;
@@ -39,6 +52,11 @@ struct Mailbox {
   std::array<Slot, capacity> slots;
   alignas(line_pair_bytes) std::atomic<std::uint32_t> consumed;  ///< The one thing readers write.
 };
+
+/// Room for the payloads that the two ranks of a pair swap. A rank fills the tray that it has just
+/// emptied, whose lines are in its own cache, so trays pass back and forth between the two.
+using Tray = std::array<std::byte, std::size_t{128} << 10U>;
+using Trays = std::array<Tray, 2>;
 
 /// The shared memory in which one rank of a group publishes. Payloads lie in arenas that all its
 /// readers share, and only the mailboxes that are used are ever touched, so the memory of a host
@@ -57,9 +75,12 @@ class Segment {
   [[nodiscard]] Bell& bell() const { return head().bell; }
   /// Set once the owner may reuse memory that it has lent.
   [[nodiscard]] std::atomic<bool>& loans_recalled() const { return head().loans_recalled; }
+  /// Where the owner last ran. Kept only when ranks outnumber cores.
+  [[nodiscard]] std::atomic<int>& core() const { return head().core; }
   [[nodiscard]] std::byte* arena(Traffic traffic) const {
     return head().arenas[static_cast<std::size_t>(traffic)].data();
   }
+  [[nodiscard]] Trays& trays() const { return head().trays; }
   [[nodiscard]] Mailbox& mailbox(Traffic traffic, int local_reader) const {
     return reinterpret_cast<Mailbox*>(&head() + 1)[(2 * local_reader) + static_cast<int>(traffic)];
   }
@@ -68,7 +89,9 @@ class Segment {
   struct Head {
     Bell bell;
     std::atomic<bool> loans_recalled;
+    std::atomic<int> core;
     alignas(4096) std::array<std::array<std::byte, arena_bytes>, 2> arenas;
+    Trays trays;
   };
 
   [[nodiscard]] Head& head() const { return *reinterpret_cast<Head*>(memory_->data()); }

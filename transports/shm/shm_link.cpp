@@ -1,7 +1,5 @@
 #include "shm/shm_link.hpp"
 
-#include <cstring>
-
 #include "base/errors.hpp"
 
 namespace hocket::detail {
@@ -13,13 +11,19 @@ constexpr std::size_t least_loan_bytes = 2048;
 
 }  // namespace
 
-bool ShmLink::place(const Outgoing& message, Slot& slot) {
+[[gnu::noinline]] bool ShmLink::place(const Outgoing& message, Slot& slot) {
   const std::size_t length = message.envelope.length;
-  if (length <= slot.bytes.size()) {
-    if (length > 0) {
-      std::memcpy(slot.bytes.data(), message.payload, length);
+  if (message.is_swapped && length <= sizeof(Tray)) {
+    if (trays_filled_ == trays_emptied_ + std::tuple_size_v<Trays>) {
+      return false;
     }
-    slot.where = Slot::in_slot;
+    copy_bytes(tray(0, trays_filled_++), message.payload, length);
+    slot.where = Slot::in_tray;
+    return true;
+  }
+  if (!deposited_.empty() && deposited_.front() == message.payload) {
+    deposited_.pop_front();
+    slot.where = Slot::deposited;
     return true;
   }
   if (message.may_lend && length >= least_loan_bytes && !regions_.empty()) {
@@ -50,12 +54,18 @@ bool ShmLink::send(const Outgoing& message) {
     }
   }
   Slot& slot = ends_.outbox.slots[sent_ % Mailbox::capacity];
-  if (!place(message, slot)) {
+  if (const std::size_t length = message.envelope.length; length <= slot.bytes.size()) {
+    copy_bytes(slot.bytes.data(), message.payload, length);
+    slot.where = Slot::in_slot;
+  } else if (!place(message, slot)) {
     return false;
   }
   slot.envelope = message.envelope;
   slot.stamp.store(++sent_, std::memory_order_release);
-  due_bells_.add(ends_.peer_bell);
+  if (message.is_swapped) {  // So the peer is not yet polling the next slots.
+    prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
+  }
+  due_bells_.add(bell_);
   return true;
 }
 
@@ -81,6 +91,9 @@ const std::byte* ShmLink::view() {
   if (slot.where == Slot::in_slot && length <= slot.bytes.size()) {
     return slot.bytes.data();
   }
+  if (slot.where == Slot::in_tray && length <= sizeof(Tray)) {
+    return tray(1, trays_emptied_);
+  }
   if (slot.where == Slot::in_arena && slot.offset <= Segment::arena_bytes &&
       length <= Segment::arena_bytes - slot.offset) {
     return ends_.peer_arena + slot.offset;
@@ -89,21 +102,33 @@ const std::byte* ShmLink::view() {
 }
 
 bool ShmLink::take(std::byte* destination, Stores stores) {
-  copy_bytes(destination, view(), next_in().envelope.length, stores);
+  if (next_in().where != Slot::deposited) {
+    copy_bytes(destination, view(), next_in().envelope.length, stores);
+  }
   return release();
 }
 
+void ShmLink::deposit(const std::byte* result) {
+  const Slot& slot = next_in();
+  if (slot.is_loan() && !ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
+    const std::size_t length = slot.envelope.length;
+    copy_bytes(regions_.locate(ends_.peer, slot.where, slot.offset, length), result, length);
+    deposited_.push_back(result);
+  }
+}
+
 bool ShmLink::release() {
-  const std::uint32_t where = next_in().where;
-  if (where != Slot::in_slot && where != Slot::in_arena) {
+  if (next_in().where == Slot::in_tray) {
+    ++trays_emptied_;
+  } else if (next_in().is_loan()) {
     std::atomic_thread_fence(std::memory_order_acquire);  // The payload was read before the flag.
-    if (ends_.peer_recalled_loans.load(std::memory_order_relaxed)) {
+    if (ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
       recalled_ = true;
       return false;
     }
   }
   ends_.inbox.consumed.store(++received_, std::memory_order_release);
-  due_bells_.add(ends_.peer_bell);
+  due_bells_.add(bell_);
   return true;
 }
 

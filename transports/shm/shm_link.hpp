@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <deque>
+#include <optional>
+#include <utility>
 
 #include "call/link.hpp"
 #include "shm/arena.hpp"
@@ -13,23 +15,30 @@ namespace hocket::detail {
 /// The bells of the peers that have been given a message or room, rung together behind one fence.
 class DueBells {
  public:
-  void add(Bell& bell) {
-    if (bells_.empty() || bells_.back() != &bell) {
-      bells_.push_back(&bell);
+  /// One for each link.
+  struct Entry {
+    Bell& bell;
+    bool is_due = false;
+    Entry* next = nullptr;
+  };
+
+  void add(Entry& entry) {
+    if (!std::exchange(entry.is_due, true)) {
+      entry.next = std::exchange(first_, &entry);
     }
   }
   void ring() {
-    if (!bells_.empty()) {
+    if (first_ != nullptr) {
       Bell::fence();
-      for (Bell* bell : bells_) {
-        bell->ring_after_fence();
+      for (; first_ != nullptr; first_ = first_->next) {
+        first_->is_due = false;
+        first_->bell.ring_after_fence();
       }
-      bells_.clear();
     }
   }
 
  private:
-  std::vector<Bell*> bells_;
+  Entry* first_ = nullptr;
 };
 
 /// A link through two segments: each side writes in its own and reads straight from the other's.
@@ -37,28 +46,40 @@ class ShmLink final : public Link {
  public:
   struct Ends {
     int peer;
+    const Segment& own;
+    const Segment& theirs;
     Mailbox& outbox;
     Arena& arena;
     Mailbox& inbox;
     const std::byte* peer_arena;
-    Bell& peer_bell;
-    const std::atomic<bool>& peer_recalled_loans;
   };
 
   ShmLink(Ends ends, Regions& regions, DueBells& due_bells)
-      : ends_(ends), regions_(regions), due_bells_(due_bells) {}
+      : ends_(ends), regions_(regions), due_bells_(due_bells), bell_{ends.theirs.bell()} {}
 
   bool send(const Outgoing& message) override;
   bool has_loans() override;
+  [[nodiscard]] bool may_share_core() const override {
+    return ends_.own.core().load(std::memory_order_relaxed) ==
+           ends_.theirs.core().load(std::memory_order_relaxed);
+  }
   const Envelope* peek() override;
   bool has_whole_message() override { return peek() != nullptr; }
   bool take(std::byte* destination, Stores stores) override;
   const std::byte* view() override;
+  void deposit(const std::byte* result) override;
   bool release() override;
 
  private:
-  /// Puts the payload where the reader can find it, and says where in `slot`.
+  /// Puts a payload that is too long for the slot where the reader can find it, and says where in
+  /// `slot`.
   bool place(const Outgoing& message, Slot& slot);
+  /// For the swapped message `number` of this rank (side 0) or of the peer (side 1).
+  [[nodiscard]] std::byte* tray(std::size_t side, std::size_t number) const {
+    constexpr std::size_t each = std::tuple_size_v<Trays>;
+    const Segment& owner = (side + (number / each)) % 2 == 0 ? ends_.own : ends_.theirs;
+    return owner.trays()[number % each].data();
+  }
   [[nodiscard]] const Slot& next_in() const {
     return ends_.inbox.slots[received_ % Mailbox::capacity];
   }
@@ -66,9 +87,13 @@ class ShmLink final : public Link {
   Ends ends_;
   Regions& regions_;
   DueBells& due_bells_;
+  DueBells::Entry bell_;
   std::uint32_t sent_ = 0;
   std::uint32_t known_consumed_ = 0;
   std::optional<std::uint32_t> last_loan_;
+  std::deque<const std::byte*> deposited_;  ///< Results that the peer has yet to be told of.
+  std::size_t trays_filled_ = 0;
+  std::size_t trays_emptied_ = 0;
   std::uint32_t received_ = 0;
   bool recalled_ = false;
 };

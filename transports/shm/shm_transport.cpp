@@ -1,5 +1,7 @@
 #include "shm/shm_transport.hpp"
 
+#include <sched.h>
+
 #include <utility>
 
 namespace hocket::detail {
@@ -59,12 +61,12 @@ ShmTransport::Outcome ShmTransport::conclude(int peer, Pairing& pairing) {
     if (!pairing.links[index]) {
       pairing.links[index].emplace(
           ShmLink::Ends{.peer = peer,
+                        .own = own_,
+                        .theirs = theirs,
                         .outbox = own_.mailbox(traffic, topology_.index_in_host[peer]),
                         .arena = arenas_[index],
                         .inbox = theirs.mailbox(traffic, topology_.index_in_host[members_.rank()]),
-                        .peer_arena = theirs.arena(traffic),
-                        .peer_bell = theirs.bell(),
-                        .peer_recalled_loans = theirs.loans_recalled()},
+                        .peer_arena = theirs.arena(traffic)},
           regions_, due_bells_);
     }
   }
@@ -78,6 +80,12 @@ Link& ShmTransport::link(int peer, Traffic traffic) {
 void ShmTransport::reclaim_from(int peer) {
   arenas_[static_cast<std::size_t>(Traffic::tagged)].reclaim(
       own_.mailbox(Traffic::tagged, topology_.index_in_host[peer]));
+}
+
+void ShmTransport::publish_core() {
+  if (const int core = sched_getcpu(); own_.core().load(std::memory_order_relaxed) != core) {
+    own_.core().store(core, std::memory_order_relaxed);
+  }
 }
 
 void ShmTransport::recall_loans() {

@@ -27,6 +27,8 @@ class ShmTransport {
   [[nodiscard]] Bell& bell() const { return own_.bell(); }
   [[nodiscard]] Regions& regions() { return regions_; }
   void wake_peers() { due_bells_.ring(); }
+  /// Tells peers which core this rank is on.
+  void publish_core();
   /// Makes peers distrust whatever they read from this rank's loans from now on.
   void recall_loans();
   /// Takes back the room of the tagged messages that `peer` had not read when it left.
