@@ -1,8 +1,15 @@
+set(left_out Huge.*)
+if(HOCKET_SANITIZE) # These are slow on Gloo, and reach little of its channel that the rest do not.
+  string(APPEND left_out :Reductions.*/gloo:Arguments.*/gloo:*ManyRanks*/gloo:*EightRanks/gloo)
+endif()
 hocket_add_test(conformance
   SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp groups.cpp
           guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp
   LIBRARIES hocket_test_jobs
-  FILTER -Huge.*)
+  FILTER -${left_out}
+  SHARDS 4)
+# ASan's usual quarantine would make every buffer fresh memory, and page faults are slow.
+set_tests_properties(conformance PROPERTIES ENVIRONMENT ASAN_OPTIONS=quarantine_size_mb=4)
 
 # Needs 9 GiB of memory. `ctest -LE huge` leaves it out.
 add_test(NAME conformance_huge COMMAND conformance_test --gtest_brief=1 --gtest_filter=Huge.*)
