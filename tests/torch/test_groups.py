@@ -38,6 +38,14 @@ def test_a_group_made_by_its_members_alone():
         assert members(group) == [world[1], world[3]]
 
 
+@on_ranks(4)
+def test_the_split_method():
+    rank, world = dist.get_rank(), members()
+    ranks = [0, 3] if rank in (0, 3) else [1, 2]
+    assert members(dist.group.WORLD.split_group(ranks)) == [world[each] for each in ranks]
+
+
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="this torch splits only groups on GPUs")
 @on_ranks(4, device_id=torch.device("cpu", 0))
 def test_split():
     rank, world = dist.get_rank(), members()
@@ -46,6 +54,9 @@ def test_split():
     group = dist.split_group(split_ranks=[[1, 3]])
     if rank in (1, 3):
         assert members(group) == [world[1], world[3]]
+    group = dist.new_group([0, 1])  # With a device, torch tells the other ranks' backends too.
+    if rank < 2:
+        assert members(group) == world[:2]
 
 
 @on_ranks(3, backend="gloo")

@@ -18,14 +18,11 @@ from torch.testing._internal.common_distributed import TEST_SKIPS
 
 from ranks import fork_ranks, init
 
-WANTED = re.compile(
-    r"test_(all_gather|all_reduce|all_to_all|barrier|batch_isend_irecv|broadcast|destroy|gather"
-    r"|get_rank|irecv|isend|new_subgroups|reduce|scatter|send_recv|sparse"
-    r"|DistributedDataParallelCPU)"
-)
+# These ask for the backend's name, which is how torch keeps monitored_barrier to Gloo.
+LEFT_OUT = re.compile(r"monitored_barrier|test_get_backend|test_ddp_logging_data_cpu")
 NEEDS_GPU = re.compile(r"cuda|nccl|multigpu")
-# A test may skip itself only for want of a GPU, or because PyTorch has turned it off for everyone.
-EXCUSE = re.compile(r"accelerator|cuda|gpu|nccl|github\.com", re.IGNORECASE)
+# A test may skip itself only for want of a GPU or torchvision, or if PyTorch has turned it off.
+EXCUSE = re.compile(r"(?i)accelerator|cuda|gpu|nccl|torchvision|github\.com|flakiness|failing")
 SKIP_REASONS = {skip.exit_code: reason for reason, skip in TEST_SKIPS.items()}
 
 
@@ -87,12 +84,12 @@ def run_case(name, told, size, backend):
 NAMES = [
     name
     for name in dir(load_suite("gloo", 3).Case)
-    if WANTED.match(name) and not NEEDS_GPU.search(name)
+    if name.startswith("test_") and not LEFT_OUT.search(name) and not NEEDS_GPU.search(name)
 ]
 
 
 def test_the_suite_was_found():
-    assert len(NAMES) > 110
+    assert len(NAMES) > 200
 
 
 @pytest.mark.parametrize("name", NAMES)
