@@ -11,6 +11,8 @@ set_target_properties(hocket_cli PROPERTIES EXCLUDE_FROM_ALL OFF)
 # A wheel cannot hold the symbolic links of a versioned library.
 set_property(TARGET hocket PROPERTY VERSION)
 set_property(TARGET hocket PROPERTY SOVERSION)
+# In a conda environment, libraries such as fmt are found where the loader does not look.
+set_target_properties(hocket hocket_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 
 include(../cmake/compiler.cmake)
 Python_add_library(_native MODULE WITH_SOABI

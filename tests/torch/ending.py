@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import torch
@@ -55,6 +56,7 @@ def blocked_daemon(rank, folder):
 
 
 def forked_child(rank, folder):
+    warnings.filterwarnings("ignore", ".*multi-threaded")  # Python 3.12 says so at any such fork.
     work = dist.all_reduce(torch.ones(1 << 20), async_op=True)
     if (child := os.fork()) == 0:
         sys.exit(7)
