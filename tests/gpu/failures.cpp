@@ -145,7 +145,6 @@ TEST_P(Failures, ClosingTakesBackAReceiveThatNothingMatched) {
       return;
     }
     const Tensor matrix = numbers(8, 0).view({4, 2});
-    world.set_timeout(2s);
     Request request = world.recv_async(matrix.narrow(1, 0, 1), 1);
     world.close();
     closed.count_down();
