@@ -1,4 +1,4 @@
-"""The race's arithmetic, and that every case runs against the system's peers. No speed is judged."""
+"""The race's arithmetic, and that every case runs against the system's peers. Judges no speed."""
 
 import json
 import os
