@@ -105,8 +105,6 @@ def find_peers(
     for family in families:
         if family == "gloo":
             peers.append(Contender("gloo", "gloo", build / "bin/hocket"))
-        elif family == "mpich" and any(peer.family == family for peer in peers):
-            continue  # The system's is only a fallback.
         elif launcher := shutil.which(f"mpiexec.{family}"):
             peers.append(_identify_mpi(Path(launcher)))
     for family in set(families) - {peer.family for peer in peers}:

@@ -15,8 +15,6 @@ namespace hocket::detail {
 #if defined(__x86_64__)
 namespace {
 
-constexpr std::size_t least_for_own_loop = 2048;
-
 template <Stores stores>
 [[gnu::target("avx2")]] void copy_lines(std::byte* to, const std::byte* from, std::size_t bytes) {
   constexpr std::size_t line = 64;
@@ -47,18 +45,16 @@ template <Stores stores>
 }  // namespace
 #endif
 
-void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
-                [[maybe_unused]] Stores stores) noexcept {
+void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
+                     [[maybe_unused]] Stores stores) noexcept {
 #if defined(__x86_64__)
-  if (bytes >= least_for_own_loop && __builtin_cpu_supports("avx2")) {
+  if (__builtin_cpu_supports("avx2")) {
     (stores == Stores::cached ? copy_lines<Stores::cached>
                               : copy_lines<Stores::streaming>)(to, from, bytes);
     return;
   }
 #endif
-  if (bytes > 0) {
-    std::memcpy(to, from, bytes);
-  }
+  std::memcpy(to, from, bytes);
 }
 
 Stores stores_for(std::size_t output_bytes) noexcept {

@@ -33,20 +33,24 @@ Mailroom::Mailroom(const Members& members, LinkTable& links, Monitor& monitor)
 
 Mailroom::Route& Mailroom::route_to(int peer) {
   if (!routes_[peer]) [[unlikely]] {
-    routes_[peer] = std::make_unique<Route>();
-    if (peer != members_.rank()) {
-      peers_with_routes_.push_back(peer);
-      links_.connect(peer, Traffic::tagged);
-    }
+    open_route(peer);
   }
   return *routes_[peer];
+}
+
+[[gnu::noinline]] void Mailroom::open_route(int peer) {
+  routes_[peer] = std::make_unique<Route>();
+  if (peer != members_.rank()) {
+    peers_with_routes_.push_back(peer);
+    links_.connect(peer, Traffic::tagged);
+  }
 }
 
 std::size_t Mailroom::piece_size(int peer, std::size_t bytes) const {
   return links_.shares_memory_with(peer) ? shared_stream_piece(bytes) : max_message_bytes;
 }
 
-void Mailroom::post(Transfer& transfer) {
+[[gnu::flatten]] void Mailroom::post(Transfer& transfer) {
   if (transfer.signature.verb == Verb::recv) {
     post_receive(transfer);
   } else if (transfer.peer == members_.rank()) {
@@ -74,7 +78,7 @@ void Mailroom::post_send(Transfer& send) {
   route.sent_since_nudging = true;
 }
 
-void Mailroom::send_to_self(Transfer& send) {
+[[gnu::noinline]] void Mailroom::send_to_self(Transfer& send) {
   Transfer* receive = take_posted(send.peer, send.tag());
   if (receive == nullptr) {
     // Of any size: the thread that would receive it may be this one.
@@ -130,6 +134,12 @@ bool Mailroom::match(Transfer& receive, int source, const Signature& sent) {
       sent.traits == receive.signature.traits) {
     return true;
   }
+  report_misfit(receive, sent);
+  return false;
+}
+
+[[gnu::noinline]] void Mailroom::report_misfit(const Transfer& receive, const Signature& sent) {
+  const int source = receive.peer;
   const auto with_size = [](const Signature& signature, int peer) {
     return (signature.traits & trait::on_gpu) != 0
                ? describe(signature, peer)
@@ -137,7 +147,6 @@ bool Mailroom::match(Transfer& receive, int source, const Signature& sent) {
   };
   monitor_.suspect({source, "a message", with_size(receive.signature, source),
                     with_size(sent, members_.rank())});
-  return false;
 }
 
 void Mailroom::grant(Transfer& receive, std::uint32_t id) {
@@ -146,7 +155,7 @@ void Mailroom::grant(Transfer& receive, std::uint32_t id) {
   route.outbox.add_signal(Purpose::grant, {}, id);
 }
 
-void Mailroom::hand_over(const Arrival& arrival, Transfer& receive) {
+[[gnu::noinline]] void Mailroom::hand_over(const Arrival& arrival, Transfer& receive) {
   if (arrival.announced_as) {
     grant(receive, *arrival.announced_as);
   } else {
@@ -168,6 +177,12 @@ void Mailroom::finish_eager(Transfer& receive) {
   }
 }
 
+[[gnu::noinline]] Mailroom::Landing Mailroom::make_room(int peer, const Signature& sent) {
+  Arrival& arrival = arrivals_.emplace_back(
+      Arrival{peer, sent, {}, std::vector<std::byte>(bytes_of(sent)), false});
+  return {arrival.payload.data(), arrival.payload.size(), nullptr, &arrival};
+}
+
 bool Mailroom::land(int peer, Link& link, const Envelope& envelope, Landing& landing) {
   if (envelope.length > landing.left) {
     fail_on_malformed(peer);
@@ -187,16 +202,14 @@ bool Mailroom::land(int peer, Link& link, const Envelope& envelope, Landing& lan
 bool Mailroom::read_eager(int peer, Route& route, Link& link, const Envelope& envelope) {
   if (!route.eager) {
     const Signature& sent = envelope.signature;
-    if (sent.count > largest_eager_bytes / element_size(sent.dtype)) {
+    if (sent.count > largest_eager_bytes || bytes_of(sent) > largest_eager_bytes) {
       fail_on_malformed(peer);
     }
     const std::size_t bytes = bytes_of(sent);
     if (Transfer* receive = take_posted(peer, sent.root); receive && match(*receive, peer, sent)) {
       route.eager = {receive->data, bytes, receive};
     } else {
-      Arrival& arrival =
-          arrivals_.emplace_back(Arrival{peer, sent, {}, std::vector<std::byte>(bytes), false});
-      route.eager = {arrival.payload.data(), bytes, nullptr, &arrival};
+      route.eager = make_room(peer, sent);
     }
   }
   if (!land(peer, link, envelope, *route.eager)) {
@@ -220,20 +233,24 @@ bool Mailroom::read_eager(int peer, Route& route, Link& link, const Envelope& en
 bool Mailroom::read_one(int peer, Route& route) {
   Link* link = links_.links(Traffic::tagged)[peer];
   const Envelope* next = link != nullptr ? link->peek() : nullptr;
-  if (next == nullptr) {
-    return false;
-  }
-  const Envelope envelope = *next;
-  const std::uint32_t id = envelope.sequence;
+  return next != nullptr && read(peer, route, *link, *next);
+}
+
+[[gnu::flatten, gnu::noinline]] bool Mailroom::read(int peer, Route& route, Link& link,
+                                                    Envelope envelope) {
   if (!is_well_formed(envelope.signature)) {
     fail_on_malformed(peer);
   }
-  if (envelope.purpose == Purpose::eager) {
-    return read_eager(peer, route, *link, envelope);
-  }
+  return envelope.purpose == Purpose::eager ? read_eager(peer, route, link, envelope)
+                                            : read_other(peer, route, link, envelope);
+}
+
+[[gnu::noinline]] bool Mailroom::read_other(int peer, Route& route, Link& link,
+                                            const Envelope& envelope) {
+  const std::uint32_t id = envelope.sequence;
   if (envelope.purpose == Purpose::fragment && route.granted.contains(id)) {
     Landing& landing = route.granted[id];
-    const bool landed = land(peer, *link, envelope, landing);
+    const bool landed = land(peer, link, envelope, landing);
     if (landed && landing.left == 0) {
       finished_.push_back(landing.receive);
       route.granted.erase(id);
@@ -242,7 +259,7 @@ bool Mailroom::read_one(int peer, Route& route) {
   }
 
   Landing no_payload;
-  land(peer, *link, envelope, no_payload);
+  land(peer, link, envelope, no_payload);
   if (envelope.purpose == Purpose::announce) {
     Transfer* receive = take_posted(peer, envelope.signature.root);
     if (receive != nullptr && match(*receive, peer, envelope.signature)) {
@@ -296,7 +313,9 @@ bool Mailroom::advance(std::vector<Transfer*>& finished) {
     }
     has_backlog_ = has_backlog_ || route.nudged || route.outbox.holds_eager();
   }
-  finished.insert(finished.end(), finished_.begin(), finished_.end());
+  for (Transfer* transfer : finished_) {
+    finished.push_back(transfer);
+  }
   finished_.clear();
   return moved;
 }

@@ -62,7 +62,9 @@ class Mailroom {
     bool sent_since_nudging = false;
   };
 
+  // What a small message does not need is kept out of line, and the rest is flattened.
   Route& route_to(int peer);
+  void open_route(int peer);
   [[nodiscard]] std::size_t piece_size(int peer, std::size_t bytes) const;
   void post_send(Transfer& send);
   void send_to_self(Transfer& send);
@@ -70,12 +72,16 @@ class Mailroom {
   Transfer* take_posted(int source, int tag);
   /// Binds a receive to a message. If the two differ the group fails, and the receive stays open.
   bool match(Transfer& receive, int source, const Signature& sent);
+  void report_misfit(const Transfer& receive, const Signature& sent);
   void grant(Transfer& receive, std::uint32_t id);
   void hand_over(const Arrival& arrival, Transfer& receive);
   void finish_eager(Transfer& receive);
 
   [[nodiscard]] bool expects_mail(const Route& route) const;
   bool read_one(int peer, Route& route);
+  bool read(int peer, Route& route, Link& link, Envelope envelope);
+  bool read_other(int peer, Route& route, Link& link, const Envelope& envelope);
+  Landing make_room(int peer, const Signature& sent);
   bool read_eager(int peer, Route& route, Link& link, const Envelope& envelope);
   static bool land(int peer, Link& link, const Envelope& envelope, Landing& landing);
 

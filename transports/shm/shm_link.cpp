@@ -101,7 +101,7 @@ const std::byte* ShmLink::view() {
   return regions_.locate(ends_.peer, slot.where, slot.offset, length);
 }
 
-bool ShmLink::take(std::byte* destination, Stores stores) {
+[[gnu::flatten]] bool ShmLink::take(std::byte* destination, Stores stores) {
   if (next_in().where != Slot::deposited) {
     copy_bytes(destination, view(), next_in().envelope.length, stores);
   }
