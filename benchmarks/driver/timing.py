@@ -69,7 +69,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 @contextmanager
-def _start(label: str, workload: Workload, command: list[str], ranks: int) -> Iterator[Lane]:
+def start_lane(label: str, workload: Workload, command: list[str], ranks: int) -> Iterator[Lane]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hocket-race-")))
         listener = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
@@ -118,7 +118,7 @@ def time_case(
                 case.ranks, tcp=case.tcp, crowded=crowded, on_gloo=case.on_gloo
             )
             command.append(str(programs / f"race_{contender.target}"))
-            lanes.append(stack.enter_context(_start(label, workload, command, case.ranks)))
+            lanes.append(stack.enter_context(start_lane(label, workload, command, case.ranks)))
 
         times: dict[str, list[list[float]]] = {lane.label: [] for lane in lanes}
         for size in case.sizes:

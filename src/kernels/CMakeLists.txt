@@ -1,5 +1,7 @@
 hocket_add_layer(kernels SOURCES copy.cpp reduce.cpp)
 target_include_directories(hocket_kernels SYSTEM PRIVATE ${HOCKET_HIGHWAY_INCLUDE_DIR})
+# The slowest file to compile keeps its own name, so that ccache knows it in every build folder.
+set_target_properties(hocket_kernels PROPERTIES UNITY_BUILD OFF)
 # A fused multiply-add rounds once instead of twice, so results would depend on the processor.
 target_compile_options(hocket_kernels PRIVATE -ffp-contract=off -fno-fast-math)
 if(HOCKET_SANITIZE) # Instrumented loops are slow to compile, and AVX2 has the same source.

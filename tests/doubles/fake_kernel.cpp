@@ -84,9 +84,9 @@ bool FakeKernel::step() {
   }
   const FakeFabric& fabric = link_->fabric;
   // Noted first, since a peer may do its share and leave at any moment.
-  std::vector<bool> had_left;
+  std::vector<bool> had_left(link_->size);
   for (int peer = 0; peer < link_->size; ++peer) {
-    had_left.push_back(fabric.has_left(peer));
+    had_left[peer] = fabric.has_left(peer);
   }
   while (move_bytes()) {
   }

@@ -178,6 +178,7 @@ ncclResult_t init_rank(ncclComm_t* result, int size, ncclUniqueId id, int rank,
   std::memcpy(&address, id.internal, sizeof address);
   ncclComm_t comm = *result = new ncclComm;
   comm->device = nccl->cuda.current_device();
+  // NOLINTNEXTLINE(modernize-make-shared): an aggregate that cannot be moved.
   comm->link.reset(new FakeLink{{address, rank, size, nccl->cuda.uuid(comm->device)}, rank, size});
   comm->is_blocking = config->blocking != 0;
   ++nccl->communicators;

@@ -73,7 +73,7 @@ Request Trial::start() {
   const auto many = [&](const Side& side) {
     return side.is_list ? Buffers(side.tensors) : Buffers(one(side));
   };
-  const auto call = [&](auto... args) { return call_either(call_.async, *group_, args...); };
+  const auto call = [&](const auto&... args) { return call_either(call_.async, *group_, args...); };
   const int root = call_.root;
   switch (call_.verb) {
     case Verb::all_reduce:

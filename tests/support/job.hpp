@@ -52,9 +52,11 @@ class OnChannel : public testing::TestWithParam<std::string> {
                            [](const auto& test) { return test.param; })
 
 /// The same for a suite that adds nothing to OnChannel.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type's name.
 #define HOCKET_CHANNEL_SUITE(Suite) \
   using Suite = OnChannel;          \
   HOCKET_ON_EACH_CHANNEL(Suite)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct ExpectedError {
   ErrorCode code;
