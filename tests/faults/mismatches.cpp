@@ -143,12 +143,13 @@ TEST_P(Mismatches, InTheLastCallAreReportedByClose) {
 TEST_P(Mismatches, AreFoundWhileOtherRanksAreStillAway) {
   Latch reported(2);
   launch(4, [&](Communicator& world) {
+    ExpectedError expected{ErrorCode::mismatch, {{1, 3}}};
     if (world.rank() % 2 == 0) {
       reported.wait();
+      expected.ranks.reset();  // Its own call differs from rank 1's too, which it may find first.
     }
     const Stopwatch stopwatch;
-    expect_error({ErrorCode::mismatch, {{1, 3}}},
-                 [&] { world.broadcast(numbers(4, 0), world.rank() == 1 ? 0 : 2); });
+    expect_error(expected, [&] { world.broadcast(numbers(4, 0), world.rank() == 1 ? 0 : 2); });
     EXPECT_TRUE(stopwatch.is_within(3s));
     reported.count_down();
   });
