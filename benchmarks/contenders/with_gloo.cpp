@@ -22,7 +22,8 @@ class Gloo : public race::Contender {
  public:
   Gloo() {
     gloo::rendezvous::FileStore store(race::race_folder());
-    auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");
+    const char* address = std::getenv("RACE_ADDRESS");  // Set by benchmarks/across_hosts.
+    auto device = gloo::transport::tcp::CreateDevice(address != nullptr ? address : "127.0.0.1");
     auto context = std::make_shared<gloo::rendezvous::Context>(
         std::stoi(std::getenv("RANK")), std::stoi(std::getenv("WORLD_SIZE")));
     context->connectFullMesh(store, device);
