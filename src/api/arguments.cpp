@@ -15,7 +15,8 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
 
 }  // namespace
 
-void Arguments::refuse_kind(DType dtype, Device device, std::string_view name) const {
+[[gnu::noinline]] void Arguments::refuse_kind(DType dtype, Device device,
+                                              std::string_view name) const {
   if (dtype != dtype_) {
     refuse("{}: `{}` has dtype {}, expected {} as in `{}`", to_string(verb_), name,
            to_string(dtype), to_string(dtype_), first_name_);
@@ -24,8 +25,8 @@ void Arguments::refuse_kind(DType dtype, Device device, std::string_view name) c
          to_string(device_), first_name_);
 }
 
-void Arguments::refuse_parts(std::string_view name, std::size_t count, int ranks,
-                             std::optional<std::size_t> part) const {
+[[gnu::noinline]] void Arguments::refuse_parts(std::string_view name, std::size_t count, int ranks,
+                                               std::optional<std::size_t> part) const {
   refuse("{}: `{}` has {} elements, expected {} for each of {} ranks", to_string(verb_), name,
          count, part ? fmt::format("{}: {}", *part * ranks, *part) : "an equal part", ranks);
 }
@@ -53,7 +54,8 @@ Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
   return packed;
 }
 
-Block Arguments::from_tensor(const Tensor& tensor, std::string_view name, Access access) {
+[[gnu::noinline]] Block Arguments::from_tensor(const Tensor& tensor, std::string_view name,
+                                               Access access) {
   if (tensor.layout() != Layout::strided) {
     fail(ErrorCode::unsupported, "{}: `{}` is sparse, expected a strided tensor", to_string(verb_),
          name);
@@ -107,8 +109,9 @@ void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view na
   }
 }
 
-std::vector<Block> Arguments::from_list(const Argument& list, std::string_view name, Access access,
-                                        int ranks) {
+[[gnu::noinline]] std::vector<Block> Arguments::from_list(const Argument& list,
+                                                          std::string_view name, Access access,
+                                                          int ranks) {
   const std::span tensors(static_cast<const Tensor*>(list.address), list.count);
   if (std::ssize(tensors) != ranks) {
     refuse("{}: `{}` has {} tensors, expected one for each of {} ranks", to_string(verb_), name,
@@ -125,8 +128,8 @@ std::vector<Block> Arguments::from_list(const Argument& list, std::string_view n
   return blocks;
 }
 
-void Arguments::separate_parts(Parts& input, int input_parts, const Parts& output, int output_parts,
-                               int in_place) {
+[[gnu::noinline]] void Arguments::separate_parts(Parts& input, int input_parts, const Parts& output,
+                                                 int output_parts, int in_place) {
   const std::size_t size = element_size(dtype_);
   const auto touches_output = [&](std::byte* data, std::size_t count) {
     const auto touches = [&](const Block& block) { return touch({data, count}, block); };

@@ -134,7 +134,8 @@ void describe_buffers(Verb verb, const Invocation& invocation, int rank, int siz
   arguments.separate(call.input, many_in ? size : 1, call.output, many_out ? size : 1, rank);
 }
 
-/// One copy for each verb, in which only the checks that it needs are left.
+/// One copy for each verb, in which only the checks that it needs are left. Whatever is long and
+/// called from here must be `noinline`, or it is compiled eight times.
 template <Verb verb>
 [[gnu::flatten]] void describe_call(const Invocation& invocation, int rank, int size,
                                     Operation& operation) {

@@ -15,7 +15,7 @@ void describe_or_refuse(Group& group, const Invocation& invocation, Operation& o
 
 }  // namespace
 
-[[gnu::flatten]] void run(Group& group, const Invocation& invocation) {
+void run(Group& group, const Invocation& invocation) {
   Operation operation;
   describe_or_refuse(group, invocation, operation);
   group.engine().run(operation);
@@ -28,7 +28,7 @@ std::shared_ptr<Operation> start(Group& group, const Invocation& invocation) {
   return operation;
 }
 
-[[gnu::flatten]] Status run_transfer(Group& group, const TransferInvocation& invocation) {
+Status run_transfer(Group& group, const TransferInvocation& invocation) {
   Operation operation;
   Transfer transfer = describe_transfer(invocation, group.size(), operation);
   operation.transfers = {&transfer, 1};

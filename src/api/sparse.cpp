@@ -196,7 +196,8 @@ Tensor without_entries(const Tensor& tensor) {
 
 }  // namespace
 
-void describe_sparse(const Tensor& tensor, int rank, int size, Operation& operation) {
+[[gnu::noinline]] void describe_sparse(const Tensor& tensor, int rank, int size,
+                                       Operation& operation) {
   Signature& signature = operation.call.signature;
   signature.traits = trait::sparse;
   Tensor offered = without_entries(tensor);
