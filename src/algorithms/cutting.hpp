@@ -30,7 +30,7 @@ struct Medium {
 // In memory a chunk and its copy must stay in a core's L2 cache. On a network a piece must be
 // worth a system call.
 inline constexpr std::size_t kib = 1024;
-inline constexpr Medium memory_medium{4 * kib, 1 * kib, 256 * kib, 8 * kib, 64 * kib, 8};
+inline constexpr Medium memory_medium{4 * kib, 1 * kib, 256 * kib, 8 * kib, 64 * kib, 4};
 inline constexpr Medium network_medium{16 * kib, 16 * kib, 1024 * kib, 16 * kib, 256 * kib, 1};
 static_assert(network_medium.largest_piece <= max_message_bytes);
 

@@ -8,6 +8,7 @@
 #define HOCKET_KERNELS_LOOPS
 #endif
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <span>
@@ -121,7 +122,19 @@ void sum_fixed(const Operand* operands, Output out, std::size_t count) {
   std::size_t index = 0;
   // Longer trees have enough independent work without unrolling.
   using Wide = typename Family::Wide;
-  sweep<Sum, std::conditional_t<size == 2, Twice<Wide>, Wide>>(tree, out, index, count);
+  using Unrolled = std::conditional_t<size == 2, Twice<Wide>, Wide>;
+  if constexpr (OneOf<Family, Float16Formats, Bfloat16Formats>) {
+    // Their arithmetic is so long that the processor would see too few loads ahead by itself.
+    constexpr std::size_t per_line = std::max<std::size_t>(32, Unrolled::width);
+    while (count - index >= per_line) {
+      for (const std::byte* source : tree.sources) {
+        __builtin_prefetch(source + (2 * index) + 1024);
+      }
+      sweep<Sum, Unrolled>(tree, out, index, index + per_line);
+    }
+  } else {
+    sweep<Sum, Unrolled>(tree, out, index, count);
+  }
   sweep<Sum, typename Family::Narrow>(tree, out, index, count);
   sweep<Sum, typename Family::Single>(tree, out, index, count);
 }

@@ -27,7 +27,7 @@ void Outbox::add_eager(Link* link, const Transfer& send, std::size_t piece) {
       return;
     }
   }
-  parcel.copy.assign(parcel.data, parcel.data + parcel.left);
+  parcel.copy = std::vector(parcel.data, parcel.data + parcel.left);
   parcel.data = parcel.copy.data();
   parcels_.push_back(std::move(parcel));
   ++eager_count_;

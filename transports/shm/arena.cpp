@@ -34,7 +34,7 @@ std::optional<std::size_t> Arena::publish(const Outgoing& message, const Mailbox
     if (!offset) {
       return std::nullopt;
     }
-    copy_bytes(memory_ + *offset, message.payload, length);
+    copy_(memory_ + *offset, message.payload, length);
     last_publication_ = message.publication;
     last_offset_ = *offset;
   }

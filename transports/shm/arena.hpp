@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "shm/adaptive_copy.hpp"
 #include "shm/segment.hpp"
 
 namespace hocket::detail {
@@ -35,6 +36,7 @@ class Arena {
   std::optional<std::size_t> find_room(std::size_t bytes);
 
   std::byte* memory_;
+  AdaptiveCopy copy_;
   std::vector<Lease> leases_;  ///< By address.
   std::uint64_t last_publication_ = 0;
   std::size_t last_offset_ = 0;
