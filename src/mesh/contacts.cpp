@@ -25,7 +25,7 @@ Contacts::~Contacts() {
 
 void Contacts::connect(int peer) {
   Contact& contact = contacts_[peer];
-  if (contact.departure || contact.dialler || !contact.connections.empty()) {
+  if (contact.departure || contact.presumed || contact.dialler || !contact.connections.empty()) {
     return;
   }
   const Peer& target = roster_.peers[peer];
@@ -44,7 +44,7 @@ void Contacts::connect(int peer) {
           .on_refused =
               [this, peer, &contact] {
                 contact.dialler.reset();
-                if (contact.connections.empty()) {
+                if (contact.connections.empty() && !contact.presumed) {
                   depart(peer, Departure::vanished);
                 }
               },
@@ -157,8 +157,21 @@ void Contacts::on_end(int peer, const Connection* connection, Connection::Ending
     depart(peer, Departure::exited);
   } else {
     // A process that had not yet learnt who we are owed us no goodbye.
-    depart(peer, contact.greeted ? Departure::died : Departure::vanished);
+    presume(peer, contact.greeted ? Departure::died : Departure::vanished);
   }
+}
+
+// If both ranks dialled, the peer's last words may lie on a connection whose handshake we have yet
+// to finish. They are in the kernel already, so the loop needs only a turn or two to read them.
+void Contacts::presume(int peer, Departure departure) {
+  constexpr Duration wait_for_last_words = std::chrono::milliseconds(10);
+  Contact& contact = contacts_[peer];
+  contact.presumed = std::make_shared<Departure>(departure);
+  loop_.post_after(wait_for_last_words, [this, peer, weak = std::weak_ptr(contact.presumed)] {
+    if (const auto presumed = weak.lock(); presumed && contacts_[peer].connections.empty()) {
+      depart(peer, *presumed);
+    }
+  });
 }
 
 void Contacts::depart(int peer, Departure departure) {

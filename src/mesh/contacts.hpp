@@ -61,6 +61,7 @@ class Contacts {
     std::vector<std::pair<std::string, std::shared_ptr<const Descriptor>>> unsent;
     bool greeted = false;
     bool said_goodbye = false;
+    std::shared_ptr<Departure> presumed;  ///< While we listen for last words.
     std::optional<Departure> departure;
   };
 
@@ -68,6 +69,7 @@ class Contacts {
   void adopt(int peer, std::shared_ptr<Connection> connection);
   void on_frame(int peer, const std::string& frame, Descriptor attached);
   void on_end(int peer, const Connection* connection, Connection::Ending ending);
+  void presume(int peer, Departure departure);
   void depart(int peer, Departure departure);
 
   EventLoop& loop_;

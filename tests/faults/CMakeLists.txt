@@ -5,3 +5,6 @@ hocket_add_test(faults
           surroundings.cpp trace.cpp
   LIBRARIES hocket_test_jobs nlohmann_json::nlohmann_json
   SHARDS 32)
+if(HOCKET_SANITIZE) # Its 32 slowed jobs have deadlines to meet.
+  set_tests_properties(faults PROPERTIES RUN_SERIAL ON)
+endif()

@@ -50,6 +50,9 @@ std::vector<Placement> placements(std::initializer_list<int> beyond_64 = {127, 1
   std::vector<int> sizes(64);
   std::iota(sizes.begin(), sizes.end(), 1);
   sizes.insert(sizes.end(), beyond_64);
+#ifdef __SANITIZE_ADDRESS__
+  sizes.resize(20);  // The rest would take minutes, and run the same code.
+#endif
   std::vector<Placement> all;
   for (const int size : sizes) {
     const std::vector<Placement> some = placements_of(size);
