@@ -25,12 +25,17 @@ class PmiBoard : public Board {
     space_ = pmi_field(ask("cmd=get_my_kvsname", "my_kvsname"), "kvsname").value_or("");
   }
 
-  /// The launcher kills a job in which a rank exits without having said this.
+  /// The launcher kills a job in which a rank exits without having said this. MPICH's also crashes,
+  /// and loses the ranks' output, if a rank is gone before the reply.
   ~PmiBoard() override {
-    const TimePoint deadline = Clock::now() + std::chrono::seconds(in_step_ ? 10 : 0);
+    const TimePoint deadline = Clock::now() + std::chrono::seconds(in_step_ ? 10 : 1);
+    Io result = send_all(fd_, "cmd=finalize\n", deadline);
     std::string line;
-    if (send_all(fd_, "cmd=finalize\n", deadline) == Io::done) {
-      read_line(line, deadline);
+    // The reply to a request that timed out may still come first.
+    while (result == Io::done && pmi_field(line, "cmd") != "finalize_ack" &&
+           Clock::now() < deadline) {
+      line.clear();
+      result = read_line(line, deadline);
     }
   }
 
