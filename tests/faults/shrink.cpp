@@ -1,5 +1,7 @@
 // Carrying on without the ranks that were lost.
 
+#include <algorithm>
+
 #include "faults/drill.hpp"
 #include "support/checker.hpp"
 
