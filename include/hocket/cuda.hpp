@@ -93,7 +93,6 @@ class HOCKET_API StreamGuard {
 
  private:
   DeviceGuard device_guard_;
-  Stream previous_;
 };
 
 /// A CPU tensor, not initialised, in page-locked memory, which GPUs copy at full speed.

@@ -51,6 +51,9 @@ class HOCKET_API Request {
   /// `wait()` or the next call. If it goes through host memory, this is `wait()`.
   void wait_on(const cuda::Stream& stream);
 
+  /// Like `wait_on()`, but returns false where that would wait for work in host memory.
+  [[nodiscard]] bool try_wait_on(const cuda::Stream& stream);
+
   /// Whether the operation has ended, well or badly, so that `wait()` would not block.
   [[nodiscard]] bool is_completed();
 

@@ -6,6 +6,7 @@
 #include "base/errors.hpp"
 #include "staging/gpu_work.hpp"
 #include "tensor/access.hpp"
+#include "tensor/gpu.hpp"
 
 namespace hocket::detail {
 
@@ -34,6 +35,7 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
 Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
   std::shared_ptr<GpuWork>& work = operation_.holdings.gpu;
   if (!work) {
+    refuse_capture(to_string(verb_), cuda::current_stream(tensor.device()));
     work = std::make_shared<GpuWork>();
   }
   if (operation_.is_async()) {

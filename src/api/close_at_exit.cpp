@@ -2,12 +2,12 @@
 
 #include <pthread.h>
 
-#include <cstdlib>
 #include <mutex>
 #include <utility>
 #include <vector>
 
 #include "base/errors.hpp"
+#include "base/exit.hpp"
 
 namespace hocket::detail {
 
@@ -21,7 +21,7 @@ struct OpenGroups {
     static auto* const table = [] {
       pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
                      [] { instance().mutex.unlock(); });
-      std::atexit([] { instance().close_all(); });
+      set_exit_handler([] { instance().close_all(); });
       return new OpenGroups;  // Never destroyed: other threads may run during exit.
     }();
     return *table;

@@ -6,6 +6,7 @@
 #include "base/errors.hpp"
 #include "engine/engine.hpp"
 #include "staging/gpu_work.hpp"
+#include "tensor/gpu.hpp"
 
 namespace hocket {
 
@@ -41,17 +42,22 @@ bool Request::wait_for(std::chrono::nanoseconds limit) {
 }
 
 void Request::wait_on(const cuda::Stream& stream) {
+  if (!try_wait_on(stream)) {
+    wait();
+  }
+}
+
+bool Request::try_wait_on(const cuda::Stream& stream) {
   bool is_ordered = false;
   if (operation_ && operation_->holdings.gpu && !operation_->is_complete()) {
+    detail::refuse_capture("wait_on", stream);
     detail::GpuWork& work = *operation_->holdings.gpu;
     operation_->engine->wait_until([&] {
       is_ordered = is_ordered || work.order_before(stream);
       return is_ordered || work.is_staged() || operation_->is_complete();
     });
   }
-  if (!is_ordered) {
-    wait();
-  }
+  return is_ordered || ((!operation_ || operation_->is_complete()) && wait_for({}));
 }
 
 bool Request::is_completed() { return !operation_ || operation_->engine->poll(*operation_); }

@@ -9,7 +9,6 @@
 #include <utility>
 
 #include "base/errors.hpp"
-#include "base/thread.hpp"
 #include "failure/history.hpp"
 #include "staging/gpu_work.hpp"
 #include "tensor/access.hpp"
@@ -114,9 +113,6 @@ class SparseSteps final : public Steps {
     if (gpu_ == nullptr) {
       return result;
     }
-    if (on_helper_thread()) {
-      cuda::set_device(tensor_.device());  // Or CUDA would make this thread a context on GPU 0.
-    }
     const cuda::StreamGuard guard{cuda::Stream(tensor_.device())};
     return result.to(tensor_.device());
   }
@@ -200,6 +196,11 @@ Tensor without_entries(const Tensor& tensor) {
                                        Operation& operation) {
   Signature& signature = operation.call.signature;
   signature.traits = trait::sparse;
+  if (is_on_gpu(tensor)) {
+    refuse_capture(to_string(signature.verb), cuda::current_stream(tensor.device()));
+    operation.call.device = tensor.device();
+    operation.holdings.gpu = std::make_shared<GpuWork>();
+  }
   Tensor offered = without_entries(tensor);
   if (signature.verb == Verb::all_reduce) {
     if (signature.op != ReduceOp::sum) {
@@ -213,10 +214,6 @@ Tensor without_entries(const Tensor& tensor) {
   }
   operation.holdings.borrows =
       TensorAccess::is_borrowed(offered.indices()) || TensorAccess::is_borrowed(offered.values());
-  if (is_on_gpu(tensor)) {
-    operation.call.device = tensor.device();
-    operation.holdings.gpu = std::make_shared<GpuWork>();
-  }
   operation.holdings.steps = std::make_unique<SparseSteps>(tensor, offered, operation, rank, size);
 }
 

@@ -1,5 +1,7 @@
 #include "cuda/runtime.hpp"
 
+#include <atomic>
+
 #include "base/errors.hpp"
 
 namespace hocket::detail {

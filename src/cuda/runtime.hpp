@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -26,8 +25,8 @@ using GpuUuid = std::array<std::uint8_t, 16>;
 
 /// Everything that the library asks of CUDA, so that tests can put a double in its place.
 ///
-/// Thread-safe. A refusal throws `system`. Each call names its device and leaves the thread's
-/// current one alone, but a new thread should `set_device` first, or it makes a context on GPU 0.
+/// Thread-safe. A refusal throws `system`. A call that names a device makes no context on any
+/// other, and disturbs neither the thread's current device nor a stream capture elsewhere.
 class CudaRuntime {
  public:
   CudaRuntime() = default;
@@ -39,7 +38,10 @@ class CudaRuntime {
   virtual int device_count() = 0;
   /// Of the calling thread.
   virtual int current_device() = 0;
+  /// Makes a context there, which takes hundreds of megabytes.
   virtual void set_device(int device) = 0;
+  /// Goes back to an earlier `current_device`, which may only have been the default: no context.
+  virtual void restore_device(int device) noexcept = 0;
   /// The same in every process, however each numbers its devices.
   virtual GpuUuid uuid(int device) = 0;
 
@@ -48,7 +50,8 @@ class CudaRuntime {
 
   virtual void* allocate(int device, std::size_t bytes) = 0;
   virtual void free(int device, void* memory) noexcept = 0;
-  /// Host memory that every device can copy to and from while the host goes on.
+  /// Host memory that every device can copy to and from while the host goes on. Makes a context on
+  /// the current one.
   virtual void* allocate_pinned(std::size_t bytes) = 0;
   virtual void free_pinned(void* memory) noexcept = 0;
   virtual bool is_pinned(const void* host_memory) = 0;
@@ -61,6 +64,8 @@ class CudaRuntime {
   /// Queued work still runs.
   virtual void destroy(StreamHandle stream) noexcept = 0;
   virtual bool is_completed(StreamHandle stream) = 0;
+  /// Whether its work goes into a CUDA graph, instead of running.
+  virtual bool is_capturing(StreamHandle stream) = 0;
   /// Has no timeout: where a deadline applies, poll an event instead.
   virtual void synchronize(StreamHandle stream) = 0;
 
@@ -76,11 +81,6 @@ class CudaRuntime {
 
   /// Later work waits for what `event`, of any device, points at now.
   virtual void wait_for_event(StreamHandle stream, EventHandle event) = 0;
-  /// Later work waits until `flag`, in pinned memory, has reached `value` (counting modulo 2^32).
-  /// For tests that hold a stream up. CUDA cannot see such a wait, so GPU work that the flag
-  /// depends on may get stuck behind it.
-  virtual void wait_for_flag(StreamHandle stream, const std::atomic<std::uint32_t>* flag,
-                             std::uint32_t value) = 0;
   /// Between host memory and the stream's device, or within that device. With host memory that is
   /// not pinned, this may wait for the stream.
   virtual void copy_async(void* to, const void* from, std::size_t bytes, StreamHandle stream) = 0;

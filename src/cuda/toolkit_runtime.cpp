@@ -39,20 +39,43 @@ bool check_ready(cudaError_t status) {
   return true;
 }
 
+/// The runtime cannot leave a device without making a context on the next, but the driver can.
+struct Driver {
+  void* library = dlopen("libcuda.so.1", RTLD_NOW);  // Linking would tie the library to it.
+  template <class Function>
+  Function find(const char* name) const {
+    return reinterpret_cast<Function>(dlsym(library, name));
+  }
+  decltype(&cuCtxGetCurrent) get_context = find<decltype(get_context)>("cuCtxGetCurrent");
+  decltype(&cuCtxSetCurrent) set_context = find<decltype(set_context)>("cuCtxSetCurrent");
+  decltype(&cuDevicePrimaryCtxGetState) get_state =
+      find<decltype(get_state)>("cuDevicePrimaryCtxGetState");
+};
+
+const Driver& driver() {
+  static const Driver loaded;
+  return loaded;
+}
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  driver().get_context(&context);
+  return context;
+}
+
 /// Runs `call` with `device` current, and returns the first error.
 template <class Call>
 cudaError_t on_device(int device, Call call) {
-  int previous = device;
-  cudaError_t status = cudaGetDevice(&previous);
-  if (status == cudaSuccess && previous != device) {
-    status = cudaSetDevice(device);
-  }
+  CUcontext previous = current_context();
+  cudaError_t status = cudaSetDevice(device);
   if (status == cudaSuccess) {
+    // Otherwise even a query fails, and ruins the graph, while any thread captures one.
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
     status = call();
+    cudaThreadExchangeStreamCaptureMode(&mode);
   }
-  if (previous != device) {
-    disregard(cudaSetDevice(previous));
-  }
+  driver().set_context(previous);
   return status;
 }
 
@@ -66,27 +89,8 @@ cudaError_t on_stream(StreamHandle stream, Function function, Arguments... argum
 
 cudaEvent_t native_event(EventHandle event) { return static_cast<cudaEvent_t>(event.native); }
 
-/// Only the driver has this call, and linking to the driver would tie the library to it.
-cudaError_t wait_for_value(void* flag, std::uint32_t value, cudaStream_t stream) {
-  static const auto driver_wait = [] {
-    void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-    return reinterpret_cast<decltype(&cuStreamWaitValue32)>(
-        driver == nullptr ? nullptr : dlsym(driver, "cuStreamWaitValue32_v2"));
-  }();
-  if (driver_wait == nullptr) {
-    return cudaErrorCallRequiresNewerDriver;
-  }
-  void* mapped = nullptr;
-  cudaError_t status = load_copy_kernel();  // Later, loading could wait for this very stream.
-  if (status == cudaSuccess) {
-    status = cudaHostGetDevicePointer(&mapped, flag, 0);
-  }
-  if (status != cudaSuccess) {
-    return status;
-  }
-  // The driver and the runtime number their errors alike.
-  return static_cast<cudaError_t>(
-      driver_wait(stream, reinterpret_cast<CUdeviceptr>(mapped), value, CU_STREAM_WAIT_VALUE_GEQ));
+cudaError_t on_event(EventHandle event, cudaError_t (*function)(cudaEvent_t)) {
+  return on_device(event.device, [&] { return function(native_event(event)); });
 }
 
 class ToolkitRuntime final : public CudaRuntime {
@@ -97,11 +101,20 @@ class ToolkitRuntime final : public CudaRuntime {
 
   int current_device() override {
     int device = 0;
-    check(cudaGetDevice(&device), "tell the current device");
+    if (current_context() != nullptr) {  // Or the runtime would name the last that we used.
+      check(cudaGetDevice(&device), "tell the current device");
+    }
     return device;
   }
 
   void set_device(int device) override { check(cudaSetDevice(device), "select a device"); }
+
+  void restore_device(int device) noexcept override {
+    unsigned flags = 0;
+    int has_context = 0;
+    driver().get_state(device, &flags, &has_context);
+    has_context != 0 ? disregard(cudaSetDevice(device)) : void(driver().set_context(nullptr));
+  }
 
   GpuUuid uuid(int device) override {
     cudaDeviceProp properties{};
@@ -122,7 +135,8 @@ class ToolkitRuntime final : public CudaRuntime {
 
   void* allocate_pinned(std::size_t bytes) override {
     void* memory = nullptr;
-    check(cudaHostAlloc(&memory, bytes, cudaHostAllocPortable | cudaHostAllocMapped),
+    check(on_device(current_device(),
+                    [&] { return cudaHostAlloc(&memory, bytes, cudaHostAllocPortable); }),
           fmt::format("pin {} bytes of host memory", bytes));
     return memory;
   }
@@ -164,6 +178,14 @@ class ToolkitRuntime final : public CudaRuntime {
     return check_ready(on_stream(stream, cudaStreamQuery));
   }
 
+  bool is_capturing(StreamHandle stream) override {
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    const cudaError_t status =
+        on_stream(stream, [&](cudaStream_t own) { return cudaStreamIsCapturing(own, &capture); });
+    disregard(status);
+    return capture != cudaStreamCaptureStatusNone || status == cudaErrorStreamCaptureImplicit;
+  }
+
   void synchronize(StreamHandle stream) override {
     check_ready(on_stream(stream, cudaStreamSynchronize));
   }
@@ -177,7 +199,7 @@ class ToolkitRuntime final : public CudaRuntime {
   }
 
   void destroy(EventHandle event) noexcept override {
-    disregard(on_device(event.device, [&] { return cudaEventDestroy(native_event(event)); }));
+    disregard(on_event(event, cudaEventDestroy));
   }
 
   void record(EventHandle event, StreamHandle stream) override {
@@ -185,11 +207,11 @@ class ToolkitRuntime final : public CudaRuntime {
   }
 
   bool is_completed(EventHandle event) override {
-    return check_ready(cudaEventQuery(native_event(event)));
+    return check_ready(on_event(event, cudaEventQuery));
   }
 
   void synchronize(EventHandle event) override {
-    check_ready(cudaEventSynchronize(native_event(event)));
+    check_ready(on_event(event, cudaEventSynchronize));
   }
 
   void wait_for_event(StreamHandle stream, EventHandle event) override {
@@ -197,12 +219,6 @@ class ToolkitRuntime final : public CudaRuntime {
       return cudaStreamWaitEvent(waiter, native_event(event), 0);
     };
     check(on_stream(stream, wait), "make a stream wait for an event");
-  }
-
-  void wait_for_flag(StreamHandle stream, const std::atomic<std::uint32_t>* flag,
-                     std::uint32_t value) override {
-    check(on_stream(stream, wait_for_value, const_cast<std::atomic<std::uint32_t>*>(flag), value),
-          "make a stream wait for the host");
   }
 
   void copy_async(void* to, const void* from, std::size_t bytes, StreamHandle stream) override {

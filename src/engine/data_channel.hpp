@@ -22,6 +22,9 @@ enum class Idling {
   sleep,  ///< A thread of the channel's own is at work, and could use the core.
 };
 
+/// How far a cancelled channel has got with stopping.
+enum class Teardown { uses_buffers, busy, done };
+
 /// Moves the data of one group. No member may block: the engine owns waiting, deadlines and
 /// failure, and calls the channel from one thread at a time. An exception from any member but
 /// `admit_operation` fails the group.
@@ -56,9 +59,11 @@ class DataChannel {
   virtual Bell& bell() = 0;
   /// See to it that the bell rings when whatever just stalled can move.
   virtual void prepare_to_sleep() = 0;
-  /// The group has failed or closed. On return nothing touches any call's buffers any more.
+  /// The group has failed or closed: stop all work.
   virtual void cancel() = 0;
-  /// The last call, after `cancel`: let go of the network. Tasks on the mesh's loop still run.
+  /// Polled after `cancel`, for channels that cannot stop at once. It is `done` within a bound.
+  virtual Teardown tear_down() noexcept { return Teardown::done; }
+  /// The last call, once that is done: let go of the network. Tasks on the mesh's loop still run.
   virtual void close() = 0;
 
   /// Memory for `Communicator::shared_empty`, which every rank is calling.

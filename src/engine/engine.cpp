@@ -393,8 +393,14 @@ std::optional<Error> Engine::close(Duration limit) {
     }
     monitor_.leave();
     ledger_.poison(make_error(ErrorCode::aborted, "the communicator was closed with work pending"));
-    channel_.close();
     closed_ = true;
+    const auto has_stopped = [&] {
+      return !ledger_.has_operations() && channel_.tear_down() == Teardown::done;
+    };
+    if (!has_stopped()) {
+      drive(has_stopped, Patience::of_helper());
+    }
+    channel_.close();
     step();
   }
   bell_.ring();

@@ -49,7 +49,7 @@ void Ledger::add_refused(Verb verb) {
 [[gnu::flatten]] bool Ledger::advance() {
   bool moved = false;
   if (failure_) [[unlikely]] {
-    return false;
+    return has_operations() && end_failed_operations();
   }
   guarded([&] {
     moved = first_ != nullptr && advance_collectives();
@@ -206,17 +206,25 @@ void Ledger::poison(const Error& error) {
   }
   failure_ = error;
   channel_.cancel();
+  end_failed_operations();
+}
+
+[[gnu::noinline]] bool Ledger::end_failed_operations() {
+  if (channel_.tear_down() == Teardown::uses_buffers) {
+    return false;
+  }
   while (first_ != nullptr) {
-    end(*std::exchange(first_, first_->next), error);
+    end(*std::exchange(first_, first_->next), failure_);
   }
   for (Operation* exchange : std::exchange(exchanges_, {})) {
-    end(*exchange, error);
+    end(*exchange, failure_);
   }
   finished_transfers_.clear();
   if (trace_) {
     trace_->flush();
   }
   channel_.bell().ring();
+  return true;
 }
 
 void Ledger::cancel_unmatched_receives() {

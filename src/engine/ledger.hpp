@@ -27,7 +27,7 @@ class Ledger {
   /// Shows the monitor what has not moved since the last review, along with `more`, and poisons the
   /// group if it says so.
   void review(TimePoint now, std::vector<Stall> more = {});
-  /// Ends every pending operation with `error`, as it will every later one.
+  /// Ends every pending operation with `error`, once the channel has let go of their buffers.
   void poison(const Error& error);
   /// Ends the operations that consist of receives which no message has matched.
   void cancel_unmatched_receives();
@@ -55,6 +55,7 @@ class Ledger {
   bool advance_collectives();
   bool advance_transfers();
   void end(Operation& operation, std::optional<Error> error = {});
+  bool end_failed_operations();
   void fail_locally(const std::exception& error);
   void add_stalls(Operation& exchange, TimePoint now, std::vector<Stall>& stalls) const;
 

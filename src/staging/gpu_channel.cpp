@@ -50,6 +50,8 @@ class GpuChannel final : public DataChannel {
     }
   }
 
+  Teardown tear_down() noexcept override { return gpu_ ? gpu_->tear_down() : Teardown::done; }
+
   void close() override {
     host_->close();
     if (gpu_) {

@@ -7,31 +7,31 @@
 namespace hocket::detail {
 
 bool GpuCollectives::is_for_nccl(const Call& call) const {
-  return lane_ != nullptr && context_.nccl->can_carry(call.signature);
+  return context_.queue.clique && context_.queue.clique->can_carry(call.signature);
 }
 
-void GpuCollectives::add(const Call& call, GpuWork& work) { queue_.push_back({&call, &work}); }
+void GpuCollectives::add(const Call& call, GpuWork& work) {
+  queue_.push_back({&call, &work});
+  ++context_.queue.collectives_called;
+  if (has_chosen_ && !is_for_nccl(call)) {
+    work.note_staging();
+  }
+}
 
 // Nothing overtakes a staged call, whose output may be the next one's input.
 bool GpuCollectives::launch_ahead() {
-  bool moved = false;
-  while (launched_ < queue_.size() && is_for_nccl(*queue_[launched_].call)) {
-    if (!lane_->clique->is_ready()) {
+  const std::size_t before = launched_;
+  for (; launched_ < queue_.size() && is_for_nccl(*queue_[launched_].call); ++launched_) {
+    Entry& next = queue_[launched_];
+    if (context_.queue.turns.empty()) {
+      next.carried = context_.queue.launch(*next.call, *next.work);
+    }
+    if (!next.carried) {
       context_.expect_news();
       break;
     }
-    Entry& next = queue_[launched_];
-    is_launching_ = !is_launching_;
-    if (is_launching_) {
-      lane_->stream.wait(next.work->called());
-      lane_->clique->launch(*next.call);
-    } else {
-      next.carried = next.work->note_launch(lane_->stream);
-      ++launched_;
-    }
-    moved = true;
   }
-  return moved;
+  return launched_ > before;
 }
 
 void GpuCollectives::start_errand(Stage stage, Verb verb, void* input, void* output,
@@ -61,10 +61,19 @@ void GpuCollectives::choose_route() {
       clique_id_ = context_.nccl->make_id();
     }
     start_errand(Stage::sharing_id, Verb::broadcast, &clique_id_, &clique_id_, sizeof clique_id_);
-    return;
+  } else {
+    settle_route();
   }
+}
+
+void GpuCollectives::settle_route() {
   has_chosen_ = true;
   stage_ = Stage::arriving;
+  for (const Entry& entry : queue_) {
+    if (!is_for_nccl(*entry.call)) {
+      entry.work->note_staging();
+    }
+  }
 }
 
 // The digest that every message carries covers the whole call, but for pairwise sizes.
@@ -119,7 +128,6 @@ std::optional<std::size_t> GpuCollectives::check_claims() {
 void GpuCollectives::start_carrying(std::size_t longest) {
   stage_ = is_for_nccl(call()) ? Stage::in_nccl : Stage::staging;
   if (stage_ == Stage::staging) {
-    work().note_staging();
     staged_.emplace(context_, call(), longest);
   }
 }
@@ -130,9 +138,8 @@ Progress GpuCollectives::advance_stage() {
       choose_route();
       return Progress::moved;
     case Stage::sharing_id:
-      lane_ = &context_.join(clique_id_, context_.members.rank(), context_.members.size());
-      has_chosen_ = true;
-      stage_ = Stage::arriving;
+      context_.join(clique_id_);
+      settle_route();
       return Progress::moved;
     case Stage::arriving:
       // Comparing only now lets the others see which rank's GPU is late.
@@ -148,37 +155,41 @@ Progress GpuCollectives::advance_stage() {
       }
       return Progress::stalled;
     case Stage::in_nccl:
-      if (launched_ == 0 || !lane_->clique->has_reached(queue_.front().carried.value())) {
+      if (launched_ == 0 || !context_.queue.clique->has_reached(queue_.front().carried.value())) {
         context_.expect_news_for_caller();
         return Progress::stalled;
       }
-      --launched_;
-      return Progress::finished;
+      // A rank that aborts lets the others' kernels end over incomplete data, but never gets here.
+      start_errand(Stage::ending, Verb::barrier, nullptr, nullptr, 0);
+      return Progress::moved;
     case Stage::staging:
       if (const Progress progress = staged_.value().advance(); progress != Progress::finished) {
         return progress;
       }
       staged_.reset();
-      stage_ = Stage::unpacking;
+      stage_ = Stage::ending;
       [[fallthrough]];
-    case Stage::unpacking:
+    case Stage::ending:
       break;
   }
   return work().write_back() ? Progress::finished : Progress::stalled;
 }
 
+// Goes through all the stages that it can, so as to keep up with a caller who never waits.
 Progress GpuCollectives::advance() {
-  if (is_on_errand_) {
-    const Progress progress = context_.host.advance();
-    is_on_errand_ = progress != Progress::finished;
-    return is_on_errand_ ? progress : Progress::moved;
+  for (Progress so_far = Progress::stalled;; so_far = Progress::moved) {
+    const Progress progress = is_on_errand_ ? context_.host.advance() : advance_stage();
+    if (progress == Progress::stalled || (progress == Progress::moved && staged_)) {
+      return std::max(progress, so_far);
+    }
+    if (progress == Progress::finished && !std::exchange(is_on_errand_, false)) {
+      launched_ -= queue_.front().carried ? 1 : 0;
+      ++context_.queue.collectives_ended;
+      context_.end(work());
+      queue_.pop_front();
+      return progress;
+    }
   }
-  const Progress progress = advance_stage();
-  if (progress == Progress::finished) {
-    context_.end(work());
-    queue_.pop_front();
-  }
-  return progress;
 }
 
 std::vector<int> GpuCollectives::awaited() {

@@ -11,8 +11,9 @@ namespace hocket::detail {
 /// A group's collectives on the GPU. The first one settles whether the group uses NCCL.
 ///
 /// A call goes to NCCL as soon as it is made, behind the caller's stream, so that the host can run
-/// ahead of the GPU. When its turn comes in the engine, the ranks compare it over the host channel
-/// and then wait for its event. What NCCL cannot carry is staged at its turn instead.
+/// ahead of the GPU. When its turn comes in the engine, the ranks compare it over the host channel,
+/// wait for its event, and confirm to each other that none has aborted. What NCCL cannot carry is
+/// staged at its turn instead.
 class GpuCollectives {
  public:
   explicit GpuCollectives(GpuContext& context) : context_(context) {}
@@ -28,7 +29,7 @@ class GpuCollectives {
   std::vector<int> awaited();
 
  private:
-  enum class Stage { trading_cards, sharing_id, arriving, comparing, in_nccl, staging, unpacking };
+  enum class Stage { trading_cards, sharing_id, arriving, comparing, in_nccl, staging, ending };
   struct Entry {
     const Call* call;
     GpuWork* work;
@@ -48,6 +49,7 @@ class GpuCollectives {
   void start_errand(Stage stage, Verb verb, void* input, void* output, std::size_t bytes);
   Progress advance_stage();
   void choose_route();
+  void settle_route();
   void start_comparing();
   /// The longest part on any rank. Empty if a claim does not fit this rank's call.
   std::optional<std::size_t> check_claims();
@@ -55,11 +57,9 @@ class GpuCollectives {
 
   GpuContext& context_;
   std::deque<Entry> queue_;
-  std::size_t launched_ = 0;   ///< How many of the oldest calls are on NCCL's stream.
-  bool is_launching_ = false;  ///< Whether NCCL is working on the next.
+  std::size_t launched_ = 0;  ///< How many of the oldest calls are on NCCL's stream.
 
   bool has_chosen_ = context_.nccl_use == NcclUse::never;
-  NcclLane* lane_ = nullptr;
   GpuCard own_card_ = context_.card;
   std::vector<GpuCard> cards_;
   CliqueId clique_id_{};

@@ -1,10 +1,13 @@
 #include "staging/gpu_context.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 
 #include "base/errors.hpp"
+#include "base/exit.hpp"
 #include "base/thread.hpp"
+#include "tensor/gpu.hpp"
 
 namespace hocket::detail {
 
@@ -12,20 +15,27 @@ namespace {
 
 constexpr Duration longest_teardown = std::chrono::seconds(5);
 
-bool drain_by(const std::vector<cuda::Stream>& streams, TimePoint deadline) {
-  for (const cuda::Stream& stream : streams) {
-    try {
-      while (!stream.is_completed()) {
-        if (Clock::now() >= deadline) {
-          return false;
-        }
-        std::this_thread::sleep_for(std::chrono::microseconds(100));
-      }
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a broken GPU runs nothing more.
+/// Stands in for NCCL in a group of one, where every collective is a copy at most.
+class Alone final : public Clique {
+ public:
+  explicit Alone(const cuda::Stream& stream) : stream_(handle_of(stream)) {}
+
+  [[nodiscard]] bool can_carry(const Signature& /*signature*/) const override { return true; }
+  bool is_ready() override { return true; }
+  bool has_reached(const cuda::Event& event) override { return event.is_completed(); }
+  void launch(const Call& call) override {
+    const std::size_t bytes = call.output.count(0) * element_size(call.signature.dtype);
+    if (bytes > 0 && call.output.data(0, 0) != call.input.data(0, 0)) {
+      cuda_runtime().copy_async(call.output.data(0, 0), call.input.data(0, 0), bytes, stream_);
     }
   }
-  return true;
-}
+  void launch(const Transfer& /*transfer*/) override {}  // Messages to oneself are staged.
+  void abort() noexcept override {}
+  void close() noexcept override {}
+
+ private:
+  StreamHandle stream_;
+};
 
 }  // namespace
 
@@ -39,25 +49,35 @@ GpuContext::GpuContext(Device gpu, DataChannel& host_channel, Monitor& group_mon
       card{cuda_runtime().uuid(gpu.index()), nccl != nullptr},
       to_host(gpu),
       to_gpu(gpu),
-      janitor(std::make_shared<Janitor>(gpu.index())) {}
-
-void GpuContext::select() const {
-  if (on_helper_thread() && cuda::current_device() != device) {
-    cuda::set_device(device);
+      queue{cuda::Stream(gpu)},
+      janitor(std::make_shared<Janitor>(gpu.index())) {
+  if (members.size() == 1) {
+    queue.clique = std::make_shared<Alone>(queue.stream);
   }
+  static std::once_flag has_started;
+  std::call_once(has_started, renew_exit_handler);
 }
 
 // If NCCL was asked for by name, it decides itself whether ranks may share a GPU.
 bool GpuContext::suits_nccl(std::span<const GpuCard> cards) const {
   std::set<GpuUuid> gpus;
-  return std::all_of(cards.begin(), cards.end(), [&](const GpuCard& each) {
-    return each.has_nccl && (gpus.insert(each.gpu).second || nccl_use == NcclUse::always);
-  });
+  for (const GpuCard& each : cards) {
+    if (!gpus.insert(each.gpu).second && nccl_use != NcclUse::always) {
+      return false;
+    }
+  }
+  static std::once_flag has_warned;
+  if (nccl == nullptr && nccl_use != NcclUse::never) {
+    std::call_once(
+        has_warned, warn,
+        "CUDA tensors go through host memory, for want of NCCL: " + find_nccl().why_missing);
+  }
+  return std::ranges::all_of(cards, &GpuCard::has_nccl);
 }
 
-NcclLane& GpuContext::join(const CliqueId& id, int rank, int size) {
-  const cuda::Stream stream(device);
-  return lanes_.emplace_back(NcclLane{stream, nccl->join(id, rank, size, stream)});
+void GpuContext::join(const CliqueId& id) {
+  closer_.emplace(device.index());
+  queue.clique = nccl->join(id, members.rank(), members.size(), queue.stream);
 }
 
 void GpuContext::begin(const std::shared_ptr<GpuWork>& work, std::size_t parts) {
@@ -73,55 +93,55 @@ void GpuContext::end(GpuWork& work) {
 
 void GpuContext::expect_news_for_caller() { expects_news_ = expects_news_ || !on_helper_thread(); }
 
-// All at once, because ending one communicator may wait for the kernels of another.
-void GpuContext::end_lanes(void (Clique::*last_call)(), TimePoint deadline) {
-  std::list<Janitor> crew;
-  for (NcclLane& lane : std::exchange(lanes_, {})) {
-    const std::shared_ptr<Clique> clique = std::move(lane.clique);
-    const auto chore = [clique, last_call] { ((*clique).*last_call)(); };
-    try {
-      crew.emplace_back(device.index()).add(chore);
-    } catch (const Error&) {
-      janitor->add(chore);
-    }
+void GpuContext::cancel() {
+  give_up_at_ = Clock::now() + longest_teardown;
+  if (std::ranges::any_of(pending_, &GpuWork::is_relied_on)) {
+    warn(
+        fmt::format("group \"{}\" failed while streams on {} were waiting for it; what they run "
+                    "next may see incomplete data",
+                    members.name(), to_string(device)));
   }
-  for (Janitor& each : crew) {
-    each.finish(deadline);
+  if (closer_ && queue.clique) {
+    const bool is_clean = pending_.empty() && !monitor.has_cause();
+    closer_->add([clique = std::move(queue.clique), is_clean] {
+      is_clean ? clique->close() : clique->abort();
+    });
   }
 }
 
-void GpuContext::cancel() {
-  if (pending_.empty() && !monitor.has_cause()) {
-    return;
+// An abort ends the kernels long before it returns, but a launch under way may yet add one.
+bool GpuContext::is_quiet() const {
+  try {
+    return !(queue.is_launching && closer_ && !closer_->is_idle()) && to_host.is_completed() &&
+           to_gpu.is_completed() && queue.stream.is_completed();
+  } catch (const Error&) {
+    return true;  // A broken GPU runs nothing more.
   }
-  std::vector streams{to_host, to_gpu};
-  for (const NcclLane& lane : lanes_) {
-    streams.push_back(lane.stream);
+}
+
+Teardown GpuContext::tear_down() noexcept {
+  const bool is_late = Clock::now() >= give_up_at_;
+  const bool is_busy = !pending_.empty() && !is_quiet();
+  if (is_busy && !is_late) {
+    return Teardown::uses_buffers;
   }
-  const TimePoint deadline = Clock::now() + longest_teardown;
-  end_lanes(&Clique::abort, deadline);
-  const bool is_quiet = drain_by(streams, deadline);
-  if (!is_quiet) {
+  if (is_busy) {
     warn(
         fmt::format("{} is still busy after group \"{}\" failed; synchronise it before reusing "
                     "the tensors of the calls that were pending",
                     to_string(device), members.name()));
-    janitor->add([streams] {
-      for (const cuda::Stream& stream : streams) {
-        stream.synchronize();
-      }
-    });
+    for (const cuda::Stream& stream : {to_host, to_gpu, queue.stream}) {
+      janitor->add([stream] { stream.synchronize(); });
+    }
   }
   for (const auto& work : std::exchange(pending_, {})) {
-    work->end(!is_quiet);
+    work->end(is_busy);
   }
-}
-
-void GpuContext::close() {
-  const TimePoint deadline = Clock::now() + longest_teardown;
-  end_lanes(&Clique::close, deadline);
-  janitor->add([last_use = std::make_shared<PinnedPool>(std::move(pinned))] {});
-  janitor->finish(deadline);
+  if (!pinned.is_empty()) {
+    janitor->add([last_use = std::make_shared<PinnedPool>(std::exchange(pinned, {}))] {});
+  }
+  const bool is_idle = janitor->is_idle() && (!closer_ || closer_->is_idle());
+  return is_idle || is_late ? Teardown::done : Teardown::busy;
 }
 
 }  // namespace hocket::detail

@@ -8,8 +8,7 @@
 #include "cuda/runtime.hpp"
 #include "engine/data_channel.hpp"
 #include "failure/monitor.hpp"
-#include "nccl/nccl.hpp"
-#include "staging/gpu_work.hpp"
+#include "staging/gpu_queue.hpp"
 #include "staging/janitor.hpp"
 #include "staging/pinned.hpp"
 
@@ -23,23 +22,14 @@ struct GpuCard {
   bool has_nccl = false;
 };
 
-/// A NCCL communicator with a stream to itself.
-struct NcclLane {
-  cuda::Stream stream;
-  std::unique_ptr<Clique> clique;
-};
-
 /// What a group's collectives and messages on one GPU have in common.
 class GpuContext {
  public:
   GpuContext(Device gpu, DataChannel& host_channel, Monitor& group_monitor, NcclUse use);
 
-  /// Makes the GPU current on our own threads, where CUDA would otherwise make a context on GPU 0.
-  void select() const;
-
   /// Whether ranks with these cards use NCCL with each other.
   [[nodiscard]] bool suits_nccl(std::span<const GpuCard> cards) const;
-  NcclLane& join(const CliqueId& id, int rank, int size);
+  void join(const CliqueId& id);
 
   void begin(const std::shared_ptr<GpuWork>& work, std::size_t parts);
   void end(GpuWork& work);
@@ -50,9 +40,10 @@ class GpuContext {
   void expect_news_for_caller();
   bool take_expectation() { return std::exchange(expects_news_, false); }
 
-  /// Stops the GPU's work and ends every operation. Bounded, as is `close`.
+  // As in DataChannel. Whatever can block happens on other threads.
   void cancel();
-  void close();
+  Teardown tear_down() noexcept;
+  [[nodiscard]] bool is_cancelled() const { return give_up_at_.has_value(); }
 
   const Device device;
   DataChannel& host;
@@ -64,13 +55,15 @@ class GpuContext {
   /// Copies go on these only once they can run, so both always drain soon.
   const cuda::Stream to_host;
   const cuda::Stream to_gpu;
+  GpuQueue queue;
   PinnedPool pinned;
   const std::shared_ptr<Janitor> janitor;
 
  private:
-  void end_lanes(void (Clique::*last_call)(), TimePoint deadline);
+  [[nodiscard]] bool is_quiet() const;
 
-  std::list<NcclLane> lanes_;
+  std::optional<Janitor> closer_;  ///< Ends NCCL, whose kernels the other may be waiting for.
+  std::optional<TimePoint> give_up_at_;
   std::list<std::shared_ptr<GpuWork>> pending_;
   bool expects_news_ = false;
 };

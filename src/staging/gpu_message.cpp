@@ -1,5 +1,7 @@
 #include "staging/gpu_message.hpp"
 
+#include "base/errors.hpp"
+
 namespace hocket::detail {
 
 namespace {
@@ -8,6 +10,9 @@ namespace {
 constexpr std::size_t largest_unanswered_bytes = std::size_t{64} << 10U;
 /// Each offer has two tags, and tags have 31 bits.
 constexpr std::uint32_t offer_ids = 1U << 30U;
+/// For a message that is ready to go. Staging it is slower, but depends on no other rank.
+constexpr Duration longest_wait_for_collectives = std::chrono::milliseconds(10);
+constexpr int staged_messages_before_warning = 16;
 
 }  // namespace
 
@@ -40,12 +45,11 @@ class GpuMessage::Chunks final : public Pipeline {
   Block data_;
 };
 
-GpuMessage::GpuMessage(GpuContext& context, std::span<GpuPair> pairs, Transfer& transfer,
-                       GpuWork& work)
-    : context_(context), pairs_(pairs), transfer_(transfer), work_(work) {
-  if (is_send()) {
-    offer_ = {transfer.signature, pair().offers_made++ % offer_ids, context.card};
-  }
+GpuMessage::GpuMessage(GpuContext& context, Transfer& transfer, GpuWork& work, std::uint32_t number)
+    : context_(context),
+      transfer_(transfer),
+      work_(work),
+      offer_{transfer.signature, number % offer_ids, context.card} {
   post({.count = sizeof offer_,
         .root = transfer.tag(),
         .verb = transfer.signature.verb,
@@ -98,55 +102,73 @@ bool GpuMessage::accept_offer() {
                               with_size(sent, context_.members.rank())});
     return false;
   }
-  if (needs_answer() && context_.suits_nccl(std::array{offer_.card, context_.card})) {
-    answer_.is_for_nccl = 1;
-    give_turn();
-  }
   return true;
 }
 
-void GpuMessage::give_turn() {
-  if (leads()) {
-    answer_.turn = pair().turns_given++;
-    if (pair().lane == nullptr) {
-      answer_.clique_id = context_.nccl->make_id();
-      pair().lane = &context_.join(answer_.clique_id, 0, 2);
+bool GpuMessage::propose() {
+  GpuQueue& queue = context_.queue;
+  if (queue.collectives_ended < queue.collectives_called && context_.nccl != nullptr) {
+    context_.expect_news_for_caller();
+    if (!held_up_since_ && is_due()) {
+      held_up_since_ = Clock::now();
     }
+    return held_up_since_ && Clock::now() - *held_up_since_ >= longest_wait_for_collectives;
   }
-}
-
-void GpuMessage::take_route() {
-  if (answer_.is_for_nccl == 0) {
-    work_.note_staging();
-    chunks_ = std::make_unique<Chunks>(*this);
-    stage_ = Stage::staging;
-    return;
+  if (queue.clique) {
+    answer_ = {queue.clock + 1, queue.collectives_called};
+    take_turn();
+  } else if (queue.collectives_called == 0 &&
+             context_.suits_nccl(std::array{offer_.card, context_.card}) &&
+             ++queue.messages_too_early == staged_messages_before_warning) {
+    warn(
+        fmt::format("group \"{}\" stages its messages through host memory; they would use NCCL "
+                    "after any collective on a CUDA tensor, which starts it",
+                    context_.members.name()));
   }
-  stage_ = Stage::ordering;
-  if (is_send() == leads()) {  // The answer came from the other rank, so it held no turn.
-    give_turn();
-    pass_forth(&answer_, sizeof answer_);
-  }
-}
-
-bool GpuMessage::launch() {
-  if (pair().turns_launched != answer_.turn || pair().lane == nullptr) {
-    return false;
-  }
-  const auto& [stream, clique] = *pair().lane;
-  if (!clique->is_ready()) {
-    context_.expect_news();
-    return false;
-  }
-  if (!std::exchange(is_launching_, true)) {
-    stream.wait(work_.called());
-    clique->launch(transfer_, leads() ? 1 : 0);
-    return true;
-  }
-  carried_ = work_.note_launch(stream);
-  ++pair().turns_launched;
-  stage_ = Stage::in_nccl;
   return true;
+}
+
+void GpuMessage::take_turn() {
+  GpuQueue& queue = context_.queue;
+  if (turn_) {
+    queue.turns.erase(*std::exchange(turn_, std::nullopt));
+  }
+  if (answer_.time != 0) {
+    turn_ = {answer_.time, is_send() ? context_.members.rank() : transfer_.peer, offer_.id};
+    queue.turns.insert(*turn_);
+    queue.clock = std::max(queue.clock, answer_.time);
+  }
+}
+
+Progress GpuMessage::start_staging() {
+  work_.note_staging();
+  chunks_ = std::make_unique<Chunks>(*this);
+  stage_ = Stage::staging;
+  return Progress::moved;
+}
+
+Progress GpuMessage::advance_on_queue() {
+  GpuQueue& queue = context_.queue;
+  if (!carried_) {
+    if (*queue.turns.begin() != turn_) {
+      return Progress::stalled;
+    }
+    carried_ = queue.launch(transfer_, work_);
+    if (!carried_) {
+      context_.expect_news();
+      return Progress::stalled;
+    }
+    queue.turns.erase(queue.turns.begin());
+    return Progress::moved;
+  }
+  if (!is_due() || !queue.clique->has_reached(*carried_)) {
+    context_.expect_news_for_caller();
+    return Progress::stalled;
+  }
+  // An abort at either end completes the other's event too, so each waits for the other's word.
+  pass_forth(nullptr, 0);
+  stage_ = Stage::confirming;
+  return Progress::moved;
 }
 
 // Waiting for our own stream must not count against the peer, who may even have finished and left.
@@ -162,28 +184,34 @@ Progress GpuMessage::advance_stage() {
       if (!is_send() && !accept_offer()) {
         return Progress::stalled;
       }
-      if (needs_answer()) {
-        pass_back(&answer_, sizeof answer_);
+      if (!needs_answer()) {
+        return start_staging();
       }
+      if (!is_send() && !propose()) {
+        return Progress::stalled;
+      }
+      pass_back(&answer_, sizeof answer_);
       stage_ = Stage::answering;
       return Progress::moved;
     case Stage::answering:
-      take_route();
-      return Progress::moved;
-    case Stage::ordering:
-      if (!leads() && answer_.turn == 0 && pair().lane == nullptr) {
-        pair().lane = &context_.join(answer_.clique_id, 1, 2);
+      if (answer_.time == 0) {
+        return start_staging();
       }
-      stage_ = Stage::launching;
-      return Progress::moved;
-    case Stage::launching:
-      return launch() ? Progress::moved : Progress::stalled;
-    case Stage::in_nccl:
-      if (!is_due() || !pair().lane->clique->has_reached(carried_.value())) {
-        context_.expect_news_for_caller();
-        return Progress::stalled;
+      if (const GpuQueue& queue = context_.queue; is_send()) {
+        const bool is_in_step = answer_.collectives_before == queue.collectives_called;
+        answer_.time = is_in_step ? std::max(answer_.time, queue.clock + 1) : 0;
+        take_turn();
       }
-      // NCCL may still hold the data when a send's event completes, and would lose it on closing.
+      pass_forth(&answer_, sizeof answer_);
+      stage_ = Stage::agreeing;
+      return Progress::moved;
+    case Stage::agreeing:
+      take_turn();
+      stage_ = Stage::on_queue;
+      return turn_ ? Progress::moved : start_staging();
+    case Stage::on_queue:
+      return advance_on_queue();
+    case Stage::confirming:
       pass_back(nullptr, 0);
       stage_ = Stage::ending;
       return Progress::moved;

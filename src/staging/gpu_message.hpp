@@ -8,26 +8,18 @@
 
 namespace hocket::detail {
 
-/// What this rank's messages with one peer have in common.
-struct GpuPair {
-  std::uint32_t offers_made = 0;
-  std::uint32_t turns_given = 0;  ///< By the lower rank of the two.
-  std::uint32_t turns_launched = 0;
-  NcclLane* lane = nullptr;
-};
-
 /// One send or receive of GPU memory.
 ///
 /// The sender makes an offer on the host channel under the caller's tag, so tags, any-source and
 /// order work as they do for CPU memory. The rest uses negative tags, which callers cannot. Small
 /// data follows at once, staged. For large data the receiver first answers with the route.
 ///
-/// On NCCL each pair of ranks has a communicator, and the lower rank gives their matched messages
-/// turns on it. So both launch the same messages in the same order, and no exchange can deadlock.
+/// NCCL takes a message only between collectives, and if both ends have made the same ones. It
+/// could otherwise be stuck behind a collective that some rank makes only once it has arrived.
 class GpuMessage {
  public:
-  /// `pairs` is by rank. All must outlive the message.
-  GpuMessage(GpuContext& context, std::span<GpuPair> pairs, Transfer& transfer, GpuWork& work);
+  /// All must outlive the message. `number` counts the group's messages on this rank.
+  GpuMessage(GpuContext& context, Transfer& transfer, GpuWork& work, std::uint32_t number);
   GpuMessage(const GpuMessage&) = delete;
   GpuMessage& operator=(const GpuMessage&) = delete;
   ~GpuMessage();
@@ -41,9 +33,9 @@ class GpuMessage {
   enum class Stage {
     offering,
     answering,
-    ordering,
-    launching,
-    in_nccl,
+    agreeing,
+    on_queue,
+    confirming,
     staging,
     ending,
     unpacking
@@ -55,15 +47,12 @@ class GpuMessage {
     std::array<std::uint8_t, 3> padding{};
   };
   struct Answer {
-    std::uint32_t is_for_nccl = 0;
-    std::uint32_t turn = 0;
-    CliqueId clique_id{};  ///< With the first turn.
+    std::uint64_t time = 0;  ///< On the GpuQueue, or zero for staging.
+    std::uint64_t collectives_before = 0;
   };
   class Chunks;
 
   [[nodiscard]] bool is_send() const { return transfer_.signature.verb == Verb::send; }
-  [[nodiscard]] bool leads() const { return context_.members.rank() < transfer_.peer; }
-  [[nodiscard]] GpuPair& pair() const { return pairs_[transfer_.peer]; }
   [[nodiscard]] bool needs_answer() const;
 
   /// Both post this rank's side of some bytes on the host channel, one lot at a time.
@@ -73,20 +62,23 @@ class GpuMessage {
 
   Progress advance_stage();
   bool accept_offer();
-  void give_turn();
-  void take_route();
-  bool launch();
+  /// False while it is worth waiting for the pending collectives.
+  bool propose();
+  /// Holds the answer's time on the queue, in place of any earlier proposal.
+  void take_turn();
+  Progress start_staging();
+  Progress advance_on_queue();
   bool is_due();
 
   GpuContext& context_;
-  std::span<GpuPair> pairs_;
   Transfer& transfer_;
   GpuWork& work_;
   Stage stage_ = Stage::offering;
   Transfer errand_;
   Offer offer_;
   Answer answer_;
-  bool is_launching_ = false;
+  std::optional<TimePoint> held_up_since_;
+  std::optional<GpuQueue::Turn> turn_;
   std::optional<cuda::Event> carried_;
   std::unique_ptr<Chunks> chunks_;
 };

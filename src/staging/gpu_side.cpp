@@ -16,7 +16,7 @@ constexpr Duration longest_polling = std::chrono::milliseconds(100);
 }  // namespace
 
 GpuSide::GpuSide(Device device, DataChannel& host, Monitor& monitor, NcclUse nccl_use)
-    : context_(device, host, monitor, nccl_use), pairs_(context_.members.size()) {}
+    : context_(device, host, monitor, nccl_use) {}
 
 void GpuSide::check_device(const Signature& signature, Device device) const {
   if (device != context_.device) {
@@ -50,7 +50,6 @@ void GpuSide::start(const Call& call) {
 }
 
 Progress GpuSide::advance() {
-  context_.select();
   const bool launched = collectives_.launch_ahead();
   const Progress progress = call_is_on_gpu_ ? collectives_.advance() : context_.host.advance();
   if (launched || (call_is_on_gpu_ && progress != Progress::stalled)) {
@@ -64,7 +63,7 @@ std::vector<int> GpuSide::awaited() {
 }
 
 void GpuSide::post(Transfer& transfer) {
-  messages_.emplace_back(context_, pairs_, transfer, *transfer.owner->holdings.gpu);
+  messages_.emplace_back(context_, transfer, *transfer.owner->holdings.gpu, messages_posted_++);
 }
 
 bool GpuSide::advance_transfers(std::vector<Transfer*>& finished) {
@@ -72,7 +71,6 @@ bool GpuSide::advance_transfers(std::vector<Transfer*>& finished) {
   if (messages_.empty()) {
     return host_moved;
   }
-  context_.select();
   // Those without an owner are the messages' own errands.
   std::erase_if(finished, [](Transfer* transfer) {
     transfer->finished = transfer->finished || transfer->owner == nullptr;

@@ -31,12 +31,13 @@ class GpuSide {
   bool withdraw(Transfer& receive);
   void prepare_to_sleep();
   void cancel() { context_.cancel(); }
-  void close() { context_.close(); }
+  Teardown tear_down() { return context_.tear_down(); }
+  void close() { context_.janitor->dismiss(); }
 
  private:
   GpuContext context_;
   GpuCollectives collectives_{context_};
-  std::vector<GpuPair> pairs_;
+  std::uint32_t messages_posted_ = 0;
   std::list<GpuMessage> messages_;
   bool call_is_on_gpu_ = false;
   TimePoint moved_at_;

@@ -77,9 +77,11 @@ bool GpuWork::write_back() {
 }
 
 bool GpuWork::order_before(const cuda::Stream& stream) {
-  if (context_ == nullptr || launched_.size() < parts_ || !write_backs_.empty()) {
+  if (context_ == nullptr || context_->is_cancelled() || launched_.size() < parts_ ||
+      !write_backs_.empty()) {
     return false;
   }
+  is_relied_on_ = true;
   for (const cuda::Event& event : launched_) {
     stream.wait(event);
   }

@@ -50,6 +50,8 @@ class GpuWork {
   bool order_before(const cuda::Stream& stream);
   /// Whether `order_before` is known never to succeed.
   [[nodiscard]] bool is_staged() const { return is_staged_; }
+  /// Whether it has succeeded, so that the caller's streams may go on with the outputs.
+  [[nodiscard]] bool is_relied_on() const { return is_relied_on_; }
   /// Drops tensors on another thread. Freeing one waits for the GPU, which may be waiting for a
   /// rank that waits for the engine. Needs no lock.
   void discard(std::vector<Tensor> tensors) const;
@@ -65,6 +67,7 @@ class GpuWork {
   std::shared_ptr<Janitor> janitor_;
   std::size_t parts_ = 0;
   bool is_staged_ = false;
+  bool is_relied_on_ = false;
   std::vector<Tensor> kept_;
   std::vector<Tensor> scratch_;
   std::vector<Holdings::WriteBack> write_backs_;

@@ -19,7 +19,6 @@ struct Janitor::Chores {
         break;
       }
       std::function<void()> chore = std::exchange(waiting.front(), nullptr);
-      waiting.pop_front();
       lock.unlock();
       try {
         chore();
@@ -27,16 +26,14 @@ struct Janitor::Chores {
       }
       chore = nullptr;
       lock.lock();
+      waiting.pop_front();
     }
-    is_done = true;
-    changed.notify_all();
   }
 
   std::mutex mutex;
   std::condition_variable changed;
   std::deque<std::function<void()>> waiting;
   bool is_closed = false;
-  bool is_done = false;
 };
 
 Janitor::Janitor(int device) : chores_(std::make_shared<Chores>()) {
@@ -44,24 +41,26 @@ Janitor::Janitor(int device) : chores_(std::make_shared<Chores>()) {
   thread_ = start_helper_thread("hocket-gpu", [chores = chores_] { chores->work(); });
 }
 
-Janitor::~Janitor() { finish(Clock::now()); }
-
 void Janitor::add(std::function<void()> chore) {
   const std::scoped_lock lock(chores_->mutex);
   chores_->waiting.push_back(std::exchange(chore, nullptr));
   chores_->changed.notify_all();
 }
 
-bool Janitor::finish(TimePoint deadline) {
+bool Janitor::is_idle() const {
+  const std::scoped_lock lock(chores_->mutex);
+  return chores_->waiting.empty();
+}
+
+void Janitor::dismiss() {
   std::unique_lock lock(chores_->mutex);
   chores_->is_closed = true;
+  const bool has_chores = !chores_->waiting.empty();
+  lock.unlock();
   chores_->changed.notify_all();
-  const bool is_done =
-      chores_->changed.wait_until(lock, deadline, [&] { return chores_->is_done; });
   if (thread_.joinable()) {
-    is_done ? thread_.join() : thread_.detach();
+    has_chores ? thread_.detach() : thread_.join();
   }
-  return is_done;
 }
 
 }  // namespace hocket::detail

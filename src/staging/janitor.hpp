@@ -4,8 +4,6 @@
 #include <memory>
 #include <thread>
 
-#include "base/clock.hpp"
-
 namespace hocket::detail {
 
 /// A thread for chores that may wait for the GPU, as freeing its memory does. The engine's threads
@@ -15,13 +13,13 @@ class Janitor {
   explicit Janitor(int device);
   Janitor(const Janitor&) = delete;
   Janitor& operator=(const Janitor&) = delete;
-  /// Does not wait: the thread finishes its chores alone.
-  ~Janitor();
+  ~Janitor() { dismiss(); }
 
   /// Runs `chore`, and destroys it, after the earlier ones. Its errors are dropped.
   void add(std::function<void()> chore);
-  /// Takes no more chores, and says whether all were done by `deadline`.
-  bool finish(TimePoint deadline);
+  [[nodiscard]] bool is_idle() const;
+  /// Does not wait for chores: the thread finishes them alone.
+  void dismiss();
 
  private:
   struct Chores;

@@ -16,10 +16,11 @@ std::size_t size_class(std::size_t bytes) {
 
 }  // namespace
 
-std::byte* PinnedPool::take(std::size_t bytes) {
+std::byte* PinnedPool::take(std::size_t bytes, Device gpu) {
   const std::size_t size = size_class(bytes);
   std::vector<std::byte*>& idle = idle_[size];
   if (idle.empty()) {
+    const cuda::DeviceGuard guard(gpu);
     const Tensor& block = blocks_.emplace_back(cuda::pinned_empty(
         {static_cast<std::int64_t>(std::max(size, smallest_block))}, DType::uint8));
     for (std::size_t offset = 0; offset < block.nbytes(); offset += size) {

@@ -12,9 +12,10 @@ namespace hocket::detail {
 /// is freed before the pool is.
 class PinnedPool {
  public:
-  std::byte* take(std::size_t bytes);
+  std::byte* take(std::size_t bytes, Device gpu);
   /// With the size that it was taken with. No copy may still be using it.
   void give_back(std::byte* buffer, std::size_t bytes);
+  [[nodiscard]] bool is_empty() const { return blocks_.empty(); }
 
  private:
   std::vector<Tensor> blocks_;

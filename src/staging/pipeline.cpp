@@ -72,7 +72,7 @@ Progress Pipeline::advance() {
   }
   for (; loading_ < std::min(cut_.rounds, unloaded_ + rooms_.size()); ++loading_, moved = true) {
     Room& room = room_of(loading_);
-    room.memory = context_.pinned.take(room_bytes_);
+    room.memory = context_.pinned.take(room_bytes_, context_.device);
     load(loading_, room.memory);
     note_copies(room, context_.to_host);
   }

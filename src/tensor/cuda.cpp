@@ -1,7 +1,8 @@
 #include "hocket/cuda.hpp"
 
-#include <map>
+#include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "base/errors.hpp"
 #include "tensor/access.hpp"
@@ -16,8 +17,9 @@ using detail::handle_of;
 
 namespace {
 
-/// By GPU; default streams are left out, so it is empty outside any guard.
-thread_local std::map<int, Stream> current_streams;
+/// Those of the thread's guards, innermost last. Null outside any, since exit handlers run after a
+/// thread's own objects have been destroyed.
+thread_local std::vector<Stream>* guarded_streams = nullptr;
 
 Device resolve_gpu(Device device) {
   if (device.type() != DeviceType::cuda) {
@@ -42,13 +44,7 @@ void set_device(Device device) {
 
 DeviceGuard::DeviceGuard(Device device) : previous_(current_device()) { set_device(device); }
 
-DeviceGuard::~DeviceGuard() {
-  try {
-    set_device(previous_);
-  } catch (const Error& error) {
-    detail::warn(error.what());
-  }
-}
+DeviceGuard::~DeviceGuard() { cuda_runtime().restore_device(previous_.index()); }
 
 Stream::Stream(Device device) : device_(resolve_gpu(device)) {
   CudaRuntime& runtime = cuda_runtime();
@@ -89,20 +85,25 @@ void Event::synchronize() const {
 
 Stream current_stream(Device device) {
   device = resolve_gpu(device);
-  const auto found = current_streams.find(device.index());
-  return found != current_streams.end() ? found->second : Stream::wrap(nullptr, device);
+  if (guarded_streams != nullptr) {
+    const auto found = std::find_if(guarded_streams->rbegin(), guarded_streams->rend(),
+                                    [&](const Stream& each) { return each.device() == device; });
+    if (found != guarded_streams->rend()) {
+      return *found;
+    }
+  }
+  return Stream::wrap(nullptr, device);
 }
 
-StreamGuard::StreamGuard(const Stream& stream)
-    : device_guard_(stream.device()), previous_(current_stream(stream.device())) {
-  current_streams.insert_or_assign(stream.device().index(), stream);
+StreamGuard::StreamGuard(const Stream& stream) : device_guard_(stream.device()) {
+  guarded_streams = guarded_streams != nullptr ? guarded_streams : new std::vector<Stream>;
+  guarded_streams->push_back(stream);
 }
 
 StreamGuard::~StreamGuard() {
-  if (previous_.native() == nullptr) {
-    current_streams.erase(previous_.device().index());
-  } else {
-    current_streams.insert_or_assign(previous_.device().index(), previous_);
+  guarded_streams->pop_back();
+  if (guarded_streams->empty()) {
+    delete std::exchange(guarded_streams, nullptr);
   }
 }
 

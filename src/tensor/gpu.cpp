@@ -3,6 +3,7 @@
 
 #include "tensor/gpu.hpp"
 
+#include "base/errors.hpp"
 #include "tensor/access.hpp"
 #include "tensor/strided_copy.hpp"
 
@@ -47,6 +48,14 @@ void cross(const Tensor& to, const Tensor& from) {
 }
 
 }  // namespace
+
+void refuse_capture(std::string_view call, const cuda::Stream& stream) {
+  if (cuda_runtime().is_capturing(handle_of(stream))) {
+    fail(ErrorCode::unsupported,
+         "{}: the stream on {} is being captured; make the call outside the CUDA graph", call,
+         to_string(stream.device()));
+  }
+}
 
 Tensor stream_ordered_empty(const Sizes& sizes, DType dtype, const cuda::Stream& stream) {
   CudaRuntime& runtime = cuda_runtime();

@@ -11,6 +11,10 @@ inline StreamHandle handle_of(const cuda::Stream& stream) {
 
 inline bool is_on_gpu(const Tensor& tensor) { return tensor.device().type() == DeviceType::cuda; }
 
+/// Throws `unsupported` if `stream` is being captured. A replay would bypass the host, which checks
+/// every call.
+void refuse_capture(std::string_view call, const cuda::Stream& stream);
+
 /// An uninitialised, non-empty tensor for use on `stream` alone. Unlike `Tensor::empty`, dropping
 /// it never waits for the GPU.
 Tensor stream_ordered_empty(const Sizes& sizes, DType dtype, const cuda::Stream& stream);

@@ -2,9 +2,10 @@
 
 #include <thread>
 
-#include "cuda/gate.hpp"
 #include "doubles/fake_cuda.hpp"
+#include "doubles/gate.hpp"
 #include "hocket/dlpack.hpp"
+#include "tensor/gpu.hpp"
 #include "tensor/samples.hpp"
 
 namespace hocket::test {

@@ -1,7 +1,8 @@
 // The double must notice the mistakes that other tests rely on it to notice.
 
-#include "cuda/gate.hpp"
 #include "doubles/fake_cuda.hpp"
+#include "doubles/gate.hpp"
+#include "tensor/gpu.hpp"
 #include "tensor/samples.hpp"
 
 namespace hocket::test {
@@ -49,11 +50,9 @@ TEST_F(CudaDouble, ReportsAUseAfterFree) {
 }
 
 TEST_F(CudaDouble, RefusesWrongRangesDevicesAndHandles) {
-  const std::atomic<std::uint32_t> pageable_flag{0};
   EXPECT_FAILS(system, fake.zero_async(on_gpu.data_ptr(), 17, handle), "run off a block of 16");
   EXPECT_FAILS(system, fake.zero_async(on_gpu.data_ptr(), 4, {1}), "not on that device");
   EXPECT_FAILS(system, fake.synchronize(detail::StreamHandle{1, handle.native}), "no such stream");
-  EXPECT_FAILS(system, fake.wait_for_flag(handle, &pageable_flag, 1), "not in pinned memory");
 }
 
 TEST_F(CudaDouble, SeesOneTransferPerBucketOfACoalescedBroadcast) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <cstring>
 
 #include "base/errors.hpp"
@@ -15,6 +16,7 @@ using detail::StreamHandle;
 namespace {
 
 thread_local int selected_device = 0;
+std::atomic<bool> has_shut_down{false};
 
 void require(bool condition, std::string_view rule) {
   if (!condition) {
@@ -40,7 +42,7 @@ FakeCuda::~FakeCuda() {
 }
 
 void FakeCuda::enqueue(StreamHandle stream, FakeWork work) {
-  streams_.enqueue({checked(stream.device), stream.native}, std::move(work));
+  streams_.enqueue(checked(stream), std::move(work));
 }
 
 std::byte* FakeCuda::host_view(const void* address, std::size_t bytes) const {
@@ -52,9 +54,29 @@ std::vector<std::string> FakeCuda::take_violations() {
   return streams_.take_violations();
 }
 
-int FakeCuda::checked(int device) const {
+int FakeCuda::checked(int device) {
+  [[maybe_unused]] static const int started = std::atexit([] { has_shut_down = true; });
+  if (has_shut_down) {
+    ADD_FAILURE() << "CUDA was used after its exit handler";
+  }
   require(device >= 0 && device < devices_, "there is no such device");
+  contexts_ |= 1U << device;
   return device;
+}
+
+StreamHandle FakeCuda::checked(StreamHandle stream) {
+  require(!is_capturing(stream), "the stream is being captured");
+  return {checked(stream.device), stream.native};
+}
+
+std::set<int> FakeCuda::contexts() const {
+  std::set<int> devices;
+  for (int device = 0; device < devices_; ++device) {
+    if ((contexts_ & (1U << device)) != 0) {
+      devices.insert(device);
+    }
+  }
+  return devices;
 }
 
 void FakeCuda::require_on(int device, const void* address, std::size_t bytes) const {
@@ -64,6 +86,7 @@ void FakeCuda::require_on(int device, const void* address, std::size_t bytes) co
 
 int FakeCuda::current_device() { return selected_device; }
 void FakeCuda::set_device(int device) { selected_device = checked(device); }
+void FakeCuda::restore_device(int device) noexcept { selected_device = device; }
 
 detail::GpuUuid FakeCuda::uuid(int device) {
   return {0xFA, 0xCE, static_cast<std::uint8_t>(first_gpu_ + checked(device))};
@@ -85,6 +108,7 @@ void FakeCuda::free(int device, void* memory) noexcept {
 }
 
 void* FakeCuda::allocate_pinned(std::size_t bytes) {
+  checked(selected_device);
   pinned_bytes_ever_ += bytes;
   return memory_.allocate(FakeMemory::pinned, bytes);
 }
@@ -121,10 +145,14 @@ void FakeCuda::destroy(StreamHandle stream) noexcept {
 }
 
 bool FakeCuda::is_completed(StreamHandle stream) {
-  return streams_.is_reached(streams_.end_of(stream));
+  return streams_.is_reached(streams_.end_of(checked(stream)));
 }
 
-void FakeCuda::synchronize(StreamHandle stream) { streams_.wait(streams_.end_of(stream)); }
+bool FakeCuda::is_capturing(StreamHandle stream) {
+  return stream.native != nullptr && stream.native == captured_;
+}
+
+void FakeCuda::synchronize(StreamHandle stream) { streams_.wait(streams_.end_of(checked(stream))); }
 
 FakeStreams::Mark& FakeCuda::find_event(EventHandle event) {
   const auto found = events_.find(reinterpret_cast<std::uintptr_t>(event.native));
@@ -133,6 +161,7 @@ FakeStreams::Mark& FakeCuda::find_event(EventHandle event) {
 }
 
 FakeStreams::Mark FakeCuda::mark_of(EventHandle event) {
+  checked(event.device);
   const std::scoped_lock lock(events_mutex_);
   return find_event(event);
 }
@@ -154,21 +183,14 @@ void FakeCuda::destroy(EventHandle event) noexcept {
 void FakeCuda::record(EventHandle event, StreamHandle stream) {
   require(event.device == stream.device, "the event and the stream are on different devices");
   const std::scoped_lock lock(events_mutex_);
-  find_event(event) = streams_.end_of(stream);
+  find_event(event) = streams_.end_of(checked(stream));
 }
 
 bool FakeCuda::is_completed(EventHandle event) { return streams_.is_reached(mark_of(event)); }
 void FakeCuda::synchronize(EventHandle event) { streams_.wait(mark_of(event)); }
 
 void FakeCuda::wait_for_event(StreamHandle stream, EventHandle event) {
-  streams_.enqueue(stream, {[] { return true; }}, mark_of(event));
-}
-
-void FakeCuda::wait_for_flag(StreamHandle stream, const std::atomic<std::uint32_t>* flag,
-                             std::uint32_t value) {
-  require(is_pinned(flag), "the flag is not in pinned memory");
-  enqueue(stream, {.step = [=] { return static_cast<std::int32_t>(flag->load() - value) >= 0; },
-                   .waits_for_host = true});
+  streams_.enqueue(checked(stream), {[] { return true; }}, mark_of(event));
 }
 
 void FakeCuda::enqueue_copy(void* to, const void* from, std::size_t bytes, StreamHandle stream) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "cuda/runtime.hpp"
 #include "doubles/fake_memory.hpp"
@@ -13,6 +14,7 @@ namespace hocket::test {
 ///
 /// The host faults if it touches device memory. Bad handles, ranges and devices throw `system`.
 /// Races between streams, uses after free and leaks are violations, which fail the test at the end.
+/// As CUDA does, it shuts down in an exit handler that it registers when first used.
 class FakeCuda final : public detail::CudaRuntime {
  public:
   /// Device `d` has a UUID made from `first_gpu + d`, so ranks can share GPUs or not.
@@ -30,9 +32,15 @@ class FakeCuda final : public detail::CudaRuntime {
   [[nodiscard]] std::size_t transfers() const { return transfers_; }
   [[nodiscard]] std::size_t pinned_bytes_ever() const { return pinned_bytes_ever_; }
 
+  /// The devices on which CUDA would have made a context.
+  [[nodiscard]] std::set<int> contexts() const;
+  /// Begins a capture, during which any other use of the stream is refused. Null ends it.
+  void capture(void* stream) { captured_ = stream; }
+
   int device_count() override { return devices_; }
   int current_device() override;
   void set_device(int device) override;
+  void restore_device(int device) noexcept override;
   detail::GpuUuid uuid(int device) override;
 
   void* allocate(int device, std::size_t bytes) override;
@@ -46,6 +54,7 @@ class FakeCuda final : public detail::CudaRuntime {
   detail::StreamHandle create_stream(int device) override;
   void destroy(detail::StreamHandle stream) noexcept override;
   bool is_completed(detail::StreamHandle stream) override;
+  bool is_capturing(detail::StreamHandle stream) override;
   void synchronize(detail::StreamHandle stream) override;
 
   detail::EventHandle create_event(int device) override;
@@ -55,8 +64,6 @@ class FakeCuda final : public detail::CudaRuntime {
   void synchronize(detail::EventHandle event) override;
 
   void wait_for_event(detail::StreamHandle stream, detail::EventHandle event) override;
-  void wait_for_flag(detail::StreamHandle stream, const std::atomic<std::uint32_t>* flag,
-                     std::uint32_t value) override;
   void copy_async(void* to, const void* from, std::size_t bytes,
                   detail::StreamHandle stream) override;
   void copy_from_peer_async(void* to, const void* from, int from_device, std::size_t bytes,
@@ -66,7 +73,9 @@ class FakeCuda final : public detail::CudaRuntime {
   void zero_async(void* memory, std::size_t bytes, detail::StreamHandle stream) override;
 
  private:
-  [[nodiscard]] int checked(int device) const;
+  /// Both note that the device is in use.
+  int checked(int device);
+  detail::StreamHandle checked(detail::StreamHandle stream);
   void require_on(int device, const void* address, std::size_t bytes) const;
   void enqueue_copy(void* to, const void* from, std::size_t bytes, detail::StreamHandle stream);
   void release(int device, void* memory);
@@ -81,6 +90,8 @@ class FakeCuda final : public detail::CudaRuntime {
   std::mutex events_mutex_;
   std::map<std::uintptr_t, FakeStreams::Mark> events_;
   std::uintptr_t last_event_ = 0;
+  std::atomic<unsigned> contexts_{0};  ///< A bit for each device.
+  std::atomic<void*> captured_{nullptr};
   std::atomic<int> live_streams_{0};
   std::atomic<std::size_t> transfers_{0};
   std::atomic<std::size_t> pinned_bytes_ever_{0};

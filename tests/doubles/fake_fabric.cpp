@@ -19,8 +19,11 @@ struct FakeFabric::Memory {
   struct Member {
     detail::GpuUuid gpu;
     std::atomic<bool> has_left;
+    std::atomic<bool> is_skipping;
   };
   struct Queue {
+    std::atomic<unsigned> kinds_of_sender;
+    std::atomic<unsigned> kinds_of_receiver;
     std::atomic<std::size_t> written;
     std::atomic<std::size_t> read;
     std::array<std::byte, queue_bytes> bytes;
@@ -71,6 +74,20 @@ bool FakeFabric::shares_a_gpu() const {
 void FakeFabric::leave() { memory_->members[rank_].has_left = true; }
 
 bool FakeFabric::has_left(int peer) const { return memory_->members[peer].has_left; }
+
+void FakeFabric::skip_the_rest() { memory_->members[rank_].is_skipping = true; }
+
+bool FakeFabric::is_skipping(int peer) const { return memory_->members[peer].is_skipping; }
+
+void FakeFabric::connect(int from, int to, int kind) {
+  Memory::Queue& queue = memory_->queues[from][to];
+  (from == rank_ ? queue.kinds_of_sender : queue.kinds_of_receiver) |= 1U << kind;
+}
+
+bool FakeFabric::is_connected(int from, int to, int kind) const {
+  const Memory::Queue& queue = memory_->queues[from][to];
+  return from == to || (queue.kinds_of_sender & queue.kinds_of_receiver & (1U << kind)) != 0;
+}
 
 std::size_t FakeFabric::write(int to, std::span<const std::byte> bytes) {
   Memory::Queue& queue = memory_->queues[rank_][to];

@@ -35,6 +35,15 @@ class FakeFabric {
   /// True after an abort or a close, but not after a death, which NVLink does not notice either.
   [[nodiscard]] bool has_left(int peer) const;
 
+  /// Lets the others' kernels run to their end over data that this rank never wrote.
+  void skip_the_rest();
+  [[nodiscard]] bool is_skipping(int peer) const;
+
+  /// This rank's end of a connection, which NCCL makes only when a call first needs it. `kind`
+  /// tells the connections of one direction apart, and is below 32.
+  void connect(int from, int to, int kind);
+  [[nodiscard]] bool is_connected(int from, int to, int kind) const;
+
   // Both return how many bytes they moved.
   std::size_t write(int to, std::span<const std::byte> bytes);
   std::size_t read(int from, std::span<std::byte> bytes);

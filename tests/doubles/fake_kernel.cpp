@@ -78,11 +78,27 @@ bool FakeKernel::move_bytes() {
   return moved;
 }
 
+bool FakeKernel::connect(int kind) {
+  bool is_connected = true;
+  const auto make_end = [&](int from, int to) {
+    link_->fabric.connect(from, to, kind);
+    is_connected = is_connected && link_->fabric.is_connected(from, to, kind);
+  };
+  for (const auto& [to, queue] : outgoing_) {
+    make_end(link_->rank, to);
+  }
+  for (const auto& [from, queue] : incoming_) {
+    make_end(from, link_->rank);
+  }
+  return is_connected;
+}
+
 bool FakeKernel::step() {
+  FakeFabric& fabric = link_->fabric;
   if (link_->is_aborted) {
+    fabric.skip_the_rest();
     return true;
   }
-  const FakeFabric& fabric = link_->fabric;
   // Noted first, since a peer may do its share and leave at any moment.
   std::vector<bool> had_left(link_->size);
   for (int peer = 0; peer < link_->size; ++peer) {
@@ -95,6 +111,9 @@ bool FakeKernel::step() {
     const bool is_sending =
         outgoing_.contains(peer) && (!outgoing_[peer].empty() || !fabric.is_drained(peer));
     if (is_sending || !incoming_[peer].empty()) {
+      if (fabric.is_skipping(peer)) {
+        return true;
+      }
       is_done = false;
       link_->has_lost_a_peer = link_->has_lost_a_peer || had_left[peer];
     }

@@ -36,8 +36,10 @@ class FakeKernel {
   void receive_reduced(void* data, std::size_t count, DType dtype, ReduceOp op);
 
   [[nodiscard]] const std::vector<MemoryUse>& uses() const { return uses_; }
-  /// Whether it has ended. It waits for ever for a peer that has gone, but an abort ends it at
-  /// once.
+  /// Makes this rank's ends of the connections that it uses, and says whether the peers have too.
+  bool connect(int kind);
+  /// Whether it has ended. It waits for ever for a peer that has gone. An abort, here or in a
+  /// peer's kernel, ends it at once and without an error.
   bool step();
 
  private:

@@ -21,6 +21,7 @@ struct ncclComm {  // NOLINT(readability-identifier-naming): nccl.h names it.
   int polls_left = 0;
   ncclResult_t error = ncclSuccess;
   std::shared_ptr<hocket::test::FakeKernel> kernel;  ///< Not yet on its stream.
+  int kind = 0;                                      ///< Of the connections that it needs.
   cudaStream_t stream = nullptr;
   std::mutex in_use;
 };
@@ -32,6 +33,9 @@ namespace {
 using Phase = ncclComm::Phase;
 
 constexpr int polls_in_progress = 2;
+
+/// NCCL connects for each algorithm, and which it picks depends on the call.
+enum Kind : std::uint8_t { for_messages, for_reductions, for_broadcasts, for_gathering };
 
 FakeNccl* nccl = nullptr;
 thread_local int group_depth = 0;
@@ -107,7 +111,7 @@ ncclResult_t group_end() {
 
 /// Adds one call to the thread's group, or makes it a group of its own.
 ncclResult_t add_call(ncclComm_t comm, cudaStream_t stream, ncclDataType_t type, int peer,
-                      const std::function<void(FakeKernel&)>& describe) {
+                      Kind kind, const std::function<void(FakeKernel&)>& describe) {
   const auto lock = enter(comm);
   group_start();
   if (obeys(comm, comm->phase == Phase::idle, "the last call is no longer in progress") &&
@@ -117,6 +121,7 @@ ncclResult_t add_call(ncclComm_t comm, cudaStream_t stream, ncclDataType_t type,
     if (std::exchange(grouped, comm) == nullptr) {
       comm->kernel = std::make_shared<FakeKernel>(nccl->cuda, comm->link);
       comm->stream = stream;
+      comm->kind = kind;
     }
     const std::size_t earlier = comm->kernel->uses().size();
     describe(*comm->kernel);
@@ -136,11 +141,16 @@ void put_on_stream(ncclComm_t comm) {
   if (comm->error != ncclSuccess || kernel->uses().empty()) {
     return;
   }
-  ++nccl->kernels;
   ++comm->link->running_kernels;
-  const auto step = [kernel, link = comm->link] {
-    const bool has_ended = kernel->step();
+  const auto step = [kernel, link = comm->link, earlier = nccl->kernels++] {
+    if (nccl->is_about_to_abort) {
+      link->fabric.skip_the_rest();
+    }
+    const bool is_held =
+        nccl->is_about_to_abort || (nccl->runs_kernels_in_turn && nccl->ended_kernels < earlier);
+    const bool has_ended = (!is_held || link->is_aborted) && kernel->step();
     link->running_kernels -= has_ended ? 1 : 0;
+    nccl->ended_kernels += has_ended ? 1 : 0;
     return has_ended;
   };
   nccl->cuda.enqueue({comm->device, comm->stream}, {step, kernel->uses()});
@@ -155,7 +165,7 @@ void make_progress(ncclComm_t comm) {
   } else if (comm->phase == Phase::joining && fabric.has_everyone()) {
     comm->phase = Phase::idle;
     comm->error = fabric.shares_a_gpu() ? ncclInvalidUsage : ncclSuccess;
-  } else if (comm->phase == Phase::launching) {
+  } else if (comm->phase == Phase::launching && comm->kernel->connect(comm->kind)) {
     comm->phase = Phase::idle;
     put_on_stream(comm);
   } else if (comm->phase == Phase::finalizing && comm->link->running_kernels == 0) {
@@ -197,6 +207,9 @@ ncclResult_t release(ncclComm_t comm, std::atomic<int>& count) {
   if (comm->link->fabric.is_open()) {
     comm->link->fabric.leave();
   }
+  while (nccl->holds_aborts) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
   delete comm;
   ++count;
   return ncclSuccess;
@@ -217,23 +230,24 @@ ncclResult_t destroy(ncclComm_t comm) {
 ncclResult_t add_reduction(const void* in, std::size_t stride, void* out, std::size_t count,
                            ncclDataType_t type, ncclRedOp_t op, std::optional<int> only_owner,
                            ncclComm_t comm, cudaStream_t stream) {
-  return add_call(comm, stream, type, only_owner.value_or(0), [&](FakeKernel& kernel) {
-    obeys(comm, type <= ncclUint64 || (op != ncclMin && op != ncclMax),
-          "min and max are of integers, since it lets a number win over NaN");
-    for (int owner = 0; owner < comm->link->size; ++owner) {
-      if (owner == only_owner.value_or(owner)) {
-        kernel.send(part_at(in, owner, stride), bytes_of(count, type), owner);
-        if (owner == comm->link->rank) {
-          kernel.receive_reduced(out, count, dtype_from(type), op_from(op));
-        }
-      }
-    }
-  });
+  return add_call(comm, stream, type, only_owner.value_or(0), for_reductions,
+                  [&](FakeKernel& kernel) {
+                    obeys(comm, type <= ncclUint64 || (op != ncclMin && op != ncclMax),
+                          "min and max are of integers, since it lets a number win over NaN");
+                    for (int owner = 0; owner < comm->link->size; ++owner) {
+                      if (owner == only_owner.value_or(owner)) {
+                        kernel.send(part_at(in, owner, stride), bytes_of(count, type), owner);
+                        if (owner == comm->link->rank) {
+                          kernel.receive_reduced(out, count, dtype_from(type), op_from(op));
+                        }
+                      }
+                    }
+                  });
 }
 
 ncclResult_t broadcast(const void* in, void* out, std::size_t count, ncclDataType_t type, int root,
                        ncclComm_t comm, cudaStream_t stream) {
-  return add_call(comm, stream, type, root, [&](FakeKernel& kernel) {
+  return add_call(comm, stream, type, root, for_broadcasts, [&](FakeKernel& kernel) {
     for (int to = 0; to < comm->link->size; ++to) {
       if (comm->link->rank == root && (to != root || in != out)) {
         kernel.send(in, bytes_of(count, type), to);
@@ -247,7 +261,7 @@ ncclResult_t broadcast(const void* in, void* out, std::size_t count, ncclDataTyp
 
 ncclResult_t all_gather(const void* in, void* out, std::size_t count, ncclDataType_t type,
                         ncclComm_t comm, cudaStream_t stream) {
-  return add_call(comm, stream, type, 0, [&](FakeKernel& kernel) {
+  return add_call(comm, stream, type, 0, for_gathering, [&](FakeKernel& kernel) {
     const std::size_t bytes = bytes_of(count, type);
     for (int peer = 0; peer < comm->link->size; ++peer) {
       kernel.send(in, bytes, peer);
@@ -295,12 +309,12 @@ const detail::NcclApi fake_api{
     .all_gather = all_gather,
     .send =
         [](auto in, auto count, auto type, int to, auto comm, auto stream) {
-          return add_call(comm, stream, type, to,
+          return add_call(comm, stream, type, to, for_messages,
                           [&](FakeKernel& kernel) { kernel.send(in, bytes_of(count, type), to); });
         },
     .recv =
         [](auto out, auto count, auto type, int from, auto comm, auto stream) {
-          return add_call(comm, stream, type, from, [&](FakeKernel& kernel) {
+          return add_call(comm, stream, type, from, for_messages, [&](FakeKernel& kernel) {
             kernel.receive(out, bytes_of(count, type), from);
           });
         },
@@ -314,6 +328,7 @@ FakeNccl::FakeNccl(FakeCuda& fake_cuda) : cuda(fake_cuda), loaded_{&fake_api, {}
 }
 
 FakeNccl::~FakeNccl() {
+  EXPECT_EQ(kernels, ended_kernels) << "NCCL kernels were left running";
   EXPECT_EQ(communicators, aborts + clean_closes) << "NCCL communicators were leaked";
   EXPECT_EQ(open_groups, 0) << "a NCCL group was left open";
   detail::replace_nccl(nullptr);

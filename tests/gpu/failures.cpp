@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "cuda/gate.hpp"
+#include "doubles/gate.hpp"
 #include "gpu/fixtures.hpp"
 #include "support/checker.hpp"
 #include "support/shared.hpp"

@@ -1,7 +1,7 @@
 // What goes to NCCL and what does not, as its double sees it.
 
-#include "cuda/gate.hpp"
 #include "doubles/fake_nccl.hpp"
+#include "doubles/gate.hpp"
 #include "gpu/fixtures.hpp"
 #include "support/checker.hpp"
 #include "support/shared.hpp"
@@ -40,7 +40,7 @@ TEST_P(Nccl, CarriesWhatItGetsRightAndTheRestIsStaged) {
     EXPECT_EQ(kernels_for(checker, {.dtype = DType::int32, .op = ReduceOp::bit_or}), 0);
     EXPECT_EQ(kernels_for(checker, {.verb = Verb::shift, .count = 100}), 0);
     world.close();
-    EXPECT_EQ(RankGpu::nccl().clean_closes, 2) << "the group's communicator and the pair's";
+    EXPECT_EQ(RankGpu::nccl().clean_closes, 1);
     EXPECT_EQ(RankGpu::nccl().aborts, 0);
   });
 }
@@ -83,7 +83,7 @@ TEST_P(Nccl, AFailureReleasesAWaitingStreamAndIsNoSuccess) {
     queued.count_down();
     cuda::current_stream().synchronize();
     expect_error({ErrorCode::aborted, {{1}}}, [&] { request.wait(); });
-    EXPECT_EQ(RankGpu::nccl().aborts, 2);
+    EXPECT_EQ(RankGpu::nccl().ended_kernels, RankGpu::nccl().kernels);
   });
 }
 
@@ -102,7 +102,9 @@ TEST_P(Nccl, ItsOwnErrorReachesEveryRank) {
 TEST_P(Nccl, AbortEndsAMessageThatIsUnderWay) {
   Latch aborted(1);
   launch(2, [&](Communicator& world) {
+    warm_up(world);
     const Tensor data = numbers(large, 0);
+    const int before = RankGpu::nccl().kernels;
     if (world.rank() == 1) {
       // Its offer goes out, but its stream keeps the send from running.
       Gate gate(cuda::current_stream());
@@ -113,10 +115,11 @@ TEST_P(Nccl, AbortEndsAMessageThatIsUnderWay) {
       return;
     }
     Request request = world.recv_async(data, 1);
-    wait_until([] { return RankGpu::nccl().communicators == 1; });
+    wait_until([&] { return RankGpu::nccl().kernels > before; });
     world.abort();
     aborted.count_down();
     expect_error({ErrorCode::aborted}, [&] { request.wait(); });
+    world.close();
     EXPECT_EQ(RankGpu::nccl().aborts, 1);
   });
 }
@@ -128,9 +131,7 @@ TEST_P(NcclChoice, AutoStagesIfOneRankLacksIt) {
     }
     Checker checker(world);
     EXPECT_EQ(kernels_for(checker, {.count = 20'000}), 0);
-    const std::array pairs_with_nccl{1, 0, 1};
-    EXPECT_EQ(kernels_for(checker, {.verb = Verb::shift, .count = 20'000}),
-              pairs_with_nccl.at(world.rank()));
+    EXPECT_EQ(kernels_for(checker, {.verb = Verb::shift, .count = 20'000}), 0);
   });
 }
 

@@ -34,6 +34,15 @@ struct Direct {
   ncclResult_t recv() {
     return api.recv(out.data_ptr(), 4, ncclInt32, peer, comm, stream.native());
   }
+  void connect() {
+    api.group_start();
+    send();
+    recv();
+    api.group_end();
+    EXPECT_EQ(settle(), ncclSuccess);
+    stream.synchronize();
+    out = numbers(4, -1, 0);
+  }
 
   const detail::NcclApi& api = *detail::load_nccl().api;
   int peer;
@@ -62,6 +71,7 @@ TEST_P(NcclDouble, AGroupReachesItsStreamOnlyOncePolled) {
 TEST_P(NcclDouble, AnUngroupedExchangeDeadlocksUntilAnAbortFakesItsEnd) {
   launch(2, [](Communicator& world) {
     Direct nccl(world);
+    nccl.connect();
     nccl.send();
     EXPECT_EQ(nccl.settle(), ncclSuccess);
     nccl.recv();
@@ -71,7 +81,28 @@ TEST_P(NcclDouble, AnUngroupedExchangeDeadlocksUntilAnAbortFakesItsEnd) {
     world.barrier();
     nccl.api.comm_abort(nccl.comm);
     nccl.stream.synchronize();
-    EXPECT_TRUE(counts_from(nccl.out, -1, 0));
+    EXPECT_EQ(RankGpu::nccl().ended_kernels, 3);
+  });
+}
+
+TEST_P(NcclDouble, AFirstCallStaysInProgressUntilThePeerHasMadeIts) {
+  launch(2, [](Communicator& world) {
+    Direct nccl(world);
+    if (world.rank() == 0) {
+      nccl.send();
+      for (int poll = 0; poll < 100; ++poll) {
+        ncclResult_t state = ncclSuccess;
+        nccl.api.comm_get_async_error(nccl.comm, &state);
+        ASSERT_EQ(state, ncclInProgress);
+      }
+    }
+    world.barrier();
+    if (world.rank() == 1) {
+      nccl.recv();
+    }
+    EXPECT_EQ(nccl.settle(), ncclSuccess);
+    nccl.stream.synchronize();
+    nccl.api.comm_abort(nccl.comm);
   });
 }
 

@@ -1,6 +1,6 @@
 // How calls are ordered with the caller's streams. These run on a real GPU too.
 
-#include "cuda/gate.hpp"
+#include "doubles/gate.hpp"
 #include "gpu/fixtures.hpp"
 #include "support/shared.hpp"
 

@@ -4,11 +4,13 @@
 #include "nccl/nccl.hpp"
 
 #include <bit>
+#include <mutex>
 #include <thread>
 #include <utility>
 
 #include "base/clock.hpp"
 #include "base/errors.hpp"
+#include "base/exit.hpp"
 #include "nccl/launcher.hpp"
 
 namespace hocket::detail {
@@ -17,6 +19,8 @@ namespace {
 
 constexpr Duration wait_for_true_cause = std::chrono::seconds(1);
 constexpr Duration longest_finalize = std::chrono::seconds(1);
+/// A launch that takes longer is probably connecting, and so waiting for other ranks.
+constexpr Duration longest_plain_launch = std::chrono::milliseconds(5);
 
 std::string describe_nccl_error(const NcclApi& api, ncclResult_t result) {
   const std::string_view details = api.get_last_error(nullptr);
@@ -32,6 +36,12 @@ class NcclClique final : public Clique {
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
     note(api.comm_init_rank_config(&comm_, size, std::bit_cast<ncclUniqueId>(id), rank, &config));
+  }
+
+  [[nodiscard]] bool can_carry(const Signature& signature) const override {
+    const Verb verb = signature.verb;
+    return (verb != Verb::all_reduce && verb != Verb::reduce && verb != Verb::reduce_scatter) ||
+           to_nccl(signature).has_value();
   }
 
   bool is_ready() override {
@@ -56,9 +66,14 @@ class NcclClique final : public Clique {
     Launcher launcher({api_, comm_, rank_, size_, stream_}, call);
     note(launcher.issue());
     sequel_ = launcher.take_sequel();
+    // NCCL launches on a thread of its own, but needs all groups' kernels in the order of calls.
+    settle(longest_plain_launch);
+    static std::once_flag has_started;
+    std::call_once(has_started, renew_exit_handler);
   }
 
-  void launch(const Transfer& transfer, int peer) override {
+  void launch(const Transfer& transfer) override {
+    const int peer = transfer.peer;
     const cuda::DeviceGuard guard(stream_.device());
     note(
         transfer.signature.verb == Verb::send
@@ -75,11 +90,7 @@ class NcclClique final : public Clique {
   void close() noexcept override {
     if (poll() == ncclSuccess) {
       note(api_.comm_finalize(comm_));
-      const TimePoint deadline = Clock::now() + longest_finalize;
-      while (poll() == ncclInProgress && Clock::now() < deadline) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(1));
-      }
-      if (poll() == ncclSuccess) {
+      if (settle(longest_finalize) == ncclSuccess) {
         api_.comm_destroy(std::exchange(comm_, nullptr));
       }
     }
@@ -109,6 +120,14 @@ class NcclClique final : public Clique {
     return error_ ? ncclInternalError : state;
   }
 
+  ncclResult_t settle(Duration limit) {
+    const TimePoint deadline = Clock::now() + limit;
+    while (poll() == ncclInProgress && Clock::now() < deadline) {
+      std::this_thread::yield();
+    }
+    return poll();
+  }
+
   const NcclApi& api_;
   int rank_;
   int size_;
@@ -121,10 +140,6 @@ class NcclClique final : public Clique {
 
 class NcclLibrary final : public Nccl {
  public:
-  [[nodiscard]] bool can_carry(const Signature& signature) const override {
-    return !reduces(signature.verb) || to_nccl(signature).has_value();
-  }
-
   [[nodiscard]] CliqueId make_id() const override {
     const NcclApi& api = *load_nccl().api;
     ncclUniqueId id{};
@@ -137,11 +152,6 @@ class NcclLibrary final : public Nccl {
   [[nodiscard]] std::unique_ptr<Clique> join(const CliqueId& id, int rank, int size,
                                              const cuda::Stream& stream) const override {
     return std::make_unique<NcclClique>(*load_nccl().api, id, rank, size, stream);
-  }
-
- private:
-  static bool reduces(Verb verb) {
-    return verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::reduce_scatter;
   }
 };
 

@@ -13,7 +13,7 @@ namespace hocket::detail {
 /// What the ranks of a clique must all hold in order to find each other.
 using CliqueId = std::array<std::byte, 128>;
 
-/// One NCCL communicator, and the stream that its work goes on. For one thread at a time.
+/// A group's NCCL communicator, which works on one stream. For one thread at a time.
 ///
 /// NCCL compares nothing and never times out, so the caller must do both. All members must make
 /// their calls in one order.
@@ -21,19 +21,21 @@ class Clique {
  public:
   virtual ~Clique() = default;
 
+  /// Whether it gets the results that we promise. The same on all ranks of a call.
+  [[nodiscard]] virtual bool can_carry(const Signature& signature) const = 0;
+
   // NCCL's errors make both of these false at once, but throw `system` only after a while: most are
   // the echo of a failure elsewhere, whose news is on its way.
 
   /// Whether NCCL has put everything so far on the stream. Only then may more be launched, or an
   /// event be recorded behind it.
   virtual bool is_ready() = 0;
-  /// Whether `event` has completed, and not just because NCCL gave up.
+  /// Whether `event` has completed with no error here. Another rank's abort completes it too.
   virtual bool has_reached(const cuda::Event& event) = 0;
 
-  /// The call must be one that `Nccl::can_carry`, with its elements aligned.
+  /// The call must be one that it `can_carry`, with its elements aligned.
   virtual void launch(const Call& call) = 0;
-  /// `peer` is numbered within the clique.
-  virtual void launch(const Transfer& transfer, int peer) = 0;
+  virtual void launch(const Transfer& transfer) = 0;
 
   // One of these must be the last call. Both block.
 
@@ -48,8 +50,6 @@ class Nccl {
  public:
   virtual ~Nccl() = default;
 
-  /// Whether NCCL gets the results that we promise. The same on all ranks of a call.
-  [[nodiscard]] virtual bool can_carry(const Signature& signature) const = 0;
   /// One member makes it.
   [[nodiscard]] virtual CliqueId make_id() const = 0;
   /// Does not wait for the others.

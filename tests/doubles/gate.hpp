@@ -1,19 +1,18 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <new>
 
-#include "tensor/gpu.hpp"
+#include "hocket/cuda.hpp"
 
 namespace hocket::test {
 
-/// Holds a stream up until `open()`. Freeing GPU memory meanwhile would wait for ever, so declare
-/// it after the tensors.
+/// Holds a stream up until `open()`, on the double or on a real GPU. Freeing GPU memory meanwhile
+/// would wait for ever, so declare it after the tensors.
 class Gate {
  public:
-  explicit Gate(const cuda::Stream& stream) : stream_(stream) {
-    detail::cuda_runtime().wait_for_flag(detail::handle_of(stream), flag_, 1);
-  }
+  explicit Gate(cuda::Stream stream);
   Gate(const Gate&) = delete;
   Gate& operator=(const Gate&) = delete;
   ~Gate() {
