@@ -1,5 +1,6 @@
 # The programs of benchmarks/race, which builds those it needs. None is in the default build.
 set(HOCKET_RACE_MPIS "" CACHE STRING "Further MPI installations to race, as a list of name=prefix")
+set(HOCKET_RACE_ARCH native CACHE STRING "The processor that Gloo's contender is compiled for")
 
 # Without -fno-builtin the loop that rewrites inputs would become memcpy, whose speed is erratic.
 add_library(race_loop OBJECT EXCLUDE_FROM_ALL contenders/loop.cpp)
@@ -16,7 +17,7 @@ find_library(HOCKET_RACE_GLOO gloo)
 if(HOCKET_RACE_GLOO)
   add_contender(gloo with_gloo.cpp ${HOCKET_RACE_GLOO} Threads::Threads)
   # Gloo's reduction is a template, so its speed is the caller's to choose.
-  target_compile_options(race_gloo PRIVATE -O3 -march=native)
+  target_compile_options(race_gloo PRIVATE -O3 -march=${HOCKET_RACE_ARCH})
 endif()
 
 foreach(name IN ITEMS ompi mpich)

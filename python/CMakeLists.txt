@@ -5,6 +5,10 @@ project(hocket_python LANGUAGES C CXX)
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
 include(find_torch.cmake)
 
+# pip brings NCCL along with torch, header included.
+cmake_path(GET torch_folder PARENT_PATH site_packages)
+list(APPEND CMAKE_INCLUDE_PATH ${site_packages}/nvidia/nccl/include)
+
 set(HOCKET_BUILD_CLI ON)
 add_subdirectory(.. hocket EXCLUDE_FROM_ALL)
 set_target_properties(hocket_cli PROPERTIES EXCLUDE_FROM_ALL OFF)
@@ -13,6 +17,7 @@ set_property(TARGET hocket PROPERTY VERSION)
 set_property(TARGET hocket PROPERTY SOVERSION)
 # In a conda environment, libraries such as fmt are found where the loader does not look.
 set_target_properties(hocket hocket_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_property(TARGET hocket APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../nvidia/nccl/lib")
 
 include(../cmake/compiler.cmake)
 Python_add_library(_native MODULE WITH_SOABI

@@ -67,6 +67,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="another MPI")
     add("--no-conda", action="store_true", help="do not fetch newer MPIs with micromamba")
     add("--build", type=Path, default=ROOT / "build", metavar="FOLDER", help="where to build")
+    add("--no-build", action="store_true", help="use the programs that are in FOLDER/bin")
     add("--svg", type=Path, metavar="FILE", help="draw the first case")
     add("--json", type=Path, metavar="FILE", help="save every round's time")
     add("--check", action="store_true", help="exit with status 1 if a target is missed")
@@ -110,7 +111,8 @@ def _race(arguments: argparse.Namespace) -> bool:
     prefixes = [prefix.resolve() for prefix in arguments.mpi]
     hocket = Contender("hocket", "hocket", build / "bin/hocket")
     peers = find_peers(build, families, prefixes, conda=not arguments.no_conda)
-    build_programs(build, [hocket, *peers])
+    if not arguments.no_build:
+        build_programs(build, [hocket, *peers])
 
     cores = _confine_to_cores(arguments.cores)
     print(f"{_processor()}; medians of {arguments.rounds} rounds\n")

@@ -21,8 +21,8 @@ at::TensorList list_at_root(const Backend::TensorLists& lists) {
 }
 
 /// `tensor` cut along its first dimension into a part for each rank; no `splits` means equal ones.
-std::vector<Tensor> share_rows(const char* name, const at::Tensor& tensor, Backend::Splits splits,
-                               int ranks) {
+std::vector<Tensor> share_rows(Work& work, const char* name, const at::Tensor& tensor,
+                               Backend::Splits splits, int ranks) {
   const std::int64_t rows = tensor.dim() > 0 ? tensor.size(0) : 1;
   if (splits.empty()) {
     if (rows % ranks != 0) {
@@ -36,7 +36,7 @@ std::vector<Tensor> share_rows(const char* name, const at::Tensor& tensor, Backe
     refuse("all_to_all_single: `", name, "_split_sizes` is ", at::IntArrayRef(splits),
            ", expected ", ranks, " sizes that add up to the ", rows, " rows of `", name, "`");
   }
-  const Tensor whole = tensor.dim() > 0 ? share(tensor) : share(tensor).view({1});
+  const Tensor whole = tensor.dim() > 0 ? work.share(tensor) : work.share(tensor).view({1});
   std::vector<Tensor> parts;
   std::int64_t start = 0;
   for (const std::int64_t length : splits) {
@@ -52,7 +52,7 @@ Backend::Started Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptio
   const Call call{OpType::BROADCAST, "hocket:broadcast", only(tensors), tensors, options.timeout};
   return launch(call, [&](Work& work) {
     const int root = static_cast<int>(options.rootRank);
-    work.add(communicator().broadcast_async(share(tensors.front()), root));
+    work.add(communicator().broadcast_async(work.share(tensors.front()), root));
   });
 }
 
@@ -72,7 +72,7 @@ Backend::Started Backend::allreduce_coalesced(Tensors& tensors,
   return launch(call, [&](Work& work) {
     const Reduction reduction(options.reduceOp);
     for (const at::Tensor& tensor : tensors) {
-      const Tensor data = share(reduction.scaled_in_place(tensor));
+      const Tensor data = work.share(reduction.scaled_in_place(tensor));
       Request request = communicator().all_reduce_async(data, reduction.op());
       if (tensor.is_sparse()) {
         work.add(std::move(request), [=] { assign_sparse_sum(tensor, data); });
@@ -88,8 +88,8 @@ Backend::Started Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& op
   return launch(call, [&](Work& work) {
     const Reduction reduction(options.reduceOp);
     const int root = static_cast<int>(options.rootRank);
-    const Tensor data = share(rank_ == root ? reduction.scaled_in_place(tensors.front())
-                                            : reduction.scaled(tensors.front()));
+    const Tensor data = work.share(rank_ == root ? reduction.scaled_in_place(tensors.front())
+                                                 : reduction.scaled(tensors.front()));
     work.add(communicator().reduce_async(data, root, reduction.op()));
   });
 }
@@ -99,8 +99,8 @@ Backend::Started Backend::allgather(TensorLists& outputs, Tensors& inputs,
   const Call call{OpType::ALLGATHER, "hocket:all_gather", only(inputs), only(outputs),
                   options.timeout};
   return launch(call, [&](Work& work) {
-    const std::vector<Tensor> parts = share(call.outputs);
-    work.add(communicator().all_gather_async(share(inputs.front()), parts));
+    const std::vector<Tensor> parts = work.share(call.outputs);
+    work.add(communicator().all_gather_async(work.share(inputs.front()), parts));
   });
 }
 
@@ -117,7 +117,8 @@ Backend::Started Backend::allgather_into_tensor_coalesced(Tensors& outputs, Tens
   const Call call{OpType::_ALLGATHER_BASE, "hocket:all_gather", inputs, outputs, options.timeout};
   return launch(call, [&](Work& work) {
     for (std::size_t index = 0; index < inputs.size(); ++index) {
-      work.add(communicator().all_gather_async(share(inputs[index]), share(outputs[index])));
+      work.add(
+          communicator().all_gather_async(work.share(inputs[index]), work.share(outputs[index])));
     }
   });
 }
@@ -136,9 +137,9 @@ Backend::Started Backend::allgather_coalesced(TensorLists& outputs, Tensors& inp
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       std::vector<Tensor> parts;
       for (const Tensors& of_rank : outputs) {
-        parts.push_back(share(of_rank[index]));
+        parts.push_back(work.share(of_rank[index]));
       }
-      work.add(communicator().all_gather_async(share(inputs[index]), parts));
+      work.add(communicator().all_gather_async(work.share(inputs[index]), parts));
     }
   });
 }
@@ -148,9 +149,9 @@ Backend::Started Backend::gather(TensorLists& outputs, Tensors& inputs,
   const Call call{OpType::GATHER, "hocket:gather", only(inputs), list_at_root(outputs),
                   options.timeout};
   return launch(call, [&](Work& work) {
-    const std::vector<Tensor> parts = share(call.outputs);
+    const std::vector<Tensor> parts = work.share(call.outputs);
     const int root = static_cast<int>(options.rootRank);
-    work.add(communicator().gather_async(share(inputs.front()), parts, root));
+    work.add(communicator().gather_async(work.share(inputs.front()), parts, root));
   });
 }
 
@@ -158,8 +159,8 @@ Backend::Started Backend::gather_into_tensor(at::Tensor& output, at::Tensor& inp
                                              const c10d::GatherOptions& options) {
   return launch({OpType::GATHER, "hocket:gather", input, output, options.timeout}, [&](Work& work) {
     const int root = static_cast<int>(options.rootRank);
-    const Tensor whole = rank_ == root ? share(output) : Tensor();
-    work.add(communicator().gather_async(share(input), whole, root));
+    const Tensor whole = rank_ == root ? work.share(output) : Tensor();
+    work.add(communicator().gather_async(work.share(input), whole, root));
   });
 }
 
@@ -168,9 +169,9 @@ Backend::Started Backend::scatter(Tensors& outputs, TensorLists& inputs,
   const Call call{OpType::SCATTER, "hocket:scatter", list_at_root(inputs), only(outputs),
                   options.timeout};
   return launch(call, [&](Work& work) {
-    const std::vector<Tensor> parts = share(call.inputs);
+    const std::vector<Tensor> parts = work.share(call.inputs);
     const int root = static_cast<int>(options.rootRank);
-    work.add(communicator().scatter_async(parts, share(outputs.front()), root));
+    work.add(communicator().scatter_async(parts, work.share(outputs.front()), root));
   });
 }
 
@@ -182,9 +183,10 @@ Backend::Started Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
     const Reduction reduction(options.reduceOp);
     std::vector<Tensor> parts;
     for (const at::Tensor& input : call.inputs) {
-      parts.push_back(share(reduction.scaled(input)));
+      parts.push_back(work.share(reduction.scaled(input)));
     }
-    work.add(communicator().reduce_scatter_async(parts, share(outputs.front()), reduction.op()));
+    work.add(
+        communicator().reduce_scatter_async(parts, work.share(outputs.front()), reduction.op()));
   });
 }
 
@@ -203,8 +205,8 @@ Backend::Started Backend::reduce_scatter_tensor_coalesced(
   return launch(call, [&](Work& work) {
     const Reduction reduction(options.reduceOp);
     for (std::size_t index = 0; index < inputs.size(); ++index) {
-      work.add(communicator().reduce_scatter_async(share(reduction.scaled(inputs[index])),
-                                                   share(outputs[index]), reduction.op()));
+      work.add(communicator().reduce_scatter_async(work.share(reduction.scaled(inputs[index])),
+                                                   work.share(outputs[index]), reduction.op()));
     }
   });
 }
@@ -214,8 +216,8 @@ Backend::Started Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
                                         const c10d::AllToAllOptions& options) {
   const Call call{OpType::ALLTOALL_BASE, "hocket:all_to_all", input, output, options.timeout};
   return launch(call, [&](Work& work) {
-    const std::vector<Tensor> outgoing = share_rows("input", input, input_splits, size_);
-    const std::vector<Tensor> incoming = share_rows("output", output, output_splits, size_);
+    const std::vector<Tensor> outgoing = share_rows(work, "input", input, input_splits, size_);
+    const std::vector<Tensor> incoming = share_rows(work, "output", output, output_splits, size_);
     work.add(communicator().all_to_all_async(outgoing, incoming));
   });
 }
@@ -224,8 +226,8 @@ Backend::Started Backend::alltoall(Tensors& outputs, Tensors& inputs,
                                    const c10d::AllToAllOptions& options) {
   const Call call{OpType::ALLTOALL, "hocket:all_to_all", inputs, outputs, options.timeout};
   return launch(call, [&](Work& work) {
-    const std::vector<Tensor> outgoing = share(inputs);
-    const std::vector<Tensor> incoming = share(outputs);
+    const std::vector<Tensor> outgoing = work.share(inputs);
+    const std::vector<Tensor> incoming = work.share(outputs);
     work.add(communicator().all_to_all_async(outgoing, incoming));
   });
 }

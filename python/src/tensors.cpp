@@ -3,6 +3,8 @@
 #include <ATen/DLConvertor.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
+#include <atomic>
+
 #include "errors.hpp"
 
 namespace hocket::pytorch {
@@ -20,13 +22,52 @@ bool travels_as_float8(at::ScalarType type) {
          type != at::kFloat8_e5m2;
 }
 
-Tensor share_strided(const at::Tensor& tensor) {
+}  // namespace
+
+struct Loans::Loan {
+  explicit Loan(DLManagedTensor* from_torch) : original(from_torch) {}
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() { end(); }
+
+  /// What hocket gets in place of the original. It owns the loan.
+  static DLManagedTensor* lend(const std::shared_ptr<Loan>& loan) {
+    return new DLManagedTensor{loan->original.load()->dl_tensor, new std::shared_ptr(loan),
+                               [](DLManagedTensor* self) {
+                                 delete static_cast<std::shared_ptr<Loan>*>(self->manager_ctx);
+                                 delete self;
+                               }};
+  }
+
+  void end() {
+    if (DLManagedTensor* managed = original.exchange(nullptr)) {
+      managed->deleter(managed);
+    }
+  }
+
+  std::atomic<DLManagedTensor*> original;
+};
+
+void Loans::end() const {
+  for (const std::weak_ptr<Loan>& each : on_gpu_) {
+    if (const std::shared_ptr<Loan> loan = each.lock()) {
+      loan->end();
+    }
+  }
+}
+
+Tensor Loans::share_strided(const at::Tensor& tensor) {
   if (tensor.is_conj() || tensor.is_neg()) {
     refuse("the tensor is a lazily conjugated or negated view, expected one whose memory holds ",
            "its values; call resolve_conj() and resolve_neg() first");
   }
   DLManagedTensor* managed = at::toDLPack(
       travels_as_float8(tensor.scalar_type()) ? tensor.view(at::kFloat8_e4m3fn) : tensor);
+  if (tensor.is_cuda()) {
+    const auto loan = std::make_shared<Loan>(managed);
+    on_gpu_.push_back(loan);
+    managed = Loan::lend(loan);
+  }
   try {
     return from_dlpack(managed);
   } catch (const Error& error) {
@@ -36,9 +77,7 @@ Tensor share_strided(const at::Tensor& tensor) {
   }
 }
 
-}  // namespace
-
-Tensor share(const at::Tensor& tensor) {
+Tensor Loans::share(const at::Tensor& tensor) {
   if (tensor.layout() == at::kStrided) {
     return share_strided(tensor);
   }
@@ -50,7 +89,7 @@ Tensor share(const at::Tensor& tensor) {
                             tensor.sizes().vec());
 }
 
-std::vector<Tensor> share(at::TensorList tensors) {
+std::vector<Tensor> Loans::share(at::TensorList tensors) {
   std::vector<Tensor> shared;
   shared.reserve(tensors.size());
   for (const at::Tensor& tensor : tensors) {

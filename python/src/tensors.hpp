@@ -3,14 +3,29 @@
 #include <ATen/core/Tensor.h>
 
 #include <hocket/hocket.hpp>
+#include <memory>
 #include <optional>
 #include <vector>
 
 namespace hocket::pytorch {
 
-/// A handle on the memory of `tensor`, which it keeps alive. Nothing is copied.
-Tensor share(const at::Tensor& tensor);
-std::vector<Tensor> share(at::TensorList tensors);
+/// The tensors that one work lends to hocket, which keeps them alive until it has finished.
+class Loans {
+ public:
+  /// A handle on the memory of `tensor`. Nothing is copied.
+  Tensor share(const at::Tensor& tensor);
+  std::vector<Tensor> share(at::TensorList tensors);
+  /// Takes the CUDA tensors back early, for when torch's current stream waits for the work. Its
+  /// allocator can then reuse their memory at once, as FSDP2 expects.
+  void end() const;
+
+ private:
+  struct Loan;
+
+  Tensor share_strided(const at::Tensor& tensor);
+
+  std::vector<std::weak_ptr<Loan>> on_gpu_;
+};
 
 /// Gives `target` the entries of `source`, the result of a sparse all_reduce.
 void assign_sparse_sum(const at::Tensor& target, const Tensor& source);

@@ -1,6 +1,8 @@
 #include "work.hpp"
 
 #include <ATen/record_function.h>
+#include <c10/core/StreamGuard.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/engine.h>
 
@@ -9,7 +11,6 @@
 
 #include "errors.hpp"
 #include "interpreter.hpp"
-#include "tensors.hpp"
 
 namespace hocket::pytorch {
 
@@ -174,6 +175,20 @@ void Work::hold_stream(at::Device gpu) {
   }
 }
 
+// A future records its events on the current stream, and the caller's must stay free to compute.
+void Work::complete_with_event(c10::ivalue::Future& future, at::Device gpu) {
+  const WithoutGil unlocked;
+  const c10::StreamGuard aside(
+      c10::impl::VirtualGuardImpl(gpu.type()).getStreamFromGlobalPool(gpu, true));
+  const cuda::Stream stream = current_stream(gpu);
+  try {
+    if (std::ranges::all_of(requests_, [&](Request& each) { return each.try_wait_on(stream); })) {
+      future.markCompleted(c10::IValue(outputs_));
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it reaches the future as on the CPU.
+  }
+}
+
 bool Work::wait(Milliseconds timeout) {
   if (holds_back_) {
     refuse("coalesced sends and receives start at the end of their block; wait for them after it");
@@ -187,6 +202,7 @@ bool Work::wait(Milliseconds timeout) {
   if (const std::exception_ptr failure = exception()) {
     std::rethrow_exception(failure);
   }
+  loans_.end();
   synchronize();
   return true;
 }
@@ -219,7 +235,7 @@ void Work::conclude() {
   const c10::intrusive_ptr<c10::ivalue::Future> future = future_;
   lock.unlock();
   finish(failure);
-  if (future) {
+  if (future && !future->completed()) {
     settle(*future, failure, outputs_);
   }
 }
@@ -228,11 +244,19 @@ c10::intrusive_ptr<c10::ivalue::Future> Work::getFuture() {
   if (!is_sealed_) {
     refuse("coalesced calls have a future only after the end of their block");
   }
+  c10::intrusive_ptr<c10::ivalue::Future> future = make_future(outputs_);
+  // A message would have to wait for its partner first.
+  if (gpu_ && !needs_host_ && !has_transfers_ && !future->devices().empty()) {
+    complete_with_event(*future, *gpu_);
+  }
   std::unique_lock lock(mutex_);
   if (future_) {
     return future_;
   }
-  future_ = make_future(outputs_);
+  future_ = std::move(future);
+  if (future_->completed()) {
+    return future_;
+  }
   const bool was_concluded = is_concluded_;
   lock.unlock();
   if (was_concluded) {

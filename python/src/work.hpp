@@ -9,6 +9,7 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 
 #include "group.hpp"
+#include "tensors.hpp"
 
 namespace hocket::pytorch {
 
@@ -34,6 +35,8 @@ class Work final : public c10d::Work {
   /// Whether this thread is inside a callback of some work's future.
   static bool is_calling_back();
 
+  Tensor share(const at::Tensor& tensor) { return loans_.share(tensor); }
+  std::vector<Tensor> share(at::TensorList tensors) { return loans_.share(tensors); }
   /// `epilogue` runs if the request succeeds, before anyone sees it complete.
   void add(Request request, std::function<void()> epilogue = {});
   /// Takes on the outputs of a call that has added its requests.
@@ -58,12 +61,15 @@ class Work final : public c10d::Work {
   void await(Milliseconds limit);
   /// Makes torch's current stream wait for the requests, while the host goes on.
   void hold_stream(at::Device gpu);
+  /// Completes `future` now, with an event behind the requests, if the GPU carries them all.
+  void complete_with_event(c10::ivalue::Future& future, at::Device gpu);
   void note(const std::exception_ptr& failure) const;
   void watch();
   void conclude();
   void help_future();
 
   mutable c10::SmallVector<Request, 1> requests_;
+  Loans loans_;
   std::vector<at::Tensor> outputs_;
   Milliseconds timeout_;
   std::uint64_t sequence_;

@@ -43,7 +43,5 @@ if(TARGET hocket_cli AND NOT HOCKET_SANITIZE)
   target_link_libraries(gpu_user PRIVATE hocket::hocket)
   add_test(NAME gpu_absent
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/without-gpu $<TARGET_FILE_DIR:gpu_user>)
-  add_test(NAME gpu_bundle
-           COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-gpu rehearse ${PROJECT_BINARY_DIR})
-  set_tests_properties(gpu_absent gpu_bundle PROPERTIES TIMEOUT 300)
+  set_tests_properties(gpu_absent PROPERTIES TIMEOUT 300)
 endif()

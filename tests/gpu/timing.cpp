@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <numeric>
 
 #include "base/errors.hpp"
 #include "doubles/rank_gpu.hpp"
@@ -23,29 +24,34 @@ namespace {
 
 using Action = std::function<void()>;
 
-constexpr int turns = 5;
-constexpr std::size_t bytes_per_turn = std::size_t{32} << 20U;
+constexpr int turns = 7;
+constexpr std::size_t bytes_per_turn = std::size_t{128} << 20U;
 
-/// Microseconds per call, with the GPU's work included.
-double time_turn(Communicator& world, int calls, const Action& action) {
+enum class Until : std::uint8_t { queued, finished };
+
+/// Microseconds per call.
+double time_turn(Communicator& world, int calls, const Action& action, Until until) {
   world.barrier();
   const auto start = std::chrono::steady_clock::now();
   for (int call = 0; call < calls; ++call) {
     action();
   }
-  cuda::current_stream().synchronize();
+  if (until == Until::finished) {
+    cuda::current_stream().synchronize();
+  }
   const std::chrono::duration<double, std::micro> taken = std::chrono::steady_clock::now() - start;
+  cuda::current_stream().synchronize();
   world.barrier();  // Behind whatever the calls have left for the host to do.
   return taken.count() / calls;
 }
 
 void compare(Communicator& world, std::string_view name, const Tensor& data, const Action& ours,
-             const Action& baseline) {
+             const Action& baseline, Until until = Until::finished) {
   const int calls = std::clamp(static_cast<int>(bytes_per_turn / data.nbytes()), 1, 8);
   std::array<std::vector<double>, 2> times;
   for (int turn = 0; turn <= turns; ++turn) {
-    times[0].push_back(time_turn(world, calls, ours));
-    times[1].push_back(time_turn(world, calls, baseline));
+    times[0].push_back(time_turn(world, calls, ours, until));
+    times[1].push_back(time_turn(world, calls, baseline, until));
   }
   for (std::vector<double>& each : times) {
     each.erase(each.begin());  // The first turn connects and pins.
@@ -61,25 +67,18 @@ void compare(Communicator& world, std::string_view name, const Tensor& data, con
 }
 
 void time_staging(Communicator& world, const std::vector<Tensor>& tensors) {
-  Communicator alone = world.subgroup({world.rank()});
-  const Tensor pinned = cuda::pinned_empty(tensors.back().sizes(), DType::float32);
-  const detail::StreamHandle stream = detail::handle_of(cuda::current_stream());
   for (const Tensor& data : tensors) {
-    const auto copy = [&](const Tensor& to, const Tensor& from) {
-      detail::cuda_runtime().copy_async(to.data_ptr(), from.data_ptr(), data.nbytes(), stream);
-      detail::cuda_runtime().synchronize(stream);
-    };
-    const auto on_rank_zero = [&](const Action& action) {
-      return world.rank() == 0 ? action : Action([] {});
-    };
-    compare(world, "one rank's all_reduce | copy down and up", data,
-            on_rank_zero([&] { alone.all_reduce(data); }), on_rank_zero([&] {
-              copy(pinned, data);
-              copy(data, pinned);
-            }));
-    compare(
-        world, "broadcast over shm | one copy", data, [&] { world.broadcast(data, 1); },
-        on_rank_zero([&] { copy(data, pinned); }));
+    const Tensor pinned = cuda::pinned_empty(data.sizes(), data.dtype()).copy_(data);
+    const auto one_copy = [&] { world.rank() == 0 ? data.copy_(pinned) : pinned.copy_(data); };
+    const auto broadcast = [&] { world.broadcast(data, 1); };
+    const auto all_reduce = [&] { world.all_reduce(data, ReduceOp::max); };
+    compare(world, "broadcast | one pinned copy", data, broadcast, one_copy);
+    compare(world, "broadcast | the same on CPU tensors", data, broadcast,
+            [&] { world.broadcast(pinned, 1); });
+    compare(world, "all_reduce | a pinned copy each way", data, all_reduce,
+            [&] { data.copy_(pinned.copy_(data)); });
+    compare(world, "all_reduce | the same on CPU tensors", data, all_reduce,
+            [&] { world.all_reduce(pinned, ReduceOp::max); });
   }
 }
 
@@ -103,14 +102,16 @@ void time_nccl(Communicator& world, const std::vector<Tensor>& tensors) {
   const cuda::Stream stream = cuda::current_stream();
   for (const Tensor& data : tensors) {
     const auto direct = [&] {
-      check(api.all_reduce(data.data_ptr(), data.data_ptr(), data.numel(), ncclFloat32, ncclSum,
+      check(api.all_reduce(data.data_ptr(), data.data_ptr(), data.numel(), ncclFloat32, ncclAvg,
                            comm, stream.native()));
     };
+    const auto queued = [&] { world.all_reduce_async(data, ReduceOp::avg).wait_on(stream); };
+    compare(world, "all_reduce, queued | direct NCCL", data, queued, direct);
+    compare(world, "the host's time to queue it | direct NCCL", data, queued, direct,
+            Until::queued);
     compare(
-        world, "all_reduce, queued | direct NCCL", data,
-        [&] { world.all_reduce_async(data).wait_on(stream); }, direct);
-    compare(
-        world, "all_reduce, blocking | direct NCCL", data, [&] { world.all_reduce(data); },
+        world, "all_reduce, blocking | direct NCCL", data,
+        [&] { world.all_reduce(data, ReduceOp::avg); },
         [&] {
           direct();
           stream.synchronize();
@@ -128,8 +129,12 @@ void time_all(bool on_nccl, std::int64_t largest_bytes) {
   Communicator world = init({.channel = on_nccl ? "nccl" : "shm"});
   const cuda::StreamGuard guard{cuda::Stream()};
   std::vector<Tensor> tensors;
-  for (std::int64_t bytes = 16 << 10; bytes <= largest_bytes; bytes *= 8) {
-    tensors.push_back(Tensor::zeros({bytes / 4}, DType::float32, DeviceType::cuda));
+  for (std::int64_t bytes = 4 << 10; bytes <= largest_bytes; bytes *= 16) {
+    // Ordinary values, which `max` and `avg` keep so however often they are applied.
+    std::vector<float> values(bytes / 4);
+    std::iota(values.begin(), values.end(), static_cast<float>(world.rank()));
+    tensors.push_back(
+        Tensor::from_blob(values.data(), {bytes / 4}, DType::float32).to(DeviceType::cuda));
   }
   if (world.rank() == 0) {
     if (RankGpu::is_doubled() || cuda::device_count() < world.size()) {
@@ -147,9 +152,9 @@ void time_all(bool on_nccl, std::int64_t largest_bytes) {
 
 int main(int count, char** arguments) {
   const std::string_view subject = count > 1 ? arguments[1] : "";
-  const std::int64_t largest_bytes = count > 2 ? std::atoll(arguments[2]) : 64 << 20;
-  if ((subject != "nccl" && subject != "staging") || largest_bytes < 16 << 10) {
-    fmt::print(stderr, "usage: hocket run -n 2 gpu_timing nccl|staging [LARGEST_BYTES >= 16384]\n");
+  const std::int64_t largest_bytes = count > 2 ? std::atoll(arguments[2]) : 256 << 20;
+  if ((subject != "nccl" && subject != "staging") || largest_bytes < 4 << 10) {
+    fmt::print(stderr, "usage: hocket run -n 2 gpu_timing nccl|staging [LARGEST_BYTES >= 4096]\n");
     return 2;
   }
   try {
