@@ -46,7 +46,7 @@ Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
   if (tensor.numel() == 0 || (tensor.is_contiguous() && is_aligned)) {
     return tensor;
   }
-  Tensor packed = work->scratch_like(tensor);
+  Tensor packed = work->scratch(tensor.sizes(), tensor.dtype(), device_);
   if (access != Access::write) {
     packed.copy_(tensor);
   }
@@ -155,8 +155,9 @@ void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view na
     const auto count = static_cast<std::int64_t>(input.count(part));
     const Tensor original = Tensor::from_blob(data, {count}, dtype_, device_);
     Holdings& holdings = operation_.holdings;
-    const Tensor copy = holdings.gpu ? holdings.gpu->scratch_like(original).copy_(original)
-                                     : holdings.kept.emplace_back(original.clone());
+    const Tensor copy = holdings.gpu
+                            ? holdings.gpu->scratch({count}, dtype_, device_).copy_(original)
+                            : holdings.kept.emplace_back(original.clone());
     input.list[part].data = static_cast<std::byte*>(copy.data_ptr());
   }
 }

@@ -20,9 +20,8 @@ void check_nccl_available() {
     fail(ErrorCode::unsupported, "the channel is \"nccl\", but {}",
          reason.substr(reason.find(' ') + 1));
   }
-  if (const FoundNccl nccl = find_nccl(); nccl.library == nullptr) {
-    fail(ErrorCode::unsupported, "the channel is \"nccl\", but NCCL cannot be loaded: {}",
-         nccl.why_missing);
+  if (const std::string reason = why_no_nccl(); !reason.empty()) {
+    fail(ErrorCode::unsupported, "the channel is \"nccl\", but NCCL cannot be loaded: {}", reason);
   }
 }
 

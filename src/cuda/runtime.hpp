@@ -69,17 +69,15 @@ class CudaRuntime {
   /// Has no timeout: where a deadline applies, poll an event instead.
   virtual void synchronize(StreamHandle stream) = 0;
 
-  /// An event counts as completed until it is first recorded.
-  virtual EventHandle create_event(int device) = 0;
+  /// A new event, which points at the work queued so far.
+  virtual EventHandle record(StreamHandle stream) = 0;
   virtual void destroy(EventHandle event) noexcept = 0;
-  /// Points `event` at the work queued so far on a stream of its own device.
-  virtual void record(EventHandle event, StreamHandle stream) = 0;
   virtual bool is_completed(EventHandle event) = 0;
   virtual void synchronize(EventHandle event) = 0;
 
   // The rest queue work on `stream` and return at once.
 
-  /// Later work waits for what `event`, of any device, points at now.
+  /// Later work waits for `event`, of any device.
   virtual void wait_for_event(StreamHandle stream, EventHandle event) = 0;
   /// Between host memory and the stream's device, or within that device. With host memory that is
   /// not pinned, this may wait for the stream.

@@ -190,20 +190,18 @@ class ToolkitRuntime final : public CudaRuntime {
     check_ready(on_stream(stream, cudaStreamSynchronize));
   }
 
-  EventHandle create_event(int device) override {
+  EventHandle record(StreamHandle stream) override {
     cudaEvent_t event = nullptr;
-    check(
-        on_device(device, [&] { return cudaEventCreateWithFlags(&event, cudaEventDisableTiming); }),
-        "create an event");
-    return {device, event};
+    const auto create_and_record = [&](cudaStream_t own) {
+      const cudaError_t status = cudaEventCreateWithFlags(&event, cudaEventDisableTiming);
+      return status == cudaSuccess ? cudaEventRecord(event, own) : status;
+    };
+    check(on_stream(stream, create_and_record), "record an event");
+    return {stream.device, event};
   }
 
   void destroy(EventHandle event) noexcept override {
     disregard(on_event(event, cudaEventDestroy));
-  }
-
-  void record(EventHandle event, StreamHandle stream) override {
-    check(on_stream(stream, cudaEventRecord, native_event(event)), "record an event");
   }
 
   bool is_completed(EventHandle event) override {

@@ -1,3 +1,3 @@
 hocket_add_layer(staging SOURCES
-  gpu_channel.cpp gpu_collectives.cpp gpu_context.cpp gpu_message.cpp gpu_side.cpp gpu_work.cpp
+  gpu_channel.cpp gpu_collectives.cpp gpu_context.cpp gpu_message.cpp gpu_work.cpp
   janitor.cpp pinned.cpp pipeline.cpp staged_collective.cpp)

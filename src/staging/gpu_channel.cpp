@@ -1,10 +1,34 @@
 #include "staging/gpu_channel.hpp"
 
-#include "staging/gpu_side.hpp"
+#include <sched.h>
+
+#include <algorithm>
+#include <list>
+
+#include "base/errors.hpp"
+#include "staging/gpu_collectives.hpp"
+#include "staging/gpu_message.hpp"
 
 namespace hocket::detail {
 
 namespace {
+
+/// After this long without progress, even work that should be short is waited for asleep.
+constexpr Duration longest_polling = std::chrono::milliseconds(100);
+
+bool is_gpu(Device device) { return device.type() != DeviceType::cpu; }
+
+/// What a group has only once it has been given a CUDA tensor.
+struct GpuSide {
+  GpuSide(Device device, DataChannel& host, Monitor& monitor, NcclUse nccl_use)
+      : context(device, host, monitor, nccl_use) {}
+
+  GpuContext context;
+  GpuCollectives collectives{context};
+  std::list<GpuMessage> messages;
+  std::uint32_t messages_posted = 0;
+  TimePoint moved_at;
+};
 
 template <class Host>
 class GpuChannel final : public DataChannel {
@@ -18,18 +42,30 @@ class GpuChannel final : public DataChannel {
     }
   }
 
-  void start(const Call& call) override { gpu_ ? gpu_->start(call) : host_->start(call); }
-  Progress advance() override { return gpu_ ? gpu_->advance() : host_->advance(); }
-  std::vector<int> awaited() override { return gpu_ ? gpu_->awaited() : host_->awaited(); }
+  void start(const Call& call) override {
+    call_is_on_gpu_ = is_gpu(call.device);
+    call_is_on_gpu_ ? gpu_->collectives.start() : host_->start(call);
+  }
+  Progress advance() override { return gpu_ ? advance_with_gpu() : host_->advance(); }
+  std::vector<int> awaited() override {
+    return call_is_on_gpu_ ? gpu_->collectives.awaited() : host_->awaited();
+  }
 
   void post(Transfer& transfer) override {
-    is_gpu(transfer.device) ? gpu_->post(transfer) : host_->post(transfer);
+    if (is_gpu(transfer.device)) [[unlikely]] {
+      gpu_->messages.emplace_back(gpu_->context, transfer, gpu_->messages_posted++);
+    } else {
+      host_->post(transfer);
+    }
   }
   bool advance_transfers(std::vector<Transfer*>& finished) override {
-    return gpu_ ? gpu_->advance_transfers(finished) : host_->advance_transfers(finished);
+    const bool moved = host_->advance_transfers(finished);
+    return (gpu_ && advance_messages(finished)) || moved;
   }
   bool withdraw(Transfer& receive) override {
-    return is_gpu(receive.device) ? gpu_->withdraw(receive) : host_->withdraw(receive);
+    const auto takes_back = [&](GpuMessage& each) { return each.withdraw(receive); };
+    return is_gpu(receive.device) ? gpu_->messages.remove_if(takes_back) > 0
+                                  : host_->withdraw(receive);
   }
   [[nodiscard]] bool has_backlog() const override { return host_->has_backlog(); }
   std::vector<int> undelivered() override { return host_->undelivered(); }
@@ -38,24 +74,26 @@ class GpuChannel final : public DataChannel {
   Bell& bell() override { return host_->bell(); }
   void prepare_to_sleep() override {
     host_->prepare_to_sleep();
-    if (gpu_) {
-      gpu_->prepare_to_sleep();
+    if (gpu_ && gpu_->context.take_expectation() &&
+        Clock::now() - gpu_->moved_at < longest_polling) {
+      sched_yield();
+      bell().ring();
     }
   }
 
   void cancel() override {
     host_->cancel();
     if (gpu_) {
-      gpu_->cancel();
+      gpu_->context.cancel();
     }
   }
-
-  Teardown tear_down() noexcept override { return gpu_ ? gpu_->tear_down() : Teardown::done; }
-
+  Teardown tear_down() noexcept override {
+    return gpu_ ? gpu_->context.tear_down() : Teardown::done;
+  }
   void close() override {
     host_->close();
     if (gpu_) {
-      std::exchange(gpu_, nullptr)->close();
+      std::exchange(gpu_, nullptr)->context.janitor->dismiss();
     }
   }
 
@@ -73,24 +111,70 @@ class GpuChannel final : public DataChannel {
   }
 
  private:
-  [[gnu::noinline]] void admit_to_gpu(Operation& operation) {
-    const auto admit = [this](const Signature& signature, Device device) {
-      if (is_gpu(device)) {
-        if (!gpu_) {
-          gpu_ = std::make_unique<GpuSide>(device, *host_, monitor_, nccl_use_);
-        }
-        gpu_->check_device(signature, device);
-      }
-    };
-    admit(operation.call.signature, operation.call.device);
-    for (const Transfer& transfer : operation.transfers) {
-      admit(transfer.signature, transfer.device);
+  /// Whether the data is on a GPU, which must be the group's.
+  bool admit_device(const Signature& signature, Device device) {
+    if (is_gpu(device) && !gpu_) {
+      gpu_ = std::make_unique<GpuSide>(device, *host_, monitor_, nccl_use_);
+    } else if (is_gpu(device) && device != gpu_->context.device) {
+      fail(ErrorCode::unsupported,
+           "{}: the data is on {}, expected {}: a communicator serves the GPU that it was first "
+           "used with, so make a subgroup for another",
+           to_string(signature.verb), to_string(device), to_string(gpu_->context.device));
     }
-    gpu_->add(operation);
+    return is_gpu(device);
+  }
+
+  [[gnu::noinline]] void admit_to_gpu(Operation& operation) {
+    GpuWork& work = *operation.holdings.gpu;
+    admit_device(operation.call.signature, operation.call.device);
+    for (const Transfer& transfer : operation.transfers) {
+      work.transfers_left += admit_device(transfer.signature, transfer.device) ? 1 : 0;
+    }
+    if (operation.holdings.steps) {
+      work.begin_on_host(gpu_->context);
+      return;
+    }
+    gpu_->context.begin(operation.holdings.gpu,
+                        std::max<std::size_t>(operation.transfers.size(), 1));
+    gpu_->moved_at = Clock::now();
+    if (operation.transfers.empty()) {
+      // Ranks with CPU memory take other steps, so to them this must be another call.
+      operation.call.signature.traits |= trait::on_gpu;
+      gpu_->collectives.add(operation.call, work);
+    }
+  }
+
+  [[gnu::noinline]] Progress advance_with_gpu() {
+    const bool launched = gpu_->collectives.launch_ahead();
+    const Progress progress = call_is_on_gpu_ ? gpu_->collectives.advance() : host_->advance();
+    if (launched || (call_is_on_gpu_ && progress != Progress::stalled)) {
+      gpu_->moved_at = Clock::now();
+    }
+    return launched && progress == Progress::stalled ? Progress::moved : progress;
+  }
+
+  [[gnu::noinline]] bool advance_messages(std::vector<Transfer*>& finished) {
+    // Those without an owner are the messages' own errands.
+    std::erase_if(finished, [](Transfer* transfer) {
+      transfer->finished = transfer->finished || transfer->owner == nullptr;
+      return transfer->owner == nullptr;
+    });
+    bool moved = false;
+    gpu_->messages.remove_if([&](GpuMessage& message) {
+      const Progress progress = message.advance();
+      moved = moved || progress != Progress::stalled;
+      if (progress == Progress::finished) {
+        finished.push_back(&message.transfer());
+      }
+      return progress == Progress::finished;
+    });
+    gpu_->moved_at = moved ? Clock::now() : gpu_->moved_at;
+    return moved;
   }
 
   std::unique_ptr<Host> host_;
   std::unique_ptr<GpuSide> gpu_;
+  bool call_is_on_gpu_ = false;
   Monitor& monitor_;
   NcclUse nccl_use_;
 };

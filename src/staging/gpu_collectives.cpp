@@ -6,6 +6,31 @@
 
 namespace hocket::detail {
 
+namespace {
+
+/// The call with its list replaced by scratch, where NCCL needs the parts end to end. Another rank
+/// may have passed one buffer, so a list cannot go by other NCCL calls.
+Call joined(Call call, GpuWork& work) {
+  const bool gathers = call.signature.verb == Verb::all_gather;
+  Parts& side = gathers ? call.output : call.input;
+  if ((!gathers && call.signature.verb != Verb::reduce_scatter) || side.list.empty() ||
+      (call.signature.traits & trait::uneven) != 0 || call.signature.count == 0) {
+    return call;
+  }
+  const auto count = static_cast<std::int64_t>(call.signature.count);
+  const Tensor whole =
+      work.scratch({std::ssize(side.list), count}, call.signature.dtype, call.device);
+  for (std::int64_t row = 0; const Block& block : side.list) {
+    const Tensor part = Tensor::from_blob(block.data, {1, count}, whole.dtype(), call.device);
+    const Tensor place = whole.narrow(0, row++, 1);
+    gathers ? work.add_write_back({place, part}) : void(place.copy_(part));
+  }
+  side = {{static_cast<std::byte*>(whole.data_ptr()), call.signature.count}};
+  return call;
+}
+
+}  // namespace
+
 bool GpuCollectives::is_for_nccl(const Call& call) const {
   return context_.queue.clique && context_.queue.clique->can_carry(call.signature);
 }
@@ -24,7 +49,8 @@ bool GpuCollectives::launch_ahead() {
   for (; launched_ < queue_.size() && is_for_nccl(*queue_[launched_].call); ++launched_) {
     Entry& next = queue_[launched_];
     if (context_.queue.turns.empty()) {
-      next.carried = context_.queue.launch(*next.call, *next.work);
+      next.carried =
+          context_.queue.launch(*next.work, [&] { return joined(*next.call, *next.work); });
     }
     if (!next.carried) {
       context_.expect_news();
@@ -58,7 +84,7 @@ void GpuCollectives::start() {
 void GpuCollectives::choose_route() {
   if (context_.suits_nccl(cards_)) {
     if (context_.members.rank() == 0) {
-      clique_id_ = context_.nccl->make_id();
+      clique_id_ = make_clique_id();
     }
     start_errand(Stage::sharing_id, Verb::broadcast, &clique_id_, &clique_id_, sizeof clique_id_);
   } else {

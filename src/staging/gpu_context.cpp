@@ -45,8 +45,7 @@ GpuContext::GpuContext(Device gpu, DataChannel& host_channel, Monitor& group_mon
       monitor(group_monitor),
       members(group_monitor.bulletin().members),
       nccl_use(members.size() > 1 ? use : NcclUse::never),
-      nccl(nccl_use != NcclUse::never ? find_nccl().library : nullptr),
-      card{cuda_runtime().uuid(gpu.index()), nccl != nullptr},
+      card{cuda_runtime().uuid(gpu.index()), nccl_use != NcclUse::never && why_no_nccl().empty()},
       to_host(gpu),
       to_gpu(gpu),
       queue{cuda::Stream(gpu)},
@@ -67,17 +66,16 @@ bool GpuContext::suits_nccl(std::span<const GpuCard> cards) const {
     }
   }
   static std::once_flag has_warned;
-  if (nccl == nullptr && nccl_use != NcclUse::never) {
-    std::call_once(
-        has_warned, warn,
-        "CUDA tensors go through host memory, for want of NCCL: " + find_nccl().why_missing);
+  if (!card.has_nccl && nccl_use != NcclUse::never) {
+    std::call_once(has_warned, warn,
+                   "CUDA tensors go through host memory, for want of NCCL: " + why_no_nccl());
   }
   return std::ranges::all_of(cards, &GpuCard::has_nccl);
 }
 
 void GpuContext::join(const CliqueId& id) {
   closer_.emplace(device.index());
-  queue.clique = nccl->join(id, members.rank(), members.size(), queue.stream);
+  queue.clique = join_clique(id, members.rank(), members.size(), queue.stream);
 }
 
 void GpuContext::begin(const std::shared_ptr<GpuWork>& work, std::size_t parts) {

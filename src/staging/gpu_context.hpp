@@ -50,7 +50,6 @@ class GpuContext {
   Monitor& monitor;
   const Members& members;
   const NcclUse nccl_use;
-  const Nccl* const nccl;  ///< Null if this rank cannot use it.
   const GpuCard card;
   /// Copies go on these only once they can run, so both always drain soon.
   const cuda::Stream to_host;

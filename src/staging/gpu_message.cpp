@@ -45,10 +45,10 @@ class GpuMessage::Chunks final : public Pipeline {
   Block data_;
 };
 
-GpuMessage::GpuMessage(GpuContext& context, Transfer& transfer, GpuWork& work, std::uint32_t number)
+GpuMessage::GpuMessage(GpuContext& context, Transfer& transfer, std::uint32_t number)
     : context_(context),
       transfer_(transfer),
-      work_(work),
+      work_(*transfer.owner->holdings.gpu),
       offer_{transfer.signature, number % offer_ids, context.card} {
   post({.count = sizeof offer_,
         .root = transfer.tag(),
@@ -76,8 +76,9 @@ void GpuMessage::pass_back(void* data, std::size_t bytes) {
   post({bytes, -2 - (2 * static_cast<int>(offer_.id)), is_send() ? Verb::recv : Verb::send}, data);
 }
 
-bool GpuMessage::withdraw() {
-  if (stage_ != Stage::offering || errand_.finished || !context_.host.withdraw(errand_)) {
+bool GpuMessage::withdraw(const Transfer& receive) {
+  if (&receive != &transfer_ || stage_ != Stage::offering || errand_.finished ||
+      !context_.host.withdraw(errand_)) {
     return false;
   }
   work_.skip_write_backs();
@@ -107,7 +108,7 @@ bool GpuMessage::accept_offer() {
 
 bool GpuMessage::propose() {
   GpuQueue& queue = context_.queue;
-  if (queue.collectives_ended < queue.collectives_called && context_.nccl != nullptr) {
+  if (queue.collectives_ended < queue.collectives_called && context_.card.has_nccl) {
     context_.expect_news_for_caller();
     if (!held_up_since_ && is_due()) {
       held_up_since_ = Clock::now();
@@ -153,7 +154,7 @@ Progress GpuMessage::advance_on_queue() {
     if (*queue.turns.begin() != turn_) {
       return Progress::stalled;
     }
-    carried_ = queue.launch(transfer_, work_);
+    carried_ = queue.launch(work_, [&] { return transfer_; });
     if (!carried_) {
       context_.expect_news();
       return Progress::stalled;

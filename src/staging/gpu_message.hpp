@@ -18,15 +18,15 @@ namespace hocket::detail {
 /// could otherwise be stuck behind a collective that some rank makes only once it has arrived.
 class GpuMessage {
  public:
-  /// All must outlive the message. `number` counts the group's messages on this rank.
-  GpuMessage(GpuContext& context, Transfer& transfer, GpuWork& work, std::uint32_t number);
+  /// Both must outlive the message. `number` counts the group's messages on this rank.
+  GpuMessage(GpuContext& context, Transfer& transfer, std::uint32_t number);
   GpuMessage(const GpuMessage&) = delete;
   GpuMessage& operator=(const GpuMessage&) = delete;
   ~GpuMessage();
 
   Progress advance();
-  /// Takes back a receive that no offer has matched.
-  bool withdraw();
+  /// Takes it back, if it is `receive` and no offer has matched it.
+  bool withdraw(const Transfer& receive);
   [[nodiscard]] Transfer& transfer() const { return transfer_; }
 
  private:

@@ -9,13 +9,8 @@
 
 namespace hocket::detail {
 
-Tensor GpuWork::scratch_like(const Tensor& tensor) {
-  return scratch_.emplace_back(
-      stream_ordered_empty(tensor.sizes(), tensor.dtype(), cuda::current_stream(tensor.device())));
-}
-
-void GpuWork::add_write_back(Holdings::WriteBack write_back) {
-  write_backs_.push_back(std::move(write_back));
+Tensor GpuWork::scratch(const Sizes& sizes, DType dtype, Device device) {
+  return scratch_.emplace_back(stream_ordered_empty(sizes, dtype, cuda::current_stream(device)));
 }
 
 void GpuWork::begin(GpuContext& context, std::size_t parts) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -19,9 +20,12 @@ class GpuWork {
  public:
   // While the arguments are checked.
   void keep(const Tensor& tensor) { kept_.push_back(tensor); }
-  /// Contiguous memory, on the caller's stream, that lasts until the operation ends.
-  Tensor scratch_like(const Tensor& tensor);
-  void add_write_back(Holdings::WriteBack write_back);
+  /// Contiguous memory, on the current stream, that lasts until the operation ends.
+  Tensor scratch(const Sizes& sizes, DType dtype, Device device);
+  /// They run last to first, so that one may fill what an earlier one reads.
+  void add_write_back(const Holdings::WriteBack& write_back) {
+    write_backs_.push_front(write_back);
+  }
 
   /// Notes how far the caller's stream has got. `parts` counts the operation's transfers, or is one
   /// for a collective.
@@ -70,7 +74,7 @@ class GpuWork {
   bool is_relied_on_ = false;
   std::vector<Tensor> kept_;
   std::vector<Tensor> scratch_;
-  std::vector<Holdings::WriteBack> write_backs_;
+  std::list<Holdings::WriteBack> write_backs_;
   std::optional<cuda::Event> called_;
   bool is_due_ = false;
   std::optional<TimePoint> awaited_since_;

@@ -70,9 +70,8 @@ void Stream::synchronize() const { cuda_runtime().synchronize(handle_of(*this));
 
 Event::Event(const Stream& stream) : device_(stream.device()) {
   CudaRuntime& runtime = cuda_runtime();
-  const detail::EventHandle event = runtime.create_event(device_.index());
+  const detail::EventHandle event = runtime.record(handle_of(stream));
   native_.reset(event.native, [&runtime, event](void*) { runtime.destroy(event); });
-  runtime.record(event, handle_of(stream));
 }
 
 bool Event::is_completed() const {

@@ -154,23 +154,19 @@ bool FakeCuda::is_capturing(StreamHandle stream) {
 
 void FakeCuda::synchronize(StreamHandle stream) { streams_.wait(streams_.end_of(checked(stream))); }
 
-FakeStreams::Mark& FakeCuda::find_event(EventHandle event) {
+FakeStreams::Mark FakeCuda::mark_of(EventHandle event) {
+  checked(event.device);
+  const std::scoped_lock lock(events_mutex_);
   const auto found = events_.find(reinterpret_cast<std::uintptr_t>(event.native));
   require(found != events_.end(), "there is no such event");
   return found->second;
 }
 
-FakeStreams::Mark FakeCuda::mark_of(EventHandle event) {
-  checked(event.device);
+EventHandle FakeCuda::record(StreamHandle stream) {
+  const FakeStreams::Mark mark = streams_.end_of(checked(stream));
   const std::scoped_lock lock(events_mutex_);
-  return find_event(event);
-}
-
-EventHandle FakeCuda::create_event(int device) {
-  const std::scoped_lock lock(events_mutex_);
-  const EventHandle event{checked(device), reinterpret_cast<void*>(++last_event_)};
-  events_.emplace(last_event_, nullptr);
-  return event;
+  events_.emplace(++last_event_, mark);
+  return {stream.device, reinterpret_cast<void*>(last_event_)};
 }
 
 void FakeCuda::destroy(EventHandle event) noexcept {
@@ -178,12 +174,6 @@ void FakeCuda::destroy(EventHandle event) noexcept {
   if (events_.erase(reinterpret_cast<std::uintptr_t>(event.native)) == 0) {
     streams_.report("an event was destroyed twice");
   }
-}
-
-void FakeCuda::record(EventHandle event, StreamHandle stream) {
-  require(event.device == stream.device, "the event and the stream are on different devices");
-  const std::scoped_lock lock(events_mutex_);
-  find_event(event) = streams_.end_of(checked(stream));
 }
 
 bool FakeCuda::is_completed(EventHandle event) { return streams_.is_reached(mark_of(event)); }

@@ -57,9 +57,8 @@ class FakeCuda final : public detail::CudaRuntime {
   bool is_capturing(detail::StreamHandle stream) override;
   void synchronize(detail::StreamHandle stream) override;
 
-  detail::EventHandle create_event(int device) override;
+  detail::EventHandle record(detail::StreamHandle stream) override;
   void destroy(detail::EventHandle event) noexcept override;
-  void record(detail::EventHandle event, detail::StreamHandle stream) override;
   bool is_completed(detail::EventHandle event) override;
   void synchronize(detail::EventHandle event) override;
 
@@ -79,8 +78,6 @@ class FakeCuda final : public detail::CudaRuntime {
   void require_on(int device, const void* address, std::size_t bytes) const;
   void enqueue_copy(void* to, const void* from, std::size_t bytes, detail::StreamHandle stream);
   void release(int device, void* memory);
-  /// With `events_mutex_` held.
-  FakeStreams::Mark& find_event(detail::EventHandle event);
   FakeStreams::Mark mark_of(detail::EventHandle event);
 
   int devices_;

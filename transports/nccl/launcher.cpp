@@ -1,8 +1,9 @@
 // Whatever is not reduced moves as bytes, so every dtype works. Which NCCL calls a collective
-// becomes depends only on what all ranks agree on: one rank may pass a list where another passes
-// one buffer.
+// becomes depends only on what all ranks agree on.
 
 #include "nccl/launcher.hpp"
+
+#include <algorithm>
 
 #include "tensor/gpu.hpp"
 
@@ -10,44 +11,81 @@ namespace hocket::detail {
 
 namespace {
 
-std::optional<ncclDataType_t> nccl_type_of(DType dtype) {
-  switch (dtype) {
-    case DType::int8:
-      return ncclInt8;
-    case DType::uint8:
-      return ncclUint8;
-    case DType::int32:
-      return ncclInt32;
-    case DType::uint32:
-      return ncclUint32;
-    case DType::int64:
-      return ncclInt64;
-    case DType::uint64:
-      return ncclUint64;
-    case DType::float16:
-      return ncclFloat16;
-    case DType::bfloat16:
-      return ncclBfloat16;
-    case DType::float32:
-      return ncclFloat32;
-    case DType::float64:
-      return ncclFloat64;
-    default:
-      return std::nullopt;
+/// In the order of ncclDataType_t.
+constexpr std::array nccl_dtypes{DType::int8,    DType::uint8,   DType::int32,   DType::uint32,
+                                 DType::int64,   DType::uint64,  DType::float16, DType::float32,
+                                 DType::float64, DType::bfloat16};
+static_assert(nccl_dtypes[ncclBfloat16] == DType::bfloat16);
+
+/// One part's bytes.
+Block bytes_of(const Call& call, const Parts& parts, int part) {
+  const std::size_t size = element_size(call.signature.dtype);
+  return {parts.data(part, size), parts.count(part) * size};
+}
+
+/// Whatever sends each part straight to its reader.
+void exchange(const NcclTarget& to, const Call& call, const auto& note) {
+  const Verb verb = call.signature.verb;
+  const auto flows = [&](int sender, int receiver) {
+    return (verb != Verb::gather || receiver == call.signature.root) &&
+           (verb != Verb::scatter || sender == call.signature.root);
+  };
+  for (int peer = 0; peer < to.size; ++peer) {
+    const int sent = verb == Verb::gather || verb == Verb::all_gather ? 0 : peer;
+    const int received = verb == Verb::scatter ? 0 : peer;
+    const Block in = flows(to.rank, peer) ? bytes_of(call, call.input, sent) : Block();
+    const Block out = flows(peer, to.rank) ? bytes_of(call, call.output, received) : Block();
+    if (peer == to.rank && in.count > 0 && in.data != out.data) {
+      cuda_runtime().copy_async(out.data, in.data, in.count, handle_of(to.stream));
+    }
+    if (peer != to.rank && in.count > 0) {
+      note(to.api.send(in.data, in.count, ncclUint8, peer, to.comm, to.stream.native()));
+    }
+    if (peer != to.rank && out.count > 0) {
+      note(to.api.recv(out.data, out.count, ncclUint8, peer, to.comm, to.stream.native()));
+    }
+  }
+}
+
+void make_calls(const NcclTarget& to, const Call& call, const auto& note) {
+  const auto& [count, root, verb, dtype, our_op, traits] = call.signature;
+  const auto [type, op] = to_nccl(call.signature).value_or(NcclReduction());
+  const bool is_even = (traits & trait::uneven) == 0;
+  const std::byte* in = call.input.first.data;
+  std::byte* out = call.output.first.data;
+  cudaStream_t stream = to.stream.native();
+  if (verb == Verb::all_reduce) {
+    note(to.api.all_reduce(in, out, count, type, op, to.comm, stream));
+  } else if (verb == Verb::reduce) {
+    note(to.api.reduce(in, out, count, type, op, root, to.comm, stream));
+  } else if (verb == Verb::broadcast) {
+    note(to.api.broadcast(in, out, count * element_size(dtype), ncclUint8, root, to.comm, stream));
+  } else if (verb == Verb::all_gather && is_even) {
+    note(to.api.all_gather(in, out, count * element_size(dtype), ncclUint8, to.comm, stream));
+  } else if (verb == Verb::reduce_scatter && is_even) {
+    note(to.api.reduce_scatter(in, out, count, type, op, to.comm, stream));
+  } else if (verb == Verb::reduce_scatter) {
+    for (int owner = 0; owner < to.size; ++owner) {
+      if (const Block part = call.input.list[owner]; part.count > 0) {
+        note(to.api.reduce(part.data, owner == to.rank ? out : nullptr, part.count, type, op, owner,
+                           to.comm, stream));
+      }
+    }
+  } else {
+    exchange(to, call, note);
   }
 }
 
 }  // namespace
 
 std::optional<NcclReduction> to_nccl(const Signature& signature) {
-  const std::optional<ncclDataType_t> type = nccl_type_of(signature.dtype);
-  if (!type) {
-    return std::nullopt;
-  }
+  const auto* found = std::ranges::find(nccl_dtypes, signature.dtype);
+  const auto type = static_cast<ncclDataType_t>(found - nccl_dtypes.begin());
   const auto only_if = [&](bool sound, ncclRedOp_t op) {
-    return sound ? std::optional(NcclReduction(*type, op)) : std::nullopt;
+    return sound && found != nccl_dtypes.end() ? std::optional(NcclReduction(type, op))
+                                               : std::nullopt;
   };
-  const bool is_integer = *type <= ncclUint64;
+  const bool is_integer = type <= ncclUint64;
   switch (signature.op) {
     case ReduceOp::sum:
       return only_if(true, ncclSum);
@@ -64,145 +102,20 @@ std::optional<NcclReduction> to_nccl(const Signature& signature) {
   }
 }
 
-Launcher::Launcher(const Target& target, const Call& call)
-    : to_(target), call_(call), element_bytes_(element_size(call.signature.dtype)) {}
-
-void Launcher::note(ncclResult_t result) {
-  if (first_error_ == ncclSuccess && result != ncclInProgress) {
-    first_error_ = result;
-  }
-}
-
-ncclResult_t Launcher::issue() {
-  note(to_.api.group_start());
+ncclResult_t issue(const NcclTarget& to, const Call& call) {
+  ncclResult_t first_error = ncclSuccess;
+  const auto note = [&](ncclResult_t result) {
+    first_error = first_error == ncclSuccess && result != ncclInProgress ? result : first_error;
+  };
+  note(to.api.group_start());
   try {
-    issue_calls();
+    make_calls(to, call, note);
   } catch (...) {
-    to_.api.group_end();  // Or the thread's next NCCL call, whoever makes it, would join the group.
+    to.api.group_end();  // Or the thread's next NCCL call, whoever makes it, would join the group.
     throw;
   }
-  note(to_.api.group_end());
-  return first_error_;
-}
-
-void Launcher::issue_calls() {
-  const Signature& signature = call_.signature;
-  std::byte* data = call_.output.first.data;
-  const auto [type, op] = to_nccl(signature).value_or(NcclReduction());
-  cudaStream_t stream = to_.stream.native();
-  switch (signature.verb) {
-    case Verb::all_reduce:
-      note(to_.api.all_reduce(data, data, signature.count, type, op, to_.comm, stream));
-      break;
-    case Verb::reduce:
-      note(to_.api.reduce(data, data, signature.count, type, op, signature.root, to_.comm, stream));
-      break;
-    case Verb::broadcast:
-      note(to_.api.broadcast(data, data, signature.count * element_bytes_, ncclUint8,
-                             signature.root, to_.comm, stream));
-      break;
-    case Verb::reduce_scatter:
-      reduce_scatter();
-      break;
-    case Verb::all_gather:
-      all_gather();
-      break;
-    default:
-      exchange();
-  }
-}
-
-Tensor Launcher::bytes_of(const Parts& parts, int part) const {
-  return Tensor::from_blob(parts.data(part, element_bytes_),
-                           {static_cast<std::int64_t>(parts.count(part) * element_bytes_)},
-                           DType::uint8, call_.device);
-}
-
-Tensor Launcher::make_scratch() {
-  const auto part_bytes = static_cast<std::int64_t>(call_.signature.count * element_bytes_);
-  Tensor scratch = stream_ordered_empty({to_.size, part_bytes}, DType::uint8, to_.stream);
-  sequel_ = [scratch] {};
-  return scratch;
-}
-
-void Launcher::reduce_scatter() {
-  const auto [type, op] = to_nccl(call_.signature).value_or(NcclReduction());
-  const Parts& input = call_.input;
-  std::byte* output = call_.output.first.data;
-  cudaStream_t stream = to_.stream.native();
-  if (is_uneven()) {
-    for (int owner = 0; owner < to_.size; ++owner) {
-      if (input.count(owner) > 0) {
-        note(to_.api.reduce(input.data(owner, element_bytes_), owner == to_.rank ? output : nullptr,
-                            input.count(owner), type, op, owner, to_.comm, stream));
-      }
-    }
-    return;
-  }
-  const void* joined = input.first.data;
-  if (!input.list.empty() && call_.signature.count > 0) {
-    const Tensor scratch = make_scratch();
-    for (int part = 0; part < to_.size; ++part) {
-      scratch.narrow(0, part, 1).view({-1}).copy_(bytes_of(input, part));
-    }
-    joined = scratch.data_ptr();
-  }
-  note(to_.api.reduce_scatter(joined, output, call_.signature.count, type, op, to_.comm, stream));
-}
-
-void Launcher::all_gather() {
-  if (is_uneven()) {
-    exchange();
-    return;
-  }
-  void* joined = call_.output.first.data;
-  if (!call_.output.list.empty() && call_.signature.count > 0) {
-    const Tensor scratch = make_scratch();
-    joined = scratch.data_ptr();
-    std::vector<Tensor> outputs;
-    outputs.reserve(to_.size);
-    for (int part = 0; part < to_.size; ++part) {
-      outputs.push_back(bytes_of(call_.output, part));
-    }
-    sequel_ = [scratch, outputs] {
-      for (std::int64_t part = 0; const Tensor& output : outputs) {
-        output.copy_(scratch.narrow(0, part++, 1).view({-1}));
-      }
-    };
-  }
-  note(to_.api.all_gather(call_.input.data(0, element_bytes_), joined,
-                          call_.signature.count * element_bytes_, ncclUint8, to_.comm,
-                          to_.stream.native()));
-}
-
-void Launcher::exchange() {
-  const Verb verb = call_.signature.verb;
-  const auto flows = [&](int from, int to) {
-    return (verb != Verb::gather || to == call_.signature.root) &&
-           (verb != Verb::scatter || from == call_.signature.root);
-  };
-  const Parts& input = call_.input;
-  const Parts& output = call_.output;
-  for (int peer = 0; peer < to_.size; ++peer) {
-    const int sent = verb == Verb::gather || verb == Verb::all_gather ? 0 : peer;
-    const int received = verb == Verb::scatter ? 0 : peer;
-    const bool sends = flows(to_.rank, peer) && input.count(sent) > 0;
-    if (peer == to_.rank) {
-      if (sends) {
-        bytes_of(output, received).copy_(bytes_of(input, sent));
-      }
-      continue;
-    }
-    if (sends) {
-      note(to_.api.send(input.data(sent, element_bytes_), input.count(sent) * element_bytes_,
-                        ncclUint8, peer, to_.comm, to_.stream.native()));
-    }
-    if (flows(peer, to_.rank) && output.count(received) > 0) {
-      note(to_.api.recv(output.data(received, element_bytes_),
-                        output.count(received) * element_bytes_, ncclUint8, peer, to_.comm,
-                        to_.stream.native()));
-    }
-  }
+  note(to.api.group_end());
+  return first_error;
 }
 
 }  // namespace hocket::detail

@@ -47,10 +47,6 @@ class NcclClique final : public Clique {
   bool is_ready() override {
     const ncclResult_t state = poll();
     throw_if_error_stands();
-    if (state == ncclSuccess && sequel_) {
-      const cuda::StreamGuard guard(stream_);
-      std::exchange(sequel_, nullptr)();
-    }
     return state == ncclSuccess;
   }
 
@@ -62,10 +58,7 @@ class NcclClique final : public Clique {
   }
 
   void launch(const Call& call) override {
-    const cuda::StreamGuard guard(stream_);
-    Launcher launcher({api_, comm_, rank_, size_, stream_}, call);
-    note(launcher.issue());
-    sequel_ = launcher.take_sequel();
+    note(issue({api_, comm_, rank_, size_, stream_}, call));
     // NCCL launches on a thread of its own, but needs all groups' kernels in the order of calls.
     settle(longest_plain_launch);
     static std::once_flag has_started;
@@ -74,7 +67,6 @@ class NcclClique final : public Clique {
 
   void launch(const Transfer& transfer) override {
     const int peer = transfer.peer;
-    const cuda::DeviceGuard guard(stream_.device());
     note(
         transfer.signature.verb == Verb::send
             ? api_.send(transfer.data, transfer.bytes(), ncclUint8, peer, comm_, stream_.native())
@@ -133,34 +125,26 @@ class NcclClique final : public Clique {
   int size_;
   cuda::Stream stream_;
   ncclComm_t comm_ = nullptr;
-  std::function<void()> sequel_;
   std::optional<std::string> error_;
   TimePoint failed_at_;
 };
 
-class NcclLibrary final : public Nccl {
- public:
-  [[nodiscard]] CliqueId make_id() const override {
-    const NcclApi& api = *load_nccl().api;
-    ncclUniqueId id{};
-    if (const ncclResult_t result = api.get_unique_id(&id); result != ncclSuccess) {
-      fail(ErrorCode::system, "{}", describe_nccl_error(api, result));
-    }
-    return std::bit_cast<CliqueId>(id);
-  }
-
-  [[nodiscard]] std::unique_ptr<Clique> join(const CliqueId& id, int rank, int size,
-                                             const cuda::Stream& stream) const override {
-    return std::make_unique<NcclClique>(*load_nccl().api, id, rank, size, stream);
-  }
-};
-
 }  // namespace
 
-FoundNccl find_nccl() {
-  static const NcclLibrary library;
-  LoadedNccl loaded = load_nccl();
-  return {loaded.api != nullptr ? &library : nullptr, std::move(loaded.why_missing)};
+std::string why_no_nccl() { return load_nccl().why_missing; }
+
+CliqueId make_clique_id() {
+  const NcclApi& api = *load_nccl().api;
+  ncclUniqueId id{};
+  if (const ncclResult_t result = api.get_unique_id(&id); result != ncclSuccess) {
+    fail(ErrorCode::system, "{}", describe_nccl_error(api, result));
+  }
+  return std::bit_cast<CliqueId>(id);
+}
+
+std::unique_ptr<Clique> join_clique(const CliqueId& id, int rank, int size,
+                                    const cuda::Stream& stream) {
+  return std::make_unique<NcclClique>(*load_nccl().api, id, rank, size, stream);
 }
 
 }  // namespace hocket::detail

@@ -33,7 +33,10 @@ class Clique {
   /// Whether `event` has completed with no error here. Another rank's abort completes it too.
   virtual bool has_reached(const cuda::Event& event) = 0;
 
-  /// The call must be one that it `can_carry`, with its elements aligned.
+  // For both, the stream must be current.
+
+  /// The call must be one that it `can_carry`, with its elements aligned. If the parts of an
+  /// all_gather or a reduce_scatter are even, they must lie end to end.
   virtual void launch(const Call& call) = 0;
   virtual void launch(const Transfer& transfer) = 0;
 
@@ -45,24 +48,12 @@ class Clique {
   virtual void close() noexcept = 0;
 };
 
-/// The NCCL library, with its header kept out of sight.
-class Nccl {
- public:
-  virtual ~Nccl() = default;
-
-  /// One member makes it.
-  [[nodiscard]] virtual CliqueId make_id() const = 0;
-  /// Does not wait for the others.
-  [[nodiscard]] virtual std::unique_ptr<Clique> join(const CliqueId& id, int rank, int size,
-                                                     const cuda::Stream& stream) const = 0;
-};
-
-struct FoundNccl {
-  const Nccl* library;  ///< Null if it is missing.
-  std::string why_missing;
-};
-
-/// Loads the library on the first call.
-FoundNccl find_nccl();
+/// Empty if NCCL can be used. Loads the library on the first call.
+std::string why_no_nccl();
+/// One member makes it.
+CliqueId make_clique_id();
+/// Does not wait for the others.
+std::unique_ptr<Clique> join_clique(const CliqueId& id, int rank, int size,
+                                    const cuda::Stream& stream);
 
 }  // namespace hocket::detail
