@@ -3,9 +3,10 @@
 #include <ATen/DLConvertor.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 
-#include <atomic>
+#include <mutex>
 
 #include "errors.hpp"
+#include "interpreter.hpp"
 
 namespace hocket::pytorch {
 
@@ -25,34 +26,29 @@ bool travels_as_float8(at::ScalarType type) {
 }  // namespace
 
 struct Loans::Loan {
-  explicit Loan(DLManagedTensor* from_torch) : original(from_torch) {}
-  Loan(const Loan&) = delete;
-  Loan& operator=(const Loan&) = delete;
-  ~Loan() { end(); }
-
-  /// What hocket gets in place of the original. It owns the loan.
+  /// What hocket gets in place of the original. Its deleter ends the loan.
   static DLManagedTensor* lend(const std::shared_ptr<Loan>& loan) {
-    return new DLManagedTensor{loan->original.load()->dl_tensor, new std::shared_ptr(loan),
-                               [](DLManagedTensor* self) {
-                                 delete static_cast<std::shared_ptr<Loan>*>(self->manager_ctx);
-                                 delete self;
-                               }};
+    return new DLManagedTensor{
+        loan->original->dl_tensor, new std::shared_ptr(loan), [](DLManagedTensor* self) {
+          auto* owner = static_cast<std::shared_ptr<Loan>*>(self->manager_ctx);
+          (*owner)->end();
+          delete owner;
+          delete self;
+        }};
   }
 
   void end() {
-    if (DLManagedTensor* managed = original.exchange(nullptr)) {
-      managed->deleter(managed);
-    }
+    const WithoutGil unlocked;  // Another thread may be ending it, and need the GIL for that.
+    std::call_once(has_ended, [this] { original->deleter(original); });
   }
 
-  std::atomic<DLManagedTensor*> original;
+  DLManagedTensor* original = nullptr;
+  std::once_flag has_ended;
 };
 
 void Loans::end() const {
-  for (const std::weak_ptr<Loan>& each : on_gpu_) {
-    if (const std::shared_ptr<Loan> loan = each.lock()) {
-      loan->end();
-    }
+  for (const std::shared_ptr<Loan>& loan : on_gpu_) {
+    loan->end();
   }
 }
 
@@ -64,9 +60,8 @@ Tensor Loans::share_strided(const at::Tensor& tensor) {
   DLManagedTensor* managed = at::toDLPack(
       travels_as_float8(tensor.scalar_type()) ? tensor.view(at::kFloat8_e4m3fn) : tensor);
   if (tensor.is_cuda()) {
-    const auto loan = std::make_shared<Loan>(managed);
-    on_gpu_.push_back(loan);
-    managed = Loan::lend(loan);
+    on_gpu_.emplace_back(std::make_shared<Loan>())->original = managed;
+    managed = Loan::lend(on_gpu_.back());
   }
   try {
     return from_dlpack(managed);

@@ -24,7 +24,7 @@ class Loans {
 
   Tensor share_strided(const at::Tensor& tensor);
 
-  std::vector<std::weak_ptr<Loan>> on_gpu_;
+  std::vector<std::shared_ptr<Loan>> on_gpu_;
 };
 
 /// Gives `target` the entries of `source`, the result of a sparse all_reduce.

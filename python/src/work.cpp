@@ -1,6 +1,7 @@
 #include "work.hpp"
 
 #include <ATen/record_function.h>
+#include <c10/core/DeviceGuard.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/util/ScopeExit.h>
@@ -48,6 +49,9 @@ void settle(c10::ivalue::Future& future, const std::exception_ptr& failure,
             const std::vector<at::Tensor>& outputs) {
   ++callback_depth;
   const auto leave = c10::make_scope_exit([] { --callback_depth; });
+  // Or torch would make this thread a context on GPU 0.
+  const c10::OptionalDeviceGuard on_its_gpu(
+      future.devices().empty() ? std::nullopt : std::optional(future.devices().front()));
   if (failure) {
     future.setError(failure);
   } else {

@@ -166,6 +166,15 @@ Progress GpuCollectives::advance_stage() {
     case Stage::sharing_id:
       context_.join(clique_id_);
       settle_route();
+      stage_ = Stage::joining;
+      return Progress::moved;
+    case Stage::joining:
+      if (!context_.queue.clique->is_ready()) {
+        context_.expect_news();
+        return Progress::stalled;
+      }
+      // Even if this call is staged, nobody may go on, and perhaps leave, while others still join.
+      start_errand(Stage::arriving, Verb::barrier, nullptr, nullptr, 0);
       return Progress::moved;
     case Stage::arriving:
       // Comparing only now lets the others see which rank's GPU is late.
@@ -223,7 +232,7 @@ std::vector<int> GpuCollectives::awaited() {
     return context_.host.awaited();
   }
   std::vector<int> ranks;
-  if (stage_ == Stage::in_nccl) {
+  if (stage_ == Stage::joining || stage_ == Stage::in_nccl) {
     // NCCL does not say whom it waits for. A rank that has closed had done its share.
     ranks = context_.members.others();
     std::erase_if(ranks,

@@ -29,7 +29,16 @@ class GpuCollectives {
   std::vector<int> awaited();
 
  private:
-  enum class Stage { trading_cards, sharing_id, arriving, comparing, in_nccl, staging, ending };
+  enum class Stage {
+    trading_cards,
+    sharing_id,
+    joining,
+    arriving,
+    comparing,
+    in_nccl,
+    staging,
+    ending
+  };
   struct Entry {
     const Call* call;
     GpuWork* work;

@@ -110,10 +110,8 @@ bool GpuMessage::propose() {
   GpuQueue& queue = context_.queue;
   if (queue.collectives_ended < queue.collectives_called && context_.card.has_nccl) {
     context_.expect_news_for_caller();
-    if (!held_up_since_ && is_due()) {
-      held_up_since_ = Clock::now();
-    }
-    return held_up_since_ && Clock::now() - *held_up_since_ >= longest_wait_for_collectives;
+    held_up_since_ = held_up_since_.value_or(Clock::now());
+    return Clock::now() - *held_up_since_ >= longest_wait_for_collectives;
   }
   if (queue.clique) {
     answer_ = {queue.clock + 1, queue.collectives_called};
@@ -162,7 +160,7 @@ Progress GpuMessage::advance_on_queue() {
     queue.turns.erase(queue.turns.begin());
     return Progress::moved;
   }
-  if (!is_due() || !queue.clique->has_reached(*carried_)) {
+  if (!queue.clique->has_reached(*carried_)) {
     context_.expect_news_for_caller();
     return Progress::stalled;
   }
@@ -188,6 +186,13 @@ Progress GpuMessage::advance_stage() {
       if (!needs_answer()) {
         return start_staging();
       }
+      if (!is_due()) {
+        return Progress::stalled;
+      }
+      pass_forth(nullptr, 0);
+      stage_ = Stage::arriving;
+      return Progress::moved;
+    case Stage::arriving:
       if (!is_send() && !propose()) {
         return Progress::stalled;
       }

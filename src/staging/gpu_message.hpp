@@ -14,8 +14,9 @@ namespace hocket::detail {
 /// order work as they do for CPU memory. The rest uses negative tags, which callers cannot. Small
 /// data follows at once, staged. For large data the receiver first answers with the route.
 ///
-/// NCCL takes a message only between collectives, and if both ends have made the same ones. It
-/// could otherwise be stuck behind a collective that some rank makes only once it has arrived.
+/// On NCCL's one stream, a message that had to wait would hold up others that it may depend on. So
+/// it takes its turn only when both ends' streams have reached it, and both have ended the same
+/// collectives.
 class GpuMessage {
  public:
   /// Both must outlive the message. `number` counts the group's messages on this rank.
@@ -32,6 +33,7 @@ class GpuMessage {
  private:
   enum class Stage {
     offering,
+    arriving,
     answering,
     agreeing,
     on_queue,

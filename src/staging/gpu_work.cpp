@@ -10,7 +10,7 @@
 namespace hocket::detail {
 
 Tensor GpuWork::scratch(const Sizes& sizes, DType dtype, Device device) {
-  return scratch_.emplace_back(stream_ordered_empty(sizes, dtype, cuda::current_stream(device)));
+  return scratch_.emplace_back(stream_ordered_empty(sizes, dtype, device));
 }
 
 void GpuWork::begin(GpuContext& context, std::size_t parts) {
@@ -97,7 +97,11 @@ void GpuWork::end(bool still_in_use) {
   if (still_in_use) {
     kept_.insert(kept_.end(), scratch_.begin(), scratch_.end());
   }
-  scratch_.clear();  // At once: it is freed on the caller's stream, which need not last.
+  if (!scratch_.empty()) {  // By now the caller's stream may be gone, or being captured.
+    const cuda::StreamGuard guard(context_->queue.stream);
+    context_->queue.stream.wait(called());
+    scratch_.clear();
+  }
   discard(std::move(kept_));
   context_ = nullptr;
 }

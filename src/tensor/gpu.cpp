@@ -11,30 +11,29 @@ namespace hocket::detail {
 
 namespace {
 
-StreamHandle stream_for(const Tensor& tensor) {
-  return handle_of(cuda::current_stream(tensor.device()));
-}
+StreamHandle stream_for(Device gpu) { return handle_of(cuda::current_stream(gpu)); }
 
 void copy_within_gpu(const Tensor& to, const Tensor& from) {
   const CopyShape shape = plan_copy(to, from);
   if (shape.axes.empty()) {
-    cuda_runtime().copy_async(to.data_ptr(), from.data_ptr(), shape.run_bytes, stream_for(to));
+    cuda_runtime().copy_async(to.data_ptr(), from.data_ptr(), shape.run_bytes,
+                              stream_for(to.device()));
   } else {
-    cuda_runtime().copy_strided_async(to.data_ptr(), from.data_ptr(), shape, stream_for(to));
+    cuda_runtime().copy_strided_async(to.data_ptr(), from.data_ptr(), shape,
+                                      stream_for(to.device()));
   }
 }
 
 /// Contiguous room for the elements of `tensor`, on its device.
 Tensor scratch_like(const Tensor& tensor) {
-  return is_on_gpu(tensor) ? stream_ordered_empty(tensor.sizes(), tensor.dtype(),
-                                                  cuda::current_stream(tensor.device()))
+  return is_on_gpu(tensor) ? stream_ordered_empty(tensor.sizes(), tensor.dtype(), tensor.device())
                            : Tensor::empty(tensor.sizes(), tensor.dtype());
 }
 
 void cross(const Tensor& to, const Tensor& from) {
   CudaRuntime& runtime = cuda_runtime();
   if (!is_on_gpu(to) || !is_on_gpu(from)) {
-    const StreamHandle stream = stream_for(is_on_gpu(to) ? to : from);
+    const StreamHandle stream = stream_for((is_on_gpu(to) ? to : from).device());
     runtime.copy_async(to.data_ptr(), from.data_ptr(), to.nbytes(), stream);
     runtime.synchronize(stream);
     return;
@@ -57,12 +56,11 @@ void refuse_capture(std::string_view call, const cuda::Stream& stream) {
   }
 }
 
-Tensor stream_ordered_empty(const Sizes& sizes, DType dtype, const cuda::Stream& stream) {
-  CudaRuntime& runtime = cuda_runtime();
+Tensor stream_ordered_empty(const Sizes& sizes, DType dtype, Device gpu) {
   const std::shared_ptr<void> memory(
-      runtime.allocate_async(checked_nbytes(sizes, dtype), handle_of(stream)),
-      [&runtime, stream](void* scratch) { runtime.free_async(scratch, handle_of(stream)); });
-  return TensorAccess::adopt(memory.get(), memory, sizes, dtype, stream.device());
+      cuda_runtime().allocate_async(checked_nbytes(sizes, dtype), stream_for(gpu)),
+      [gpu](void* scratch) { cuda_runtime().free_async(scratch, stream_for(gpu)); });
+  return TensorAccess::adopt(memory.get(), memory, sizes, dtype, gpu);
 }
 
 void copy_with_gpu(const Tensor& to, const Tensor& from) {

@@ -15,9 +15,9 @@ inline bool is_on_gpu(const Tensor& tensor) { return tensor.device().type() == D
 /// every call.
 void refuse_capture(std::string_view call, const cuda::Stream& stream);
 
-/// An uninitialised, non-empty tensor for use on `stream` alone. Unlike `Tensor::empty`, dropping
-/// it never waits for the GPU.
-Tensor stream_ordered_empty(const Sizes& sizes, DType dtype, const cuda::Stream& stream);
+/// An uninitialised, non-empty tensor that is made, and later freed, in the order of the then
+/// current stream. Unlike `Tensor::empty`, dropping it never waits for the GPU.
+Tensor stream_ordered_empty(const Sizes& sizes, DType dtype, Device gpu);
 
 /// Copies between non-empty tensors of the same sizes and dtype that share no byte, at least one of
 /// them on a GPU. It is ordered on the current stream of each GPU, and blocks only if the other

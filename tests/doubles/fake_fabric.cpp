@@ -63,6 +63,8 @@ FakeFabric::~FakeFabric() {
 
 bool FakeFabric::has_everyone() const { return memory_->joined == size_; }
 
+void FakeFabric::take_back_joining() { --memory_->joined; }
+
 bool FakeFabric::shares_a_gpu() const {
   std::set<detail::GpuUuid> gpus;
   for (int rank = 0; rank < size_; ++rank) {

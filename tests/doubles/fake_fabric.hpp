@@ -30,6 +30,8 @@ class FakeFabric {
   /// False if the process that made the memory had gone. Nothing else may be called then.
   [[nodiscard]] bool is_open() const { return memory_ != nullptr; }
   [[nodiscard]] bool has_everyone() const;
+  /// For a rank that leaves before it has seen that. The others then wait for it for ever.
+  void take_back_joining();
   [[nodiscard]] bool shares_a_gpu() const;
   void leave();
   /// True after an abort or a close, but not after a death, which NVLink does not notice either.

@@ -33,6 +33,7 @@ namespace {
 using Phase = ncclComm::Phase;
 
 constexpr int polls_in_progress = 2;
+constexpr int polls_while_joining = 50;
 
 /// NCCL connects for each algorithm, and which it picks depends on the call.
 enum Kind : std::uint8_t { for_messages, for_reductions, for_broadcasts, for_gathering };
@@ -87,7 +88,7 @@ bool is_in_progress(ncclComm_t comm) {
 /// Starts something that takes a while, and gives the result of the call that asked for it.
 ncclResult_t begin(ncclComm_t comm, Phase phase) {
   comm->phase = phase;
-  comm->polls_left = polls_in_progress;
+  comm->polls_left = phase == Phase::joining ? polls_while_joining : polls_in_progress;
   while (comm->is_blocking && is_in_progress(comm)) {
     make_progress(comm);
     std::this_thread::yield();
@@ -205,6 +206,9 @@ ncclResult_t release(ncclComm_t comm, std::atomic<int>& count) {
   enter(comm);
   comm->link->is_aborted = true;
   if (comm->link->fabric.is_open()) {
+    if (comm->phase == Phase::joining) {
+      comm->link->fabric.take_back_joining();
+    }
     comm->link->fabric.leave();
   }
   while (nccl->holds_aborts) {

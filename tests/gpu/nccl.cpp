@@ -105,12 +105,10 @@ TEST_P(Nccl, AbortEndsAMessageThatIsUnderWay) {
     warm_up(world);
     const Tensor data = numbers(large, 0);
     const int before = RankGpu::nccl().kernels;
+    RankGpu::nccl().is_about_to_abort = true;  // Neither kernel can end.
     if (world.rank() == 1) {
-      // Its offer goes out, but its stream keeps the send from running.
-      Gate gate(cuda::current_stream());
       Request request = world.send_async(data, 0);
       aborted.wait();
-      gate.open();
       expect_error({ErrorCode::aborted}, [&] { request.wait(); });
       return;
     }

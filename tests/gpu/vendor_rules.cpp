@@ -102,6 +102,50 @@ TEST_P(VendorRules, AMessageIsNotQueuedBehindACollectiveThatWaitsForIt) {
   });
 }
 
+TEST_P(VendorRules, AMessageWhoseStreamIsBusyHoldsUpNoOther) {
+  for (const int busy : {0, 1}) {
+    launch(3, [&](Communicator& world) {
+      world.set_timeout(10s);
+      warm_up(world);
+      const int me = world.rank();
+      const Tensor held = numbers(large, me);
+      const Tensor data = numbers(large, me);
+      const Tensor out = numbers(large, me);
+      const cuda::Stream stream;
+      Gate gate(stream);
+      Request request;
+      if (me < 2) {
+        const cuda::StreamGuard guard(me == busy ? stream : cuda::current_stream());
+        request = me == 0 ? world.send_async(held, 1) : world.recv_async(held, 0);
+        EXPECT_FALSE(request.wait_for(50ms));
+      }
+      world.batch({Send{data, (me + 1) % 3, 1}, Recv{out, (me + 2) % 3, 1}});
+      world.barrier();
+      gate.open();
+      request.wait();
+      EXPECT_TRUE(me == 2 || counts_from(held, 0));
+    });
+  }
+}
+
+TEST_P(VendorRules, ARankMayLeaveAfterAFirstCollectiveThatWasStaged) {
+  Latch left(1);
+  launch(3, [&](Communicator& world) {
+    world.set_timeout(10s);
+    const Tensor data = numbers(large, world.rank());
+    world.all_reduce(data.narrow(0, 0, 0), ReduceOp::bit_or);
+    if (world.rank() == 2) {
+      world.close();
+      left.count_down();
+      return;
+    }
+    left.wait();
+    world.rank() == 0 ? world.send(data, 1) : void(world.recv(data, 0));
+    EXPECT_TRUE(counts_from(data, 0));
+    EXPECT_EQ(RankGpu::nccl().kernels, 1);
+  });
+}
+
 TEST_P(VendorRules, AGroupThatOnlySendsIsToldHowToStartNccl) {
   launch(2, [](Communicator& world) {
     const Tensor data = numbers(20'000, 0);
@@ -204,9 +248,10 @@ TEST_P(CudaRules, CaptureIsRefusedAndTheGroupGoesOn) {
     const Tensor data = numbers(large, 0);
     const Tensor sparse =
         Tensor::sparse_coo(Tensor::zeros({1, 1}, DType::int64, data.device()), numbers(1, 0), {4});
-    Request earlier = world.all_reduce_async(data);
     const cuda::Stream stream;
     const cuda::StreamGuard guard(stream);
+    Gate gate(stream);
+    Request earlier = world.all_reduce_async(data.view({2, -1}).transpose(0, 1));
     RankGpu::cuda().capture(stream.native());
     const ExpectedError refusal{ErrorCode::unsupported, {}, {"CUDA graph"}};
     expect_error(refusal, [&] { world.all_reduce(data); });
@@ -214,6 +259,8 @@ TEST_P(CudaRules, CaptureIsRefusedAndTheGroupGoesOn) {
     expect_error(refusal, [&] { world.all_reduce(sparse); });
     expect_error(refusal, [&] { world.send(data, 1 - world.rank()); });
     expect_error(refusal, [&] { earlier.wait_on(stream); });
+    gate.open();
+    earlier.wait();
     RankGpu::cuda().capture(nullptr);
     world.all_reduce(data);
     EXPECT_TRUE(counts_from(data, 0, 4));

@@ -1,6 +1,7 @@
 """CUDA tensors, staged and on NCCL. Ranks share GPUs if there are too few."""
 
 import functools
+import gc
 import os
 
 import pytest
@@ -114,7 +115,7 @@ def test_a_future_orders_its_callbacks_and_on_nccl_completes_at_once(rank, folde
 @on_gpus(2, ["nccl"])
 def test_taking_a_future_leaves_the_stream_free_to_compute(rank, folder):
     data = values(rank, 1000)
-    dist.all_reduce(data)
+    dist.all_reduce(data, async_op=True).get_future().wait()
     if rank == 1:
         await_file(folder / "computed")
     future = dist.all_reduce(data, async_op=True).get_future()
@@ -183,6 +184,7 @@ def train(spread, group):
     model = spread(nn.Sequential(*layers).cuda(), group)
     optimizer = torch.optim.SGD(model.parameters(), 0.1)
     torch.manual_seed(dist.get_rank())
+    gc.collect()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     for _ in range(4):
