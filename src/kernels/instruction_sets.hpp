@@ -14,7 +14,7 @@ inline constexpr std::size_t reduce_op_count = static_cast<std::size_t>(ReduceOp
 /// Every kernel, compiled for one instruction set. All sets give the same bits.
 struct InstructionSet {
   std::string_view name;
-  std::array<std::array<ReduceKernel, reduce_op_count>, dtype_table.size()> kernels;
+  std::array<std::array<ReduceKernel::Loop, reduce_op_count>, dtype_table.size()> kernels;
 
   [[nodiscard]] ReduceKernel find(DType dtype, ReduceOp op) const noexcept {
     const auto row = static_cast<std::size_t>(dtype);

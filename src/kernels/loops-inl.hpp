@@ -139,7 +139,7 @@ void sum_fixed(const Operand* operands, Output out, std::size_t count) {
   sweep<Sum, typename Family::Single>(tree, out, index, count);
 }
 
-/// A ReduceKernel. `parts` is how many of the formats' elements make one of the caller's.
+/// A ReduceKernel's loop. `parts` is how many of the formats' elements make one of the caller's.
 template <class Family, class Op, std::size_t parts = 1>
 void reduce(std::span<const Operand> operands, std::byte* out, std::size_t count,
             int contributors) {

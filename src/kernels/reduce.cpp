@@ -28,12 +28,12 @@
 namespace hocket::detail::HWY_NAMESPACE {
 
 // A row is in the order of ReduceOp: sum, product, min, max, avg, bit_and, bit_or, bit_xor.
-using Row = std::array<ReduceKernel, reduce_op_count>;
+using Row = std::array<ReduceKernel::Loop, reduce_op_count>;
 using Bytes = PlainFormats<std::uint8_t>;
 
 // Through max and min, any non-zero byte counts as true.
-constexpr ReduceKernel any_true = reduce<Bytes, Maximum>;
-constexpr ReduceKernel all_true = reduce<Bytes, Minimum>;
+constexpr ReduceKernel::Loop any_true = reduce<Bytes, Maximum>;
+constexpr ReduceKernel::Loop all_true = reduce<Bytes, Minimum>;
 constexpr Row boolean_row{any_true, all_true, all_true, any_true,
                           nullptr,  all_true, any_true, reduce<Bytes, BitXor>};
 

@@ -5,6 +5,7 @@
 
 #include "hocket/dtype.hpp"
 #include "hocket/reduce_op.hpp"
+#include "kernels/float_mode.hpp"
 
 namespace hocket::detail {
 
@@ -29,8 +30,26 @@ inline constexpr int unfinished = 0;
 ///
 /// Unless `contributors` is `unfinished`, this is the last step: `avg` divides by it and half types
 /// are rounded. `out` may be one of the operands if their elements are of one size.
-using ReduceKernel = void (*)(std::span<const Operand> operands, std::byte* out, std::size_t count,
-                              int contributors);
+///
+/// The bits do not depend on the calling thread's floating-point mode, which is left as it was.
+class ReduceKernel {
+ public:
+  using Loop = void (*)(std::span<const Operand> operands, std::byte* out, std::size_t count,
+                        int contributors);
+
+  constexpr ReduceKernel(Loop loop = nullptr) : loop_(loop) {}
+
+  void operator()(std::span<const Operand> operands, std::byte* out, std::size_t count,
+                  int contributors) const {
+    const StandardFloatMode mode;
+    loop_(operands, out, count, contributors);
+  }
+  explicit operator bool() const { return loop_ != nullptr; }
+  friend bool operator==(ReduceKernel, ReduceKernel) = default;
+
+ private:
+  Loop loop_;
+};
 
 /// The kernel for the best instruction set of this machine, or null if `dtype` has no such `op`.
 ReduceKernel find_reduce_kernel(DType dtype, ReduceOp op) noexcept;

@@ -62,7 +62,7 @@ class PlanRunner {
   std::span<Link* const> links_;
   const Plan* plan_ = nullptr;
   const Call* call_ = nullptr;
-  ReduceKernel kernel_ = nullptr;
+  ReduceKernel kernel_;
   Envelope envelope_;  ///< What all the messages of the run have in common.
   std::size_t element_bytes_ = 0;
   std::size_t partial_bytes_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -86,6 +87,43 @@ class Kernels : public testing::TestWithParam<const InstructionSet*> {
     }
   }
 };
+
+/// Rounds upwards and flushes subnormals, as code that was linked with -ffast-math might.
+void set_odd_float_mode() {
+  std::fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040U);
+#elif defined(__aarch64__)
+  std::fenv_t mode{};
+  std::fegetenv(&mode);
+  mode.__fpcr |= 1U << 24U;
+  std::fesetenv(&mode);
+#endif
+}
+
+TEST_P(Kernels, TheCallersFloatingPointModeChangesNothingAndStays) {
+  const auto third = [] {
+    const volatile double one = 1;
+    const volatile double result = one / 3;
+    return +result;
+  };
+  for_each_reduction([&](DType dtype, ReduceOp op) {
+    const Rows rows = awkward_rows(dtype, 3, long_row);
+    const auto reduced = [&] {
+      Bytes out(rows[0].size());
+      GetParam()->find(dtype, op)(operands_of(rows), out.data(), long_row, 3);
+      return out;
+    };
+    const Bytes expected = reduced();
+    const double nearest = third();
+    set_odd_float_mode();
+    const Bytes actual = reduced();
+    const double upwards = third();
+    std::fesetenv(FE_DFL_ENV);
+    EXPECT_TRUE(same_bytes(actual, expected));
+    EXPECT_GT(upwards, nearest);
+  });
+}
 
 TEST_P(Kernels, MatchTheReferenceForEveryNumberOfOperands) {
   for_each_reduction([](DType dtype, ReduceOp op) {
