@@ -24,7 +24,7 @@ class AddressVenue : public Venue {
         is_another_hosts()) {
       return std::nullopt;
     }
-    Descriptor listener = listen_on_first_free(ips_to_listen_at(), ports_);
+    Descriptor listener = listen_on_first_free(stays_on_loopback() ? ips_ : wildcard_ips(), ports_);
     return listener ? std::optional(Door{std::move(listener)}) : std::nullopt;
   }
 
@@ -40,6 +40,17 @@ class AddressVenue : public Venue {
       directions.problem = fmt::format("the name \"{}\" does not resolve", host_);
     }
     return directions;
+  }
+
+  [[nodiscard]] std::string caveat() const override {
+    if (one_host_ || !stays_on_loopback()) {
+      return {};
+    }
+    return fmt::format(
+        "\n  rank 0 was told \"{}\", so it listens only on loopback; if there are other hosts, "
+        "give it "
+        "the MASTER_ADDR or init method that they have",
+        host_);
   }
 
  private:
@@ -59,10 +70,8 @@ class AddressVenue : public Venue {
   }
 
   /// That a name is loopback here, as Debian makes a host's own, says nothing about other hosts.
-  [[nodiscard]] std::vector<Ip> ips_to_listen_at() const {
-    const bool stays_on_loopback =
-        (one_host_ || names_loopback(host_)) && !ips_.empty() && ips_.front().is_loopback();
-    return stays_on_loopback ? ips_ : wildcard_ips();
+  [[nodiscard]] bool stays_on_loopback() const {
+    return (one_host_ || names_loopback(host_)) && !ips_.empty() && ips_.front().is_loopback();
   }
 
   const Participant& self_;

@@ -57,6 +57,7 @@ class Planner {
     using enum InitMethod::Kind;
     read_rank_and_size();
     if (self_.size == 1) {
+      check_alone_on_purpose();
       return {innermost_.name};
     }
     if (options_.store) {
@@ -110,6 +111,20 @@ class Planner {
         method_.kind == InitMethod::Kind::file || method_.kind == InitMethod::Kind::multicast;
     if (rank || (self_.size > 1 && !assigns_ranks)) {
       self_.rank = rank.integer(0, self_.size - 1);
+    }
+  }
+
+  void check_alone_on_purpose() const {
+    const std::string sign = sign_of_other_ranks();
+    if (!sign.empty() && !options_.world_size && !method_.world_size) {
+      refuse(
+          "WORLD_SIZE is {}, which would make a world of one, but {}, so a launcher may have "
+          "started "
+          "more ranks. Unset RANK and WORLD_SIZE if they come from outside the launcher, or else "
+          "set "
+          "them, MASTER_ADDR and MASTER_PORT for each rank. To run alone, set "
+          "HOCKET_INIT_METHOD='env://?rank=0&world_size=1'",
+          variable("WORLD_SIZE") ? variable("WORLD_SIZE").text : "not set", sign);
     }
   }
 

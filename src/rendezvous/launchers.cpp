@@ -49,6 +49,25 @@ std::vector<Launcher> detect_launchers() {
   return found;
 }
 
+std::string sign_of_other_ranks() {
+  // Unlike an image or a job template, torchrun and `hocket run` set this beside WORLD_SIZE.
+  if (variable("RANK") && are_equal_numbers(variable("ROLE_WORLD_SIZE"), variable("WORLD_SIZE"))) {
+    return {};
+  }
+  for (const Given& size : {variable("OMPI_COMM_WORLD_SIZE"), variable("PMI_SIZE"),
+                            is_slurm_step() ? variable("SLURM_STEP_NUM_TASKS") : Given()}) {
+    if (size) {
+      return parse_integer(size.text) == 1 ? "" : size.name + " is " + size.text;
+    }
+  }
+  for (const char* name : {"PMI_PORT", "PMIX_RANK", "PALS_RANKID"}) {  // These come with no size.
+    if (variable(name)) {
+      return std::string(name) + " is set";
+    }
+  }
+  return {};
+}
+
 bool agent_holds_master_port() {
   const std::string value = normalized(variable("TORCHELASTIC_USE_AGENT_STORE").text);
   return value == "true" || value == "1";

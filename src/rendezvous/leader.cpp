@@ -61,13 +61,15 @@ class Leader {
     while (!is_done()) {
       const TimePoint now = Clock::now();
       if (now >= deadline_) {
-        throw make_error(ErrorCode::timeout,
-                         fmt::format("init timed out after {} waiting for {}",
-                                     describe_duration(timeout_), seating_.describe_awaited()),
-                         seating_.awaited_ranks());
+        throw make_error(
+            ErrorCode::timeout,
+            fmt::format("init timed out after {} waiting for {}{}", describe_duration(timeout_),
+                        seating_.describe_awaited(), venue_.caveat()),
+            seating_.awaited_ranks());
       }
       if (now > self_.start + warn_after && !std::exchange(warned_, true)) {
-        warn(fmt::format("init is still waiting for {}", seating_.describe_awaited()));
+        warn(fmt::format("init is still waiting for {}{}", seating_.describe_awaited(),
+                         venue_.caveat()));
       }
       remind();
       events_ = lobby_.wait(std::min(deadline_, next_reminder_));

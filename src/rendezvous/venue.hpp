@@ -39,6 +39,8 @@ class Venue {
   virtual Directions find(TimePoint until) = 0;
   /// Called on the leader every so often while guests are missing.
   virtual void remind() {}
+  /// Lines for the leader to add when guests are missing, if the venue may be why.
+  [[nodiscard]] virtual std::string caveat() const { return {}; }
   /// Called once on the leader, before any rank can return from a successful `init()`.
   virtual void close() {}
 };

@@ -129,5 +129,41 @@ TEST(Launchers, TheInnermostWins) {
   }
 }
 
+TEST(Launchers, NoneEndsInWorldsOfOneInSilence) {
+  const Environment alone{{"RANK", "0"}, {"WORLD_SIZE", "1"}};
+  const Environment open_mpi{{"OMPI_COMM_WORLD_RANK", "3"}, {"OMPI_COMM_WORLD_SIZE", "6"}};
+  const Environment mpich{{"PMI_FD", "9"}, {"PMI_RANK", "0"}, {"PMI_SIZE", "2"}};
+  for (const auto& [environment, source] :
+       std::initializer_list<std::pair<Environment, std::string>>{
+           {alone + open_mpi, "OMPI_COMM_WORLD_SIZE is 6"},
+           {alone + mpich, "PMI_SIZE is 2"},
+           {alone + in_step, "SLURM_STEP_NUM_TASKS is 8"},
+           {{{"WORLD_SIZE", "1"}, {"PMI_RANK", "1"}, {"PMI_SIZE", "4"}}, "PMI_SIZE is 4"},
+           {{{"PMI_PORT", "node:1234"}, {"PMI_ID", "0"}}, "PMI_PORT is set"},
+           {alone + Environment{{"PMIX_RANK", "1"}}, "PMIX_RANK is set"},
+           {{{"PALS_RANKID", "0"}}, "PALS_RANKID is set"}}) {
+    with_variables(environment, [&phrase = source] {
+      expect_failure([] { detail::describe_launch(); }, ErrorCode::invalid_argument, {},
+                     {phrase, "WORLD_SIZE", "world_size=1"});
+      EXPECT_TRUE(detail::describe_launch({.rank = 0, .world_size = 1}).ends_with("of one"));
+      setenv("HOCKET_INIT_METHOD", "env://?rank=0&world_size=1", 1);
+      EXPECT_TRUE(detail::describe_launch().ends_with("of one"));
+    });
+  }
+  for (const Environment& meant :
+       {alone + open_mpi + Environment{{"ROLE_WORLD_SIZE", "1"}},
+        alone + Environment{{"OMPI_COMM_WORLD_SIZE", "1"}, {"PMIX_RANK", "0"}} + open_mpi,
+        Environment{{"PMI_SIZE", "1"}} + mpich + in_step}) {
+    with_variables(meant, [] { EXPECT_TRUE(detail::describe_launch().ends_with("of one")); });
+  }
+}
+
+TEST(Launchers, RankZeroSaysWhenItListensOnlyOnLoopback) {
+  run_processes({.environment = {{"WORLD_SIZE", "2"}, {"MASTER_ADDR", "localhost"}}}, [](int) {
+    expect_failure([] { join({.timeout = 200ms}); }, ErrorCode::timeout, {1},
+                   {"only on loopback", "MASTER_ADDR"});
+  });
+}
+
 }  // namespace
 }  // namespace hocket::test

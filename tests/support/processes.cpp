@@ -44,7 +44,8 @@ void remove_inherited_variables() {
   std::vector<std::string> names;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text(*entry);
-    for (const char* prefix : {"HOCKET_", "OMPI_", "PMI", "SLURM_", "TORCHELASTIC_", "LOCAL_"}) {
+    for (const char* prefix :
+         {"HOCKET_", "OMPI_", "PMI", "PALS_", "SLURM_", "TORCHELASTIC_", "LOCAL_", "ROLE_"}) {
       if (text.starts_with(prefix) && !text.starts_with("HOCKET_TEST_")) {
         names.emplace_back(text.substr(0, text.find('=')));
       }
