@@ -45,7 +45,10 @@ struct OpenGroups {
 void close_at_exit(const std::shared_ptr<Group>& group) {
   OpenGroups& table = OpenGroups::instance();
   const std::lock_guard lock(table.mutex);
-  std::erase_if(table.groups, [](const auto& each) { return each.expired(); });
+  if (table.groups.size() == table.groups.capacity()) {  // So that each costs a constant time.
+    std::erase_if(table.groups, [](const auto& each) { return each.expired(); });
+    table.groups.reserve(2 * table.groups.size());
+  }
   table.groups.push_back(group);
 }
 

@@ -99,29 +99,31 @@ std::optional<Error> Group::close(Duration limit) {
   return unreported;
 }
 
+void Group::leave(Delivery delivery) {
+  engine_.leave_news([this, delivery = std::move(delivery)] { delivery(*this); });
+}
+
 void Group::on_message(int peer, Message message, Descriptor attached) {
-  engine_.visit([&] {
-    const int rank = members_.rank_of(peer);
-    if (auto* notes = std::get_if<Notes>(&message)) {
-      monitor_.hear(rank, std::move(*notes));
-    } else if (const auto* confirmation = std::get_if<Confirmation>(&message)) {
-      monitor_.confirmer().hear(*confirmation);
-    } else {
-      channel_->on_message(rank, message, std::move(attached));
-    }
-  });
+  const int rank = members_.rank_of(peer);
+  if (auto* notes = std::get_if<Notes>(&message)) {
+    monitor_.hear(rank, std::move(*notes));
+  } else if (const auto* confirmation = std::get_if<Confirmation>(&message)) {
+    monitor_.confirmer().hear(*confirmation);
+  } else {
+    channel_->on_message(rank, message, std::move(attached));
+  }
 }
 
 void Group::on_stream(int peer, Traffic traffic, Descriptor socket) {
-  engine_.visit([&] { channel_->on_stream(members_.rank_of(peer), traffic, std::move(socket)); });
+  channel_->on_stream(members_.rank_of(peer), traffic, std::move(socket));
 }
 
 void Group::on_departure(int peer, Departure departure) {
-  engine_.visit([&] { monitor_.hear(members_.rank_of(peer), departure); });
+  monitor_.hear(members_.rank_of(peer), departure);
 }
 
 void Group::on_setback(int peer, int error) {
-  engine_.visit([&] { monitor_.hear_of_setback(members_.rank_of(peer), error); });
+  monitor_.hear_of_setback(members_.rank_of(peer), error);
 }
 
 }  // namespace hocket::detail

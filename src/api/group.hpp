@@ -48,6 +48,8 @@ class Group : private Mesh::Recipient {
   std::optional<Error> close(Duration limit);
 
  private:
+  void leave(Delivery delivery) override;
+  bool try_to_run_deliveries() override { return engine_.try_to_deliver_news(); }
   void on_message(int peer, Message message, Descriptor attached) override;
   void on_stream(int peer, Traffic traffic, Descriptor socket) override;
   void on_departure(int peer, Departure departure) override;

@@ -1,1 +1,1 @@
-hocket_add_layer(base SOURCES bell.cpp descriptor.cpp errors.cpp exit.cpp text.cpp thread.cpp)
+hocket_add_layer(base SOURCES bell.cpp descriptor.cpp errors.cpp exit.cpp text.cpp thread.cpp warn.cpp)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdio>
 #include <ostream>
 #include <system_error>
 
@@ -51,11 +50,6 @@ std::string errno_text(int number) { return std::generic_category().message(numb
 void fail_with_errno(std::string_view action) {
   const int number = errno;
   fail(ErrorCode::system, "cannot {}: {}", action, errno_text(number));
-}
-
-void warn(std::string_view message) noexcept {
-  std::fprintf(stderr, "%s%.*s\n", message.starts_with(message_prefix) ? "" : "hocket: ",
-               static_cast<int>(message.size()), message.data());
 }
 
 }  // namespace detail

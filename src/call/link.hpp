@@ -46,12 +46,14 @@ struct Outgoing {
 
 /// Ordered messages to and from one peer. Nothing blocks: a call that returns false or null has
 /// done what it could, and must be repeated with the same arguments. A dead peer looks like a slow
-/// one; telling them apart is the control plane's job.
+/// one or a broken link; telling them apart is the control plane's job.
 class Link {
  public:
   virtual ~Link() = default;
 
   virtual bool send(const Outgoing& message) = 0;
+  /// After `send` has failed: a length that it would take now, and whole. May be zero.
+  virtual std::size_t assured_length() { return 0; }
   /// Whether the peer has yet to read a payload that it was lent.
   virtual bool has_loans() = 0;
   /// False if the peer was last seen on another core than this rank.

@@ -175,7 +175,9 @@ int main(int argc, char** argv) {
   try {
     return hocket::cli::run_command_line({argv + 1, argv + argc});
   } catch (const std::exception& error) {
-    hocket::detail::warn(error.what());
+    // Not a warning, which would be lost at exit if the reader is slow.
+    const std::string_view reason = error.what();
+    fmt::print(stderr, "{}{}\n", reason.starts_with("hocket: ") ? "" : "hocket: ", reason);
     return 1;
   }
 }

@@ -34,6 +34,9 @@ class Engine::Caller {
     engine.check_not_inherited();
     engine.baton_.lock();
     ++engine.callers_;
+    if (engine.inbox_.has_news()) [[unlikely]] {
+      engine.read_news();
+    }
   }
   Caller(const Caller&) = delete;
   ~Caller() {
@@ -58,7 +61,19 @@ void Engine::check_not_inherited() const {
   }
 }
 
+[[gnu::noinline]] void Engine::read_news() {
+  for (const Inbox::News& news : inbox_.take()) {
+    if (!closed_) {
+      ledger_.guarded(news);
+    }
+  }
+  bell_.ring();
+}
+
 bool Engine::step() {
+  if (inbox_.has_news()) [[unlikely]] {
+    read_news();
+  }
   bool moved = ledger_.advance();
   if (ledger_.has_unsettled()) {
     settle();
@@ -83,32 +98,40 @@ void Engine::settle() {
     }
     operation->settler = std::this_thread::get_id();
     operation->state.store(Operation::State::calling_back, std::memory_order_release);
-    auto callbacks = std::move(operation->callbacks);
     std::shared_ptr<Mesh> mesh;
-    if (operation->error && !callbacks.empty() && ledger_.failure() && !closed_) [[unlikely]] {
+    if (operation->error && !operation->callbacks.empty() && ledger_.failure() && !closed_)
+        [[unlikely]] {
       mesh = std::exchange(flushed_for_callbacks_, true) ? nullptr
                                                          : monitor_.bulletin().members.mesh();
     }
-    const Unlocked unlocked(baton_);  // Freeing a tensor can run user code too.
-    if (mesh) {
-      std::exchange(mesh, nullptr)->flush();  // A callback may end the process, as an error may.
-    }
-    for (const auto& callback : callbacks) {
-      call_back(callback, *operation);
+    decltype(operation->callbacks) called;
+    while (!operation->callbacks.empty()) {  // Other threads may add more meanwhile.
+      auto callbacks = std::exchange(operation->callbacks, {});
+      const Unlocked unlocked(baton_);
+      if (mesh) {
+        std::exchange(mesh, nullptr)->flush();  // A callback may end the process, as an error may.
+      }
+      for (auto& callback : callbacks) {
+        call_back(callback, *operation);
+        called.push_back(std::exchange(callback, nullptr));
+      }
     }
     operation->state.store(Operation::State::complete, std::memory_order_release);
+    const Unlocked unlocked(baton_);  // Freeing a tensor can run user code too.
     bell_.ring();
-    callbacks.clear();
+    called.clear();
     operation.reset();
   }
 }
 
 void Engine::review(TimePoint now) {
-  if (now - reviewed_at_ >= between_reviews || monitor_.has_cause()) {
-    reviewed_at_ = now;
+  if (now >= next_review_ || monitor_.has_cause()) {
     ledger_.guarded([&] {
       ledger_.review(now, closing_stall_ ? std::vector{*closing_stall_} : std::vector<Stall>{});
     });
+    // A review looks at everything that is pending, which must not crowd out the work.
+    next_review_ =
+        now + std::clamp((Clock::now() - now) * 20, between_reviews, 25 * between_reviews);
   }
 }
 
@@ -284,7 +307,7 @@ bool Engine::poll(Operation& operation) {
 void Engine::on_complete(Operation& operation, std::function<void(const Error*)> callback) {
   {
     const Caller caller(*this);
-    if (operation.state < Operation::State::calling_back) {
+    if (!operation.is_complete()) {
       operation.callbacks.push_back(std::move(callback));
       return;
     }
@@ -341,13 +364,15 @@ void Engine::while_open(const std::function<void()>& action) {
   action();
 }
 
-void Engine::visit(const std::function<void()>& action) {
-  const std::lock_guard lock(baton_);
-  if (!closed_) {
-    ledger_.guarded(action);
-    bell_.ring();
+bool Engine::try_to_deliver_news() {
+  const std::unique_lock lock(baton_, std::try_to_lock);
+  if (lock) {
+    read_news();
     leave_work_to_helper();
+  } else {
+    bell_.ring();
   }
+  return !inbox_.has_news();
 }
 
 void Engine::wait_until(const std::function<bool()>& done) {

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "engine/helper.hpp"
+#include "engine/inbox.hpp"
 #include "engine/ledger.hpp"
 #include "engine/waiting.hpp"
 
@@ -40,8 +41,11 @@ class Engine {
   void check_healthy();
   /// Runs `action` under the lock for a user. Throws if the group has closed.
   void while_open(const std::function<void()>& action);
-  /// Runs `action` under the lock for the network, and then lets the engine see what it changed.
-  void visit(const std::function<void()>& action);
+  // For the network thread, which never waits for a group.
+  void leave_news(Inbox::News news) { inbox_.add(std::move(news)); }
+  /// Has the news acted on: here if the group is idle, or else by the thread that is at work in it.
+  /// That may be just leaving, so this must be repeated until it is true.
+  bool try_to_deliver_news();
   /// Calls `done` under the lock whenever there may be news, until it says so.
   void wait_until(const std::function<bool()>& done);
 
@@ -63,6 +67,7 @@ class Engine {
   bool drive(const Done& done, Patience patience, Duration limit = longest_wait);
   template <class Done>
   bool sleep_unless_moving(const Done& done, Duration limit);
+  void read_news();
   bool step();
   void settle();
   void review(TimePoint now);
@@ -79,9 +84,10 @@ class Engine {
   std::weak_ptr<Engine> self_;
 
   Baton baton_;
+  Inbox inbox_;
   int callers_ = 0;   ///< User threads that are driving.
   int sleepers_ = 0;  ///< Threads of this process on the bell.
-  TimePoint reviewed_at_;
+  TimePoint next_review_;
   bool reported_ = false;
   bool flushed_for_callbacks_ = false;
   bool closing_ = false;

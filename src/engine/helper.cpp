@@ -8,20 +8,30 @@ namespace {
 
 constexpr Duration nap = std::chrono::milliseconds(1);
 constexpr int naps_before_parking = 20;
+constexpr Duration parking = std::chrono::seconds(1);
 
 }  // namespace
 
 void Helper::summon(const std::weak_ptr<void>& owner, const std::function<void()>& work) {
   summoned_.store(true, std::memory_order_relaxed);
   parking_bell_.ring();
-  if (!thread_.joinable()) [[unlikely]] {
-    thread_ = start_helper_thread("hocket-async", [this, kept = owner.lock(), work] { run(work); });
+  if (has_retired_ && has_retired_.exchange(false)) [[unlikely]] {
+    if (thread_.joinable()) {
+      thread_.join();
+    }
+    thread_ = start_helper_thread("hocket-async", [this, kept = owner.lock(), work] {
+      // A summons that comes just as it retires is either seen here, or starts the next thread.
+      do {
+        run(work);
+        has_retired_ = true;
+      } while (summoned_ && !dismissed_ && has_retired_.exchange(false));
+    });
   }
 }
 
 void Helper::run(const std::function<void()>& work) {
   id_ = std::this_thread::get_id();
-  for (int idle_naps = 0;; ++idle_naps) {
+  for (int idle_naps = 0; idle_naps <= naps_before_parking || summoned_; ++idle_naps) {
     if (summoned_.exchange(false)) {
       work();
       idle_naps = 0;
@@ -30,12 +40,13 @@ void Helper::run(const std::function<void()>& work) {
     Bell& bell = parks ? parking_bell_ : napping_bell_;
     const Bell::Ticket ticket = bell.arm();
     if (dismissed_) {
-      return;
+      break;
     }
     if (!parks || !summoned_) {
-      bell.sleep(ticket, parks ? std::chrono::hours(1) : nap);
+      bell.sleep(ticket, parks ? parking : nap);
     }
   }
+  id_ = std::thread::id();
 }
 
 void Helper::dismiss() {

@@ -9,9 +9,9 @@
 
 namespace hocket::detail {
 
-/// The thread that keeps async work moving while no caller is waiting for it. It starts on first
-/// need. After work it naps for a while before it parks, so that a run of async calls, which are
-/// mostly finished by their own `wait()`, pays for no wake-ups.
+/// The thread that keeps async work moving while no caller is waiting for it. It starts on need.
+/// After work it naps for a while, so that a run of async calls, which are mostly finished by their
+/// own `wait()`, pays for no wake-ups. Then it parks, and at last it ends.
 class Helper {
  public:
   /// `work` runs on the thread whenever it has been summoned. `owner` is kept alive meanwhile.
@@ -28,6 +28,7 @@ class Helper {
   std::thread thread_;
   Bell parking_bell_;
   std::atomic<bool> summoned_{false};
+  std::atomic<bool> has_retired_{true};
   std::atomic<bool> dismissed_{false};
   Bell napping_bell_;
   std::atomic<std::thread::id> id_;

@@ -1,6 +1,7 @@
 #include "engine/ledger.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/errors.hpp"
@@ -23,6 +24,7 @@ Ledger::Ledger(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> tr
     (first_ == nullptr ? first_ : last_->next) = &operation;
     last_ = &operation;
   } else {
+    operation.place = exchanges_.size();
     exchanges_.push_back(&operation);
     operation.transfers_left = operation.transfers.size();
     guarded([&] {
@@ -98,7 +100,9 @@ bool Ledger::advance_collectives() {
     Operation& owner = *transfer->owner;
     owner.moved = true;
     if (--owner.transfers_left == 0) {
-      exchanges_.erase(std::find(exchanges_.begin(), exchanges_.end(), &owner));
+      exchanges_.back()->place = owner.place;
+      exchanges_[owner.place] = exchanges_.back();
+      exchanges_.pop_back();
       end(owner);
     }
   }
@@ -139,20 +143,28 @@ std::shared_ptr<Operation> Ledger::take_unsettled() {
   return operation;
 }
 
-void Ledger::add_stalls(Operation& exchange, TimePoint now, std::vector<Stall>& stalls) const {
-  for (Transfer& transfer : exchange.transfers) {
-    exchange.moved = std::exchange(transfer.moved, false) || exchange.moved;
-  }
-  if (std::exchange(exchange.moved, false)) {
-    exchange.stalled_since = now;
+// Only the longest wait for each peer, since the monitor would learn nothing from the rest.
+void Ledger::add_transfer_stalls(TimePoint now, std::vector<Stall>& stalls) const {
+  std::map<int, const Transfer*> oldest;
+  for (Operation* exchange : exchanges_) {
+    for (Transfer& transfer : exchange->transfers) {
+      exchange->moved = std::exchange(transfer.moved, false) || exchange->moved;
+    }
+    if (std::exchange(exchange->moved, false)) {
+      exchange->stalled_since = now;
+    }
+    for (const Transfer& transfer : exchange->transfers) {
+      if (!transfer.finished) {
+        const Transfer*& first = oldest.try_emplace(transfer.peer, &transfer).first->second;
+        first = exchange->stalled_since < first->owner->stalled_since ? &transfer : first;
+      }
+    }
   }
   const Members& members = monitor_.bulletin().members;
-  for (const Transfer& transfer : exchange.transfers) {
-    if (!transfer.finished) {
-      const bool any = transfer.peer == any_source && members.size() > 1;
-      stalls.push_back({exchange.stalled_since, describe(transfer.signature, transfer.peer), 0,
-                        any ? members.others() : std::vector{std::max(transfer.peer, 0)}, any});
-    }
+  for (const auto& [peer, transfer] : oldest) {
+    const bool any = peer == any_source && members.size() > 1;
+    stalls.push_back({transfer->owner->stalled_since, describe(transfer->signature, peer), 0,
+                      any ? members.others() : std::vector{std::max(peer, 0)}, any});
   }
 }
 
@@ -171,9 +183,7 @@ void Ledger::add_stalls(Operation& exchange, TimePoint now, std::vector<Stall>& 
                       fmt::format("#{} {}", call.sequence, describe(call.signature)), call.sequence,
                       channel_.awaited()});
     }
-    for (Operation* exchange : exchanges_) {
-      add_stalls(*exchange, now, more);
-    }
+    add_transfer_stalls(now, more);
     if (exchanges_.empty() && channel_.has_backlog()) {
       backlog_stalled_since_ = backlog_stalled_since_.value_or(now);
       more.push_back({*backlog_stalled_since_, "a buffered send", 0, channel_.undelivered()});

@@ -57,7 +57,7 @@ class Ledger {
   void end(Operation& operation, std::optional<Error> error = {});
   bool end_failed_operations();
   void fail_locally(const std::exception& error);
-  void add_stalls(Operation& exchange, TimePoint now, std::vector<Stall>& stalls) const;
+  void add_transfer_stalls(TimePoint now, std::vector<Stall>& stalls) const;
 
   Monitor& monitor_;
   DataChannel& channel_;

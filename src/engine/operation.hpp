@@ -94,6 +94,7 @@ class Operation {
   std::atomic<State> state{State::pending};
   std::optional<Error> error;
   Operation* next = nullptr;
+  std::size_t place = 0;  ///< In the list of sends and receives.
   std::size_t transfers_left = 0;
   bool moved = true;  ///< Since the last review.
   TimePoint stalled_since;

@@ -22,6 +22,7 @@ class Baton {
       --wanted_by_;
     }
   }
+  bool try_lock() { return mutex_.try_lock(); }
   void unlock() { mutex_.unlock(); }
 
   /// Lets a waiting thread go first, if there is one.

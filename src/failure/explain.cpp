@@ -121,6 +121,16 @@ Error explain_absence(const Bulletin& bulletin, const std::vector<int>& peers,
       peers);
 }
 
+Error explain_broken_link(const Bulletin& bulletin, int peer, std::string_view reason) {
+  const Members& members = bulletin.members;
+  return make_error(
+      ErrorCode::system,
+      fmt::format("the TCP connection from {} to {} in group \"{}\" broke, though both "
+                  "are alive: {}",
+                  members.describe(members.rank()), members.describe(peer), members.name(), reason),
+      {members.rank(), peer});
+}
+
 Error explain_abort(const Bulletin& bulletin) {
   const Members& members = bulletin.members;
   return make_error(ErrorCode::aborted,

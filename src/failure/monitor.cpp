@@ -105,6 +105,21 @@ void Monitor::suspect(const Disagreement& disagreement) {
   }
 }
 
+void Monitor::suspect_link(int peer, std::string_view reason) {
+  const Sighting& sighting = bulletin_.of(peer);
+  if (has_cause() || sighting.left_at) {
+    return;
+  }
+  const TimePoint now = Clock::now();
+  // Only an answer from well after the break shows that the peer was not just leaving.
+  const TimePoint settled = link_broken_at_.try_emplace(peer, now).first->second + grace;
+  if (sighting.heard_at >= settled) {
+    fail(explain_broken_link(bulletin_, peer, reason));
+  } else if (now >= settled) {
+    bulletin_.ask(peer, now, settled);
+  }
+}
+
 void Monitor::hear(int peer, Notes notes) {
   const bool wants_reply = notes.wants_reply;
   const Notes& heard = *bulletin_.hear(peer, std::move(notes)).notes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 
@@ -35,6 +36,9 @@ class Monitor {
   void fail(const Error& error);
   /// Fails the group as soon as the other side's last calls are in. May be repeated.
   void suspect(const Disagreement& disagreement);
+  /// Fails the group once it is clear that `peer` lives on, so that the link itself is at fault.
+  /// Must be repeated.
+  void suspect_link(int peer, std::string_view reason);
   /// Call every so often while waiting.
   void review(std::span<const Stall> stalls, TimePoint now);
 
@@ -70,6 +74,7 @@ class Monitor {
   std::optional<Leaver> earliest_leaver_;
   std::optional<Disagreement> suspicion_;
   TimePoint suspected_at_;
+  std::map<int, TimePoint> link_broken_at_;
   TimePoint warned_at_;
   TimePoint roll_called_at_;
 

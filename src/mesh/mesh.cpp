@@ -10,6 +10,7 @@ namespace hocket::detail {
 namespace {
 
 constexpr std::size_t closed_groups_remembered = 256;
+constexpr Duration between_reminders = std::chrono::milliseconds(1);
 
 }  // namespace
 
@@ -37,14 +38,15 @@ void Mesh::attach(GroupId group, std::vector<int> members, Recipient& recipient)
     Address& address = groups_[group];
     address.recipient = &recipient;
     address.sorted_members = members;
-    for (const auto& delivery : std::exchange(address.kept, {})) {
-      delivery(recipient);
+    for (auto& delivery : std::exchange(address.kept, {})) {
+      recipient.leave(std::move(delivery));
     }
     for (const int member : members) {
       if (const auto departure = contacts.departure_of(member)) {
-        recipient.on_departure(member, *departure);
+        recipient.leave([=](Recipient& self) { self.on_departure(member, *departure); });
       }
     }
+    remind(group);
   });
 }
 
@@ -111,13 +113,36 @@ void Mesh::on_connected(int peer) {
   }
 }
 
-void Mesh::deliver(int peer, GroupId group, std::function<void(Recipient&)> delivery) {
+void Mesh::deliver(int peer, GroupId group, Recipient::Delivery delivery) {
   Address& address = groups_[group];
   if (address.recipient == nullptr && !address.closed) {
     address.kept.push_back(std::move(delivery));
   } else if (address.recipient != nullptr && address.has_member(peer)) {
-    delivery(*address.recipient);
+    address.recipient->leave(std::move(delivery));
+    remind(group);
   }
+}
+
+void Mesh::deliver_to_all(int peer, const Recipient::Delivery& delivery) {
+  for (const auto& [group, address] : groups_) {
+    if (address.recipient != nullptr) {
+      deliver(peer, group, delivery);
+    }
+  }
+}
+
+void Mesh::remind(GroupId group) {
+  Address& address = groups_.at(group);
+  if (address.recipient == nullptr || address.recipient->try_to_run_deliveries() ||
+      std::exchange(address.is_being_reminded, true)) {
+    return;
+  }
+  loop_.post_after(between_reminders, [this, group] {
+    if (const auto found = groups_.find(group); found != groups_.end()) {
+      found->second.is_being_reminded = false;
+      remind(group);
+    }
+  });
 }
 
 void Mesh::on_letter(int peer, Letter letter, Descriptor attached) {
@@ -146,19 +171,11 @@ void Mesh::on_stream(int peer, GroupId group, Traffic traffic, Descriptor socket
 }
 
 void Mesh::on_departure(int peer, Departure departure) {
-  for (const auto& [group, address] : groups_) {
-    if (address.recipient != nullptr && address.has_member(peer)) {
-      address.recipient->on_departure(peer, departure);
-    }
-  }
+  deliver_to_all(peer, [=](Recipient& recipient) { recipient.on_departure(peer, departure); });
 }
 
 void Mesh::on_setback(int peer, int error) {
-  for (const auto& [group, address] : groups_) {
-    if (address.recipient != nullptr && address.has_member(peer)) {
-      address.recipient->on_setback(peer, error);
-    }
-  }
+  deliver_to_all(peer, [=](Recipient& recipient) { recipient.on_setback(peer, error); });
 }
 
 }  // namespace hocket::detail

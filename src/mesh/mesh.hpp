@@ -17,10 +17,20 @@ namespace hocket::detail {
 /// Ranks are world ranks. Thread-safe.
 class Mesh : private Contacts::Observer {
  public:
-  /// Called on the network thread.
+  /// A group. The network thread only leaves deliveries with it, so that no group can hold up the
+  /// others' news.
   class Recipient {
    public:
+    using Delivery = std::function<void(Recipient&)>;
+
     virtual ~Recipient() = default;
+
+    // For the network thread. Neither waits.
+    virtual void leave(Delivery delivery) = 0;
+    /// Whether all that were left have been run. Otherwise it is asked again shortly.
+    virtual bool try_to_run_deliveries() = 0;
+
+    // For deliveries.
     virtual void on_message(int peer, Message message, Descriptor attached) = 0;
     virtual void on_stream(int peer, Traffic traffic, Descriptor socket) = 0;
     virtual void on_departure(int peer, Departure departure) = 0;
@@ -55,8 +65,9 @@ class Mesh : private Contacts::Observer {
     Recipient* recipient = nullptr;
     std::vector<int> sorted_members;
     bool closed = false;
+    bool is_being_reminded = false;
     std::string last_word;
-    std::vector<std::function<void(Recipient&)>> kept;
+    std::vector<Recipient::Delivery> kept;
 
     [[nodiscard]] bool has_member(int peer) const;
   };
@@ -66,7 +77,9 @@ class Mesh : private Contacts::Observer {
   void on_stream(int peer, GroupId group, Traffic traffic, Descriptor socket) override;
   void on_departure(int peer, Departure departure) override;
   void on_setback(int peer, int error) override;
-  void deliver(int peer, GroupId group, std::function<void(Recipient&)> delivery);
+  void deliver(int peer, GroupId group, Recipient::Delivery delivery);
+  void deliver_to_all(int peer, const Recipient::Delivery& delivery);
+  void remind(GroupId group);
   void post(std::function<void(Contacts&)> task);
 
   Roster roster_;

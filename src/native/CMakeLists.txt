@@ -1,2 +1,3 @@
 hocket_add_layer(native SOURCES
-  link_table.cpp mailroom.cpp native_channel.cpp outbox.cpp plan_runner.cpp)
+  link_table.cpp mailroom.cpp native_channel.cpp outbox.cpp plan_runner.cpp
+  tag_matching.cpp)

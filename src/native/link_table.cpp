@@ -1,6 +1,7 @@
 #include "native/link_table.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "base/errors.hpp"
@@ -38,12 +39,16 @@ void LinkTable::connect(int peer, Traffic traffic) {
 
 void LinkTable::act_on(int peer, ShmTransport::Outcome outcome) {
   if (outcome == ShmTransport::Outcome::impossible) {
+    const std::string problem =
+        fmt::format("{} cannot share memory with {}, as {}", members_.describe(members_.rank()),
+                    members_.describe(peer), shm_.obstacle(peer));
     if (fallback_ == Fallback::none) {
       throw make_error(ErrorCode::system,
-                       fmt::format("the channel is \"shm\", but {} and {} cannot share memory; "
-                                   "\"auto\" would use TCP between them",
-                                   members_.describe(members_.rank()), members_.describe(peer)),
+                       problem + R"(; the channel is "shm", and "auto" would use TCP between them)",
                        {members_.rank(), peer});
+    }
+    if (static std::atomic_flag has_warned; !has_warned.test_and_set()) {
+      warn(problem + "; such pairs use TCP, which is slower");
     }
     tries_memory_[peer] = false;
   }

@@ -72,7 +72,9 @@ void Mailroom::post_send(Transfer& send) {
                            piece_size(send.peer, bytes));
     finished_.push_back(&send);
   } else {
-    route.announced[++route.last_id] = &send;
+    // Ids wrap, and an old send may still be waiting for its receive.
+    while (!route.announced.try_emplace(++route.last_id, &send).second) {
+    }
     route.outbox.add_signal(Purpose::announce, send.signature, route.last_id);
   }
   route.sent_since_nudging = true;
@@ -82,7 +84,8 @@ void Mailroom::post_send(Transfer& send) {
   Transfer* receive = take_posted(send.peer, send.tag());
   if (receive == nullptr) {
     // Of any size: the thread that would receive it may be this one.
-    arrivals_.push_back({send.peer, send.signature, {}, {send.data, send.data + send.bytes()}});
+    arrivals_.add(std::make_shared<Arrival>(
+        Arrival{send.peer, send.signature, {}, {send.data, send.data + send.bytes()}}));
   } else if (match(*receive, send.peer, send.signature)) {
     std::copy_n(send.data, send.bytes(), receive->data);
     finished_.push_back(receive);
@@ -91,40 +94,37 @@ void Mailroom::post_send(Transfer& send) {
 }
 
 void Mailroom::post_receive(Transfer& receive) {
-  const auto arrival = std::find_if(arrivals_.begin(), arrivals_.end(), [&](const Arrival& each) {
-    return each.signature.root == receive.tag() &&
-           (receive.peer == any_source || receive.peer == each.source) &&
-           (each.is_whole || routes_[each.source]->eager->receive == nullptr);
-  });
-  if (arrival == arrivals_.end()) {
-    ++(receive.peer == any_source ? posted_for_any_ : route_to(receive.peer).receives_posted);
-    posted_.push_back(&receive);
+  const std::shared_ptr<Arrival> arrival = arrivals_.take(receive.peer, receive.tag());
+  if (!arrival) {
+    ++count_posted_like(receive);
+    posted_.add(receive);
   } else if (match(receive, arrival->source, arrival->signature)) {
     if (arrival->is_whole) {
       hand_over(*arrival, receive);
-      arrivals_.erase(arrival);
     } else {
       routes_[arrival->source]->eager->receive = &receive;
     }
   }
 }
 
+std::size_t& Mailroom::count_posted_like(const Transfer& receive) {
+  return receive.peer == any_source ? posted_for_any_ : route_to(receive.peer).receives_posted;
+}
+
 Transfer* Mailroom::take_posted(int source, int tag) {
-  const auto found = std::find_if(posted_.begin(), posted_.end(), [&](const Transfer* receive) {
-    return receive->tag() == tag && (receive->peer == any_source || receive->peer == source);
-  });
-  Transfer* receive = found == posted_.end() ? nullptr : *found;
-  return receive != nullptr && withdraw(*receive) ? receive : nullptr;
+  Transfer* receive = posted_.take(source, tag);
+  if (receive != nullptr) {
+    --count_posted_like(*receive);
+  }
+  return receive;
 }
 
 bool Mailroom::withdraw(Transfer& receive) {
-  const auto found = std::find(posted_.begin(), posted_.end(), &receive);
-  if (found == posted_.end()) {
-    return false;
+  const bool was_posted = posted_.remove(receive);
+  if (was_posted) {
+    --count_posted_like(receive);
   }
-  posted_.erase(found);
-  --(receive.peer == any_source ? posted_for_any_ : routes_[receive.peer]->receives_posted);
-  return true;
+  return was_posted;
 }
 
 bool Mailroom::match(Transfer& receive, int source, const Signature& sent) {
@@ -178,9 +178,10 @@ void Mailroom::finish_eager(Transfer& receive) {
 }
 
 [[gnu::noinline]] Mailroom::Landing Mailroom::make_room(int peer, const Signature& sent) {
-  Arrival& arrival = arrivals_.emplace_back(
+  const auto arrival = std::make_shared<Arrival>(
       Arrival{peer, sent, {}, std::vector<std::byte>(bytes_of(sent)), false});
-  return {arrival.payload.data(), arrival.payload.size(), nullptr, &arrival};
+  arrivals_.add(arrival);
+  return {arrival->payload.data(), arrival->payload.size(), nullptr, arrival};
 }
 
 bool Mailroom::land(int peer, Link& link, const Envelope& envelope, Landing& landing) {
@@ -225,7 +226,6 @@ bool Mailroom::read_eager(int peer, Route& route, Link& link, const Envelope& en
     landed.arrival->is_whole = true;
   } else {
     hand_over(*landed.arrival, *landed.receive);
-    arrivals_.remove_if([&](const Arrival& each) { return &each == landed.arrival; });
   }
   return true;
 }
@@ -265,7 +265,7 @@ bool Mailroom::read_one(int peer, Route& route) {
     if (receive != nullptr && match(*receive, peer, envelope.signature)) {
       grant(*receive, id);
     } else {
-      arrivals_.push_back({peer, envelope.signature, id});
+      arrivals_.add(std::make_shared<Arrival>(Arrival{peer, envelope.signature, id}));
     }
   } else if (envelope.purpose == Purpose::grant && route.announced.contains(id)) {
     Transfer& send = *route.announced.extract(id).mapped();

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -11,6 +10,7 @@
 #include "failure/monitor.hpp"
 #include "native/link_table.hpp"
 #include "native/outbox.hpp"
+#include "native/tag_matching.hpp"
 
 namespace hocket::detail {
 
@@ -34,20 +34,12 @@ class Mailroom {
   void on_nudge(int peer);
 
  private:
-  /// A message that came before its receive.
-  struct Arrival {
-    int source = 0;
-    Signature signature;
-    std::optional<std::uint32_t> announced_as;
-    std::vector<std::byte> payload;
-    bool is_whole = true;
-  };
   /// Where the pieces of an incoming message go.
   struct Landing {
     std::byte* next = nullptr;
     std::size_t left = 0;
     Transfer* receive = nullptr;
-    Arrival* arrival = nullptr;  ///< With a receive too if that was posted midway.
+    std::shared_ptr<Arrival> arrival;  ///< With a receive too if that was posted midway.
   };
   struct Route {
     Outbox outbox;
@@ -69,6 +61,7 @@ class Mailroom {
   void post_send(Transfer& send);
   void send_to_self(Transfer& send);
   void post_receive(Transfer& receive);
+  std::size_t& count_posted_like(const Transfer& receive);
   Transfer* take_posted(int source, int tag);
   /// Binds a receive to a message. If the two differ the group fails, and the receive stays open.
   bool match(Transfer& receive, int source, const Signature& sent);
@@ -92,9 +85,9 @@ class Mailroom {
   std::vector<int> peers_with_routes_;
   std::size_t linked_peers_seen_ = 0;
   std::size_t first_to_read_ = 0;
-  std::vector<Transfer*> posted_;  ///< Unmatched receives, oldest first.
+  PostedReceives posted_;
   std::size_t posted_for_any_ = 0;
-  std::list<Arrival> arrivals_;  ///< Oldest first.
+  UnexpectedMessages arrivals_;
   std::vector<Transfer*> finished_;
   bool has_backlog_ = false;
 };

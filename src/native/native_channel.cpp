@@ -136,6 +136,9 @@ void NativeChannel::prepare_to_sleep() {
       links_.shm().reclaim_from(peer);
     }
   }
+  for (const auto& [peer, reason] : links_.tcp().broken_links()) {
+    monitor_.suspect_link(peer, reason);
+  }
   mailroom_.nudge_peers();
   links_.tcp().ring_when_ready();
 }

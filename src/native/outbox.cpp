@@ -8,7 +8,11 @@ namespace hocket::detail {
 bool Outbox::send_piece(Link& link, Parcel& parcel) {
   parcel.envelope.length = static_cast<std::uint32_t>(std::min(parcel.left, parcel.piece));
   if (!link.send({parcel.envelope, parcel.data})) {
-    return false;
+    // Other peers may be holding the room for long pieces, and need never give it back.
+    parcel.envelope.length = std::min<std::size_t>(parcel.envelope.length, link.assured_length());
+    if (parcel.envelope.length == 0 || !link.send({parcel.envelope, parcel.data})) {
+      return false;
+    }
   }
   parcel.data += parcel.envelope.length;
   parcel.left -= parcel.envelope.length;

@@ -14,6 +14,10 @@ namespace hocket::detail {
 
 namespace {
 
+// A user may have only so many descriptors in flight. They land soon, unless a receiver is stopped.
+constexpr Duration after_refusal = std::chrono::milliseconds(20);
+constexpr int most_refusals = 250;
+
 /// The arguments of sendmsg and recvmsg, for some bytes and room for one descriptor.
 struct Datagram {
   Datagram(char* bytes, std::size_t size) : vector{bytes, size} {
@@ -61,7 +65,8 @@ Connection::Ending ending_for(int error) {
 }  // namespace
 
 Connection::Connection(EventLoop& loop, Descriptor socket, Handshake::Role role, const Key& key)
-    : socket_(std::move(socket)),
+    : loop_(loop),
+      socket_(std::move(socket)),
       watch_(std::in_place, loop, socket_.get()),
       is_unix_(SocketAddress::local_end_of(socket_).family() == AF_UNIX),
       handshake_(role, key) {}
@@ -107,8 +112,16 @@ void Connection::write_what_fits() {
         awaiting_room_ = false;
         write_what_fits();
       });
+    } else if (errno == ETOOMANYREFS && ++parcel.refusals < most_refusals) {
+      awaiting_room_ = true;
+      loop_.post_after(after_refusal, [weak = weak_from_this()] {
+        if (const std::shared_ptr<Connection> self = weak.lock()) {
+          self->awaiting_room_ = false;
+          self->write_what_fits();
+        }
+      });
     } else if (parcel.attached) {
-      parcel.attached.reset();  // Such as too many in flight. The peer notices and falls back.
+      parcel.attached.reset();  // The peer notices and falls back.
     } else {
       // The reader ends the connection, after it has taken the peer's last words.
       write_error_ = write_error_ != 0 ? write_error_ : errno;

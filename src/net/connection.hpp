@@ -50,6 +50,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   struct Parcel {
     std::string bytes;
     std::shared_ptr<const Descriptor> attached;
+    int refusals = 0;
   };
 
   void write_what_fits();
@@ -60,6 +61,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool read_frame();
   void end(Ending ending, int error);
 
+  EventLoop& loop_;
   Descriptor socket_;
   std::optional<EventLoop::Watch> watch_;
   bool is_unix_;

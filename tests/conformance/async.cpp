@@ -121,6 +121,32 @@ TEST_P(Async, CallbacksRunOnceAndSeeTheResult) {
   });
 }
 
+TEST_P(Async, ACallbackAddedWhileAnotherRunsComesAfterIt) {
+  Latch added(1);
+  launch(2, [&](Communicator& world) {
+    if (world.rank() == 1) {
+      added.wait();
+      world.barrier();
+      return;
+    }
+    Latch running(1);
+    Latch may_end(1);
+    std::atomic<int> stage = 0;
+    Request request = world.barrier_async();
+    request.on_complete([&] {
+      running.count_down();
+      may_end.wait();
+      stage = 1;
+    });
+    added.count_down();
+    running.wait();
+    request.on_complete([&] { EXPECT_EQ(stage++, 1); });
+    may_end.count_down();
+    request.wait();
+    EXPECT_EQ(stage, 2);
+  });
+}
+
 TEST_P(Async, ACallbackMayStartTheNextOperation) {
   launch(3, [](Communicator& world) {
     const Tensor data = numbers(10, 0);

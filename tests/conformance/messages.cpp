@@ -114,6 +114,35 @@ TEST_P(Messages, AReceiveFindsItsTagBehindManyOthers) {
   });
 }
 
+TEST_P(Messages, TheOldestReceiveThatFitsTakesEach) {
+  Latch posted(1);
+  launch(2, [&](Communicator& world) {
+    constexpr int count = 6;
+    if (world.rank() == 1) {
+      posted.wait();
+      for (int message = 0; message < 2 * count; ++message) {
+        world.send(numbers(1, message), 0);
+      }
+      world.send(numbers(1, 0), 0, 1);
+      return;
+    }
+    const Tensor out = numbers(std::int64_t{2} * count, -1, 0);
+    std::vector<Request> requests;
+    for (int index = 0; index < 2 * count; ++index) {
+      if (index == count) {  // The other half arrive before their receives.
+        posted.count_down();
+        EXPECT_TRUE(receives(world, 1, 1, 1, 0));
+      }
+      requests.push_back(
+          world.recv_async(out.narrow(0, index, 1), index % 3 == 1 ? any_source : 1));
+    }
+    for (Request& request : requests) {
+      EXPECT_EQ(request.wait().source, 1);
+    }
+    EXPECT_TRUE(counts_from(out, 0));
+  });
+}
+
 TEST_P(Messages, AnySourceInASubgroupReportsItsOwnRanks) {
   launch(5, [](Communicator& world) {
     if (world.rank() == 2) {

@@ -12,8 +12,7 @@ std::optional<std::size_t> Arena::find_room(std::size_t bytes) {
     return top;
   }
   std::erase_if(leases_, [](const Lease& lease) {
-    const std::uint32_t consumed = lease.mailbox->consumed.load(std::memory_order_acquire);
-    return static_cast<std::int32_t>(consumed - lease.number) >= 0;
+    return lease.mailbox->consumed.load(std::memory_order_acquire) >= lease.number;
   });
   std::size_t candidate = 0;
   for (const Lease& lease : leases_) {
@@ -26,7 +25,7 @@ std::optional<std::size_t> Arena::find_room(std::size_t bytes) {
 }
 
 std::optional<std::size_t> Arena::publish(const Outgoing& message, const Mailbox& mailbox,
-                                          std::uint32_t number) {
+                                          std::uint64_t number) {
   const std::size_t length = message.envelope.length;
   const std::size_t bytes = (length + line_pair_bytes - 1) / line_pair_bytes * line_pair_bytes;
   if (message.publication == 0 || message.publication != last_publication_) {

@@ -19,7 +19,7 @@ class Arena {
   /// Copies the payload in, unless it is the one published last, and returns its offset. It stays
   /// until `mailbox` has consumed message `number`. Empty if there is no room yet.
   std::optional<std::size_t> publish(const Outgoing& message, const Mailbox& mailbox,
-                                     std::uint32_t number);
+                                     std::uint64_t number);
   /// Frees what `mailbox` points to, as its reader has gone.
   void reclaim(const Mailbox& mailbox) {
     std::erase_if(leases_, [&](const Lease& lease) { return lease.mailbox == &mailbox; });
@@ -30,7 +30,7 @@ class Arena {
     std::size_t begin;
     std::size_t end;
     const Mailbox* mailbox;
-    std::uint32_t number;
+    std::uint64_t number;
   };
 
   std::optional<std::size_t> find_room(std::size_t bytes);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "shm/segment.hpp"
 #include "tensor/access.hpp"
 
 namespace hocket::detail {
@@ -35,7 +36,7 @@ Tensor Regions::allocate(const Sizes& sizes, DType dtype) {
         mapping.reset();  // The deleter itself lives as long as any weak pointer.
       });
   forget_freed();
-  if (memory->file()) {
+  if (memory->file() && last_id_ + 1 < Slot::in_spare) {  // Beyond that, it is just not lent.
     own_[memory->data()] = {++last_id_, bytes, for_tensor};
   }
   return TensorAccess::adopt(memory->data(), for_tensor, sizes, dtype);

@@ -32,10 +32,11 @@ struct alignas(line_pair_bytes) Slot {
   static constexpr std::uint32_t in_slot = UINT32_MAX;
   static constexpr std::uint32_t in_tray = UINT32_MAX - 1;
   static constexpr std::uint32_t deposited = UINT32_MAX - 2;  ///< Where the reader wants it.
+  static constexpr std::uint32_t in_spare = UINT32_MAX - 3;
 
-  [[nodiscard]] bool is_loan() const { return where != in_arena && where < deposited; }
+  [[nodiscard]] bool is_loan() const { return where != in_arena && where < in_spare; }
 
-  std::atomic<std::uint32_t> stamp;  ///< The message's number, from 1. Written last.
+  std::atomic<std::uint32_t> stamp;  ///< The low bits of its number, from 1. Written last.
   std::uint32_t where;               ///< One of the above, or a region of `shared_empty`.
   Envelope envelope;
   union {
@@ -50,7 +51,9 @@ struct Mailbox {
   static constexpr std::uint32_t capacity = 32;
 
   std::array<Slot, capacity> slots;
-  alignas(line_pair_bytes) std::atomic<std::uint32_t> consumed;  ///< The one thing readers write.
+  alignas(line_pair_bytes) std::atomic<std::uint64_t> consumed;  ///< The one thing readers write.
+  /// For one payload at a time, while readers that do not read have filled the arena.
+  alignas(line_pair_bytes) std::array<std::byte, 4096> spare;
 };
 
 /// Room for the payloads that the two ranks of a pair swap. A rank fills the tray that it has just

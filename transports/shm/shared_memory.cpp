@@ -26,7 +26,10 @@ class CreatedHere {
 
   void add(ino_t inode, const std::shared_ptr<SharedMemory>& memory) {
     const std::lock_guard lock(mutex_);
-    std::erase_if(by_inode_, [](const auto& entry) { return entry.second.expired(); });
+    if (by_inode_.size() >= next_sweep_) {
+      std::erase_if(by_inode_, [](const auto& entry) { return entry.second.expired(); });
+      next_sweep_ = 2 * by_inode_.size();
+    }
     by_inode_[inode] = memory;
   }
 
@@ -39,6 +42,7 @@ class CreatedHere {
  private:
   std::mutex mutex_;
   std::map<ino_t, std::weak_ptr<SharedMemory>> by_inode_;
+  std::size_t next_sweep_ = 0;
 };
 
 void* map_memory(std::size_t bytes, int fd) {
@@ -56,12 +60,15 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes) {
   const bool shareable = file && ftruncate(file.get(), static_cast<off_t>(bytes)) == 0 &&
                          fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0 &&
                          fstat(file.get(), &status) == 0;
+  const int error = errno;
   void* data = map_memory(bytes, shareable ? file.get() : -1);
   if (data == MAP_FAILED) {
     fail_with_errno(fmt::format("map {} bytes of memory", bytes));
   }
   if (!shareable) {
-    return std::make_shared<SharedMemory>(data, bytes, nullptr);
+    auto memory = std::make_shared<SharedMemory>(data, bytes, nullptr);
+    memory->why_private_ = error;
+    return memory;
   }
   auto memory =
       std::make_shared<SharedMemory>(data, bytes, std::make_shared<Descriptor>(std::move(file)));

@@ -24,6 +24,8 @@ class SharedMemory {
   [[nodiscard]] std::size_t size() const { return size_; }
   /// What to pass to a peer. Null unless the memory was created here and can be shared.
   [[nodiscard]] const std::shared_ptr<const Descriptor>& file() const { return file_; }
+  /// The errno that made `create` fall back.
+  [[nodiscard]] int why_private() const { return why_private_; }
 
   /// Gives the pages back to the system, although peers may still map them.
   void discard() const;
@@ -32,6 +34,7 @@ class SharedMemory {
   std::byte* data_;
   std::size_t size_;
   std::shared_ptr<const Descriptor> file_;
+  int why_private_ = 0;
 };
 
 }  // namespace hocket::detail

@@ -42,8 +42,18 @@ constexpr std::size_t least_loan_bytes = 2048;
   if (offset) {
     slot.where = Slot::in_arena;
     slot.offset = *offset;
+  } else if (length <= assured_length()) {
+    copy_bytes(ends_.outbox.spare.data(), message.payload, length);
+    slot.where = Slot::in_spare;
+  } else {
+    return false;
   }
-  return offset.has_value();
+  return true;
+}
+
+std::size_t ShmLink::assured_length() {
+  known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
+  return known_consumed_ == sent_ ? ends_.outbox.spare.size() : 0;
 }
 
 bool ShmLink::send(const Outgoing& message) {
@@ -61,7 +71,7 @@ bool ShmLink::send(const Outgoing& message) {
     return false;
   }
   slot.envelope = message.envelope;
-  slot.stamp.store(++sent_, std::memory_order_release);
+  slot.stamp.store(static_cast<std::uint32_t>(++sent_), std::memory_order_release);
   if (message.is_swapped) {  // So the peer is not yet polling the next slots.
     prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
   }
@@ -72,7 +82,7 @@ bool ShmLink::send(const Outgoing& message) {
 bool ShmLink::has_loans() {
   if (last_loan_) {
     known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
-    if (static_cast<std::int32_t>(known_consumed_ - *last_loan_) >= 0) {
+    if (known_consumed_ >= *last_loan_) {
       last_loan_.reset();
     }
   }
@@ -81,8 +91,9 @@ bool ShmLink::has_loans() {
 
 const Envelope* ShmLink::peek() {
   const Slot& slot = next_in();
-  return slot.stamp.load(std::memory_order_acquire) == received_ + 1 && !recalled_ ? &slot.envelope
-                                                                                   : nullptr;
+  const auto next = static_cast<std::uint32_t>(received_ + 1);
+  return slot.stamp.load(std::memory_order_acquire) == next && !recalled_ ? &slot.envelope
+                                                                          : nullptr;
 }
 
 const std::byte* ShmLink::view() {
@@ -97,6 +108,9 @@ const std::byte* ShmLink::view() {
   if (slot.where == Slot::in_arena && slot.offset <= Segment::arena_bytes &&
       length <= Segment::arena_bytes - slot.offset) {
     return ends_.peer_arena + slot.offset;
+  }
+  if (slot.where == Slot::in_spare && length <= ends_.inbox.spare.size()) {
+    return ends_.inbox.spare.data();
   }
   return regions_.locate(ends_.peer, slot.where, slot.offset, length);
 }

@@ -58,6 +58,7 @@ class ShmLink final : public Link {
       : ends_(ends), regions_(regions), due_bells_(due_bells), bell_{ends.theirs.bell()} {}
 
   bool send(const Outgoing& message) override;
+  std::size_t assured_length() override;
   bool has_loans() override;
   [[nodiscard]] bool may_share_core() const override {
     return ends_.own.core().load(std::memory_order_relaxed) ==
@@ -88,13 +89,13 @@ class ShmLink final : public Link {
   Regions& regions_;
   DueBells& due_bells_;
   DueBells::Entry bell_;
-  std::uint32_t sent_ = 0;
-  std::uint32_t known_consumed_ = 0;
-  std::optional<std::uint32_t> last_loan_;
+  std::uint64_t sent_ = ends_.outbox.consumed;
+  std::uint64_t known_consumed_ = sent_;
+  std::optional<std::uint64_t> last_loan_;
   std::deque<const std::byte*> deposited_;  ///< Results that the peer has yet to be told of.
   std::size_t trays_filled_ = 0;
   std::size_t trays_emptied_ = 0;
-  std::uint32_t received_ = 0;
+  std::uint64_t received_ = ends_.inbox.consumed;
   bool recalled_ = false;
 };
 

@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "base/errors.hpp"
+
 namespace hocket::detail {
 
 ShmTransport::ShmTransport(const Members& members, const Topology& topology)
@@ -39,17 +41,20 @@ ShmTransport::Outcome ShmTransport::on_message(int peer, const Sharing& sharing,
       pairing.theirs.emplace(std::move(memory));
       offer(peer, pairing);
     } else {
-      pairing.impossible = true;
+      pairing.obstacle = attached ? "its segment cannot be mapped"
+                                  : "no descriptor came from it (is `ulimit -n` too low?)";
     }
     members_.send(peer, Sharing{pairing.theirs ? Sharing::Act::accept : Sharing::Act::decline});
-  } else {
-    (sharing.act == Sharing::Act::accept ? pairing.accepted : pairing.impossible) = true;
+  } else if (sharing.act == Sharing::Act::accept) {
+    pairing.accepted = true;
+  } else if (pairing.obstacle.empty()) {
+    pairing.obstacle = "it got no descriptor, or cannot map this rank's segment";
   }
   return conclude(peer, pairing);
 }
 
 ShmTransport::Outcome ShmTransport::conclude(int peer, Pairing& pairing) {
-  if (pairing.impossible) {
+  if (!pairing.obstacle.empty()) {
     return Outcome::impossible;
   }
   if (!pairing.accepted || !pairing.theirs) {
@@ -71,6 +76,12 @@ ShmTransport::Outcome ShmTransport::conclude(int peer, Pairing& pairing) {
     }
   }
   return Outcome::linked;
+}
+
+std::string ShmTransport::obstacle(int peer) const {
+  return own_.memory().file()
+             ? pairings_.at(peer).obstacle
+             : "this rank cannot make a segment: " + errno_text(own_.memory().why_private());
 }
 
 Link& ShmTransport::link(int peer, Traffic traffic) {

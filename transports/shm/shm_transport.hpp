@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <string>
 #include <unordered_map>
 
 #include "algorithms/topology.hpp"
@@ -21,6 +22,8 @@ class ShmTransport {
   /// Starts to link with `peer`, unless that has begun.
   Outcome connect(int peer);
   Outcome on_message(int peer, const Sharing& sharing, const Descriptor& attached);
+  /// Once that has turned out impossible.
+  [[nodiscard]] std::string obstacle(int peer) const;
   /// Once linked.
   Link& link(int peer, Traffic traffic);
 
@@ -38,7 +41,7 @@ class ShmTransport {
   struct Pairing {
     bool offered = false;
     bool accepted = false;
-    bool impossible = false;
+    std::string obstacle;
     std::optional<Segment> theirs;
     std::array<std::optional<ShmLink>, 2> links;
   };

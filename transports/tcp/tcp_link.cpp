@@ -17,11 +17,17 @@ namespace {
 /// A small message arrives with its envelope in one system call.
 constexpr std::size_t read_ahead_bytes = 4096 + sizeof(Envelope);
 
-bool is_just_not_ready(ssize_t result) { return result < 0 && (errno == EAGAIN || errno == EINTR); }
-
 }  // namespace
 
 TcpLink::TcpLink(Descriptor socket) : socket_(std::make_shared<Descriptor>(std::move(socket))) {}
+
+bool TcpLink::is_just_not_ready(ssize_t result) {
+  if (result < 0 && (errno == EAGAIN || errno == EINTR)) {
+    return true;
+  }
+  breakage_ = breakage_.value_or(result < 0 ? errno : 0);
+  return false;
+}
 
 bool TcpLink::send(const Outgoing& message) {
   const std::size_t of_envelope = std::min(sent_, sizeof(Envelope));

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -32,11 +33,17 @@ class TcpLink final : public Link {
   bool release() override;
 
   [[nodiscard]] const std::shared_ptr<const Descriptor>& socket() const { return socket_; }
+  /// The errno that ended the connection, or zero if the peer closed it.
+  [[nodiscard]] std::optional<int> breakage() const { return breakage_; }
+  /// Only `has_whole_message` may be called afterwards, as a waiting thread still might.
+  void close() { socket_.reset(); }
   Wants take_wants() { return std::exchange(wants_, {}); }
   /// Whether closing the socket now could lose bytes that `send` has accepted.
   [[nodiscard]] bool has_unacknowledged() const;
 
  private:
+  /// Takes the result of a send or receive that moved nothing, and notes it if it is final.
+  bool is_just_not_ready(ssize_t result);
   /// Returns how many bytes came.
   std::size_t receive(std::byte* destination, std::size_t most);
   /// Tries to have `needed` bytes buffered in one run, reading up to `most` if more are waiting.
@@ -45,6 +52,7 @@ class TcpLink final : public Link {
 
   std::shared_ptr<const Descriptor> socket_;
   Wants wants_;
+  std::optional<int> breakage_;
   std::size_t sent_ = 0;  ///< Of the message being sent, envelope included.
 
   std::vector<std::byte> buffer_;

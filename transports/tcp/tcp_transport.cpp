@@ -1,5 +1,7 @@
 #include "tcp/tcp_transport.hpp"
 
+#include "base/errors.hpp"
+
 namespace hocket::detail {
 
 void TcpTransport::connect(int peer, Traffic traffic) {
@@ -58,8 +60,22 @@ std::vector<int> TcpTransport::unacknowledged_peers() const {
   return peers;
 }
 
+std::map<int, std::string> TcpTransport::broken_links() const {
+  std::map<int, std::string> broken;
+  for (const auto& [key, link] : links_) {
+    if (const std::optional<int> error = link ? link->breakage() : std::nullopt) {
+      broken[key.first] = *error == 0 ? "it was closed" : errno_text(*error);
+    }
+  }
+  return broken;
+}
+
 void TcpTransport::close() {
-  links_.clear();
+  for (auto& [key, link] : links_) {
+    if (link) {
+      link->close();
+    }
+  }
   members_.mesh()->loop().post([this] { watched_.clear(); });
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -27,6 +28,8 @@ class TcpTransport {
   /// for as long as a sleep, because a watched socket wakes that thread with every packet.
   void ring_when_ready();
   [[nodiscard]] std::vector<int> unacknowledged_peers() const;
+  /// By peer, with the reason.
+  [[nodiscard]] std::map<int, std::string> broken_links() const;
   /// Closes the sockets, as soon as the network thread has let go of them.
   void close();
 

@@ -1,0 +1,1 @@
+hocket_add_test(transports SOURCES shm_link_test.cpp LIBRARIES hocket_test_jobs)
