@@ -37,6 +37,11 @@ bool Request::wait_for(std::chrono::nanoseconds limit) {
   if (!operation_->engine->wait(*operation_, std::clamp(limit, {}, detail::longest_wait))) {
     return false;
   }
+  if (!operation_->is_complete()) [[unlikely]] {
+    detail::fail(ErrorCode::timeout,
+                 "a callback has waited the whole timeout for a request whose own callbacks do not "
+                 "return; they may be waiting for each other");
+  }
   operation_->engine->report(*operation_);
   return true;
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "base/thread.hpp"
 #include "failure/explain.hpp"
 
 namespace hocket::detail {
@@ -14,6 +15,9 @@ constexpr Duration between_reviews = std::chrono::milliseconds(10);
 constexpr unsigned busy_steps_between_clock_reads = 32;
 /// A receive that is still unmatched this long into `close()` is taken to be a leftover.
 constexpr Duration wait_for_late_senders = std::chrono::seconds(2);
+constexpr Duration between_looks_at_callbacks = std::chrono::milliseconds(100);
+
+thread_local int callback_depth = 0;
 
 void call_back(const std::function<void(const Error*)>& callback, const Operation& operation) {
   try {
@@ -85,6 +89,58 @@ bool Engine::step() {
   return moved;
 }
 
+[[gnu::noinline]] void Engine::run_callbacks(Operation& operation,
+                                             std::vector<Operation::Callback>& called) {
+  std::shared_ptr<Mesh> mesh;
+  if (operation.error && ledger_.failure() && !closed_ &&
+      !std::exchange(flushed_for_callbacks_, true)) {
+    mesh = monitor_.bulletin().members.mesh();
+  }
+  last_called_back_ = operation.called_back_at = Clock::now();
+  ++in_callbacks_;
+  ++callback_depth;
+  watch_callbacks();
+  while (!operation.callbacks.empty()) {  // Other threads may add more meanwhile.
+    std::vector<Operation::Callback> callbacks = std::exchange(operation.callbacks, {});
+    const Unlocked unlocked(baton_);
+    if (mesh) {
+      std::exchange(mesh, nullptr)->flush();  // A callback may end the process, as an error may.
+    }
+    for (Operation::Callback& callback : callbacks) {
+      call_back(callback, operation);
+      called.push_back(std::exchange(callback, nullptr));
+    }
+  }
+  --callback_depth;
+  --in_callbacks_;
+}
+
+// Only late, since later callbacks then overtake the stuck one, and ranks may rely on their order.
+void Engine::watch_callbacks() {
+  if (in_callbacks_ == 0 || closed_ || !ledger_.has_work() ||
+      std::exchange(is_watching_callbacks_, true)) {
+    return;
+  }
+  const Members& members = monitor_.bulletin().members;
+  members.mesh()->deliver_after(between_looks_at_callbacks, members.id(), [this] {
+    is_watching_callbacks_ = false;
+    if (in_callbacks_ > 0 && in_callbacks_ >= callers_ + helpers_ &&
+        Clock::now() - last_called_back_ >= monitor_.timeout() / 4) {
+      start_helper_thread("hocket-async", [self = self_.lock()] { self->stand_in(); }).detach();
+      ++helpers_;
+    }
+    watch_callbacks();
+  });
+}
+
+void Engine::stand_in() {
+  const std::lock_guard lock(baton_);
+  drive([&] { return in_callbacks_ == 0 || closed_ || !ledger_.has_work(); },
+        Patience::of_helper());
+  --helpers_;
+  leave_work_to_helper();
+}
+
 void Engine::settle() {
   // One at a time, because a callback may wait for the next.
   while (std::shared_ptr<Operation> operation = ledger_.take_unsettled()) {
@@ -98,23 +154,9 @@ void Engine::settle() {
     }
     operation->settler = std::this_thread::get_id();
     operation->state.store(Operation::State::calling_back, std::memory_order_release);
-    std::shared_ptr<Mesh> mesh;
-    if (operation->error && !operation->callbacks.empty() && ledger_.failure() && !closed_)
-        [[unlikely]] {
-      mesh = std::exchange(flushed_for_callbacks_, true) ? nullptr
-                                                         : monitor_.bulletin().members.mesh();
-    }
-    decltype(operation->callbacks) called;
-    while (!operation->callbacks.empty()) {  // Other threads may add more meanwhile.
-      auto callbacks = std::exchange(operation->callbacks, {});
-      const Unlocked unlocked(baton_);
-      if (mesh) {
-        std::exchange(mesh, nullptr)->flush();  // A callback may end the process, as an error may.
-      }
-      for (auto& callback : callbacks) {
-        call_back(callback, *operation);
-        called.push_back(std::exchange(callback, nullptr));
-      }
+    std::vector<Operation::Callback> called;
+    if (!operation->callbacks.empty()) {
+      run_callbacks(*operation, called);
     }
     operation->state.store(Operation::State::complete, std::memory_order_release);
     const Unlocked unlocked(baton_);  // Freeing a tensor can run user code too.
@@ -205,6 +247,9 @@ void Engine::leave_work_to_helper() {
   if (sleepers_ > 0) {
     bell_.ring();  // They know nothing of the newest work.
   }
+  if (in_callbacks_ > 0) [[unlikely]] {
+    watch_callbacks();
+  }
   if (callers_ == 0) {
     ledger_.guarded([&] { helper_.summon(self_, help_); });
   }
@@ -214,7 +259,9 @@ void Engine::help() {
   const std::lock_guard lock(baton_);
   const auto relieved = [&] { return callers_ > 0 || closed_ || !ledger_.has_work(); };
   if (!relieved()) {
+    ++helpers_;
     drive(relieved, Patience::of_helper());
+    --helpers_;
   }
 }
 
@@ -249,6 +296,7 @@ void Engine::accept(Operation& operation) {
 void Engine::run(Operation& operation) {
   {
     const Caller caller(*this);
+    operation.waiters = 1;
     accept(operation);
     drive([&] { return operation.is_complete(); }, Patience::of_caller());
   }
@@ -292,7 +340,16 @@ bool Engine::wait(Operation& operation, Duration limit) {
     return true;
   }
   const Caller caller(*this);
-  return drive([&] { return operation.is_complete(); }, Patience::of_caller(), limit);
+  // Two callbacks, on two threads, may each wait for the other's request.
+  const auto is_stuck_in_callbacks = [&] {
+    return callback_depth > 0 && operation.state == Operation::State::calling_back &&
+           Clock::now() - operation.called_back_at >= monitor_.timeout();
+  };
+  ++operation.waiters;
+  const bool is_over = drive([&] { return operation.is_complete() || is_stuck_in_callbacks(); },
+                             Patience::of_caller(), limit);
+  --operation.waiters;
+  return is_over;
 }
 
 bool Engine::poll(Operation& operation) {

@@ -29,7 +29,8 @@ class Engine {
   /// Uses up a sequence number for a collective with bad arguments.
   void refuse(Verb verb);
 
-  /// Says whether the operation completed within `limit`. Does not throw its error.
+  /// Says whether the operation completed within `limit`. Does not throw its error. In a
+  /// callback, it is also true once the operation's own callbacks have taken the whole timeout.
   bool wait(Operation& operation, Duration limit = longest_wait);
   bool poll(Operation& operation);
   void on_complete(Operation& operation, std::function<void(const Error*)> callback);
@@ -73,6 +74,10 @@ class Engine {
   void review(TimePoint now);
   void help();
   void leave_work_to_helper();
+  void run_callbacks(Operation& operation, std::vector<Operation::Callback>& called);
+  /// Lends another thread to the pending work if all the group's are stuck in callbacks.
+  void watch_callbacks();
+  void stand_in();
   void take_error_as_reported();
   bool has_drained(TimePoint closing_since);
 
@@ -85,7 +90,11 @@ class Engine {
 
   Baton baton_;
   Inbox inbox_;
-  int callers_ = 0;   ///< User threads that are driving.
+  int callers_ = 0;       ///< User threads that are driving.
+  int helpers_ = 0;       ///< Our own threads that are.
+  int in_callbacks_ = 0;  ///< Those of either kind that are running a callback instead.
+  TimePoint last_called_back_;
+  bool is_watching_callbacks_ = false;
   int sleepers_ = 0;  ///< Threads of this process on the bell.
   TimePoint next_review_;
   bool reported_ = false;

@@ -145,7 +145,7 @@ std::shared_ptr<Operation> Ledger::take_unsettled() {
 
 // Only the longest wait for each peer, since the monitor would learn nothing from the rest.
 void Ledger::add_transfer_stalls(TimePoint now, std::vector<Stall>& stalls) const {
-  std::map<int, const Transfer*> oldest;
+  std::map<std::pair<int, bool>, const Transfer*> oldest;
   for (Operation* exchange : exchanges_) {
     for (Transfer& transfer : exchange->transfers) {
       exchange->moved = std::exchange(transfer.moved, false) || exchange->moved;
@@ -155,16 +155,18 @@ void Ledger::add_transfer_stalls(TimePoint now, std::vector<Stall>& stalls) cons
     }
     for (const Transfer& transfer : exchange->transfers) {
       if (!transfer.finished) {
-        const Transfer*& first = oldest.try_emplace(transfer.peer, &transfer).first->second;
+        const Transfer*& first =
+            oldest.try_emplace({transfer.peer, exchange->waiters > 0}, &transfer).first->second;
         first = exchange->stalled_since < first->owner->stalled_since ? &transfer : first;
       }
     }
   }
   const Members& members = monitor_.bulletin().members;
-  for (const auto& [peer, transfer] : oldest) {
+  for (const auto& [key, transfer] : oldest) {
+    const auto [peer, is_awaited] = key;
     const bool any = peer == any_source && members.size() > 1;
     stalls.push_back({transfer->owner->stalled_since, describe(transfer->signature, peer), 0,
-                      any ? members.others() : std::vector{std::max(peer, 0)}, any});
+                      any ? members.others() : std::vector{std::max(peer, 0)}, any, is_awaited});
   }
 }
 
@@ -179,14 +181,19 @@ void Ledger::add_transfer_stalls(TimePoint now, std::vector<Stall>& stalls) cons
     if (first_ != nullptr && first_started_) {
       const Call& call = first_->call;
       monitor_.bulletin().history.pin(call);
+      const Operation* awaited = first_;
+      while (awaited != nullptr && awaited->waiters == 0) {
+        awaited = awaited->next;
+      }
       more.push_back({first_->stalled_since,
                       fmt::format("#{} {}", call.sequence, describe(call.signature)), call.sequence,
-                      channel_.awaited()});
+                      channel_.awaited(), false, awaited != nullptr});
     }
     add_transfer_stalls(now, more);
     if (exchanges_.empty() && channel_.has_backlog()) {
       backlog_stalled_since_ = backlog_stalled_since_.value_or(now);
-      more.push_back({*backlog_stalled_since_, "a buffered send", 0, channel_.undelivered()});
+      more.push_back(
+          {*backlog_stalled_since_, "a buffered send", 0, channel_.undelivered(), false, false});
     }
     monitor_.review(more, now);
   }

@@ -66,6 +66,8 @@ class Operation {
     complete,
   };
 
+  using Callback = std::function<void(const Error*)>;
+
   Operation() {}  // NOLINT(modernize-use-equals-default): `= default` would zero it twice.
 
   [[nodiscard]] bool is_async() const { return engine != nullptr; }
@@ -96,11 +98,13 @@ class Operation {
   Operation* next = nullptr;
   std::size_t place = 0;  ///< In the list of sends and receives.
   std::size_t transfers_left = 0;
+  int waiters = 0;    ///< Threads that are blocked until it completes.
   bool moved = true;  ///< Since the last review.
   TimePoint stalled_since;
   TimePoint traced_start;
   std::shared_ptr<Operation> keep_alive;
-  std::vector<std::function<void(const Error*)>> callbacks;
+  std::vector<Callback> callbacks;
+  TimePoint called_back_at;
   std::thread::id settler;
 };
 

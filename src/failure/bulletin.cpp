@@ -29,11 +29,27 @@ void Bulletin::ask(int peer, TimePoint now, TimePoint unless_since) {
 }
 
 void Bulletin::announce() const {
-  std::vector<int> neighbours = members.neighbours();
-  for (int& rank : neighbours) {
-    rank = members.world_ranks()[rank];
+  members.mesh()->leave_word(members.id(), own_notes(), members.to_world(members.neighbours()));
+}
+
+WaitChain Bulletin::trace_waits(const std::vector<int>& ranks, TimePoint since) {
+  Mesh& mesh = *members.mesh();
+  const int self = mesh.roster().rank;
+  WaitChain chain = follow_waits(
+      members.to_world(ranks), static_cast<int>(mesh.roster().peers.size()),
+      [&](int rank) { return rank == self ? mesh.waits().own() : mesh.waits().of(rank, since); });
+  std::vector<int> unheard = chain.silent;
+  if (!unheard.empty() && chain.reached_from.size() > ranks.size()) {
+    // A long chain would take too long to follow one rank at a time.
+    unheard.insert(unheard.end(), members.world_ranks().begin(), members.world_ranks().end());
   }
-  members.mesh()->leave_word(members.id(), own_notes(), std::move(neighbours));
+  for (const int rank : unheard) {
+    if (rank != self && waits_asked_at_[rank] < since) {
+      waits_asked_at_[rank] = Clock::now();
+      mesh.send(rank, 0, Waits{.is_question = true});
+    }
+  }
+  return chain;
 }
 
 const Sighting& Bulletin::hear(int peer, Notes notes) {

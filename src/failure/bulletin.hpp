@@ -6,6 +6,7 @@
 
 #include "base/clock.hpp"
 #include "failure/history.hpp"
+#include "failure/wait_chain.hpp"
 #include "mesh/members.hpp"
 
 namespace hocket::detail {
@@ -36,6 +37,10 @@ class Bulletin {
   /// Tells our neighbours and every rank that could otherwise see us vanish.
   void announce() const;
 
+  /// Follows who `ranks` wait for, in any group, as far as answers since `since` show, and asks
+  /// those further on. So it gets further each time.
+  WaitChain trace_waits(const std::vector<int>& ranks, TimePoint since);
+
   /// Both return the updated sighting.
   const Sighting& hear(int peer, Notes notes);
   const Sighting& hear(int peer, Departure departure);
@@ -52,6 +57,7 @@ class Bulletin {
 
  private:
   std::unordered_map<int, Sighting> sightings_;
+  std::unordered_map<int, TimePoint> waits_asked_at_;  ///< By world rank.
 };
 
 }  // namespace hocket::detail

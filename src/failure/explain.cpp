@@ -11,6 +11,8 @@ namespace hocket::detail {
 namespace {
 
 constexpr std::size_t most_ranks_listed = 8;
+constexpr const char* not_responding =
+    "is not responding: it is stopped, or its host or the link to it is down";
 
 std::string last_calls_line(const Bulletin& bulletin, int rank) {
   const std::optional<Notes>& notes = bulletin.of(rank).notes;
@@ -52,7 +54,7 @@ std::string why_it_is_missing(const Sighting& sighting, const Stall& stall, Time
           ? ""
           : fmt::format(" (connecting to it failed: {})", errno_text(sighting.last_setback));
   if (!sighting.notes || sighting.heard_at < asked_at) {
-    return "is not responding: it is stopped, or its host or the link to it is down" + setback;
+    return not_responding + setback;
   }
   if (sighting.notes->standing == Notes::Standing::not_joined) {
     return "is late: it is alive, but has not joined this group";
@@ -61,6 +63,67 @@ std::string why_it_is_missing(const Sighting& sighting, const Stall& stall, Time
     return "made the same call, but no data gets through" + setback;
   }
   return "is late: it is alive, but has not made the matching call" + setback;
+}
+
+/// As `Members::describe`, for any rank of the job.
+std::string describe_world_rank(const Members& members, int rank) {
+  const Peer& peer = members.mesh()->roster().peers[rank];
+  return members.contains(rank)
+             ? members.describe(members.rank_of(rank))
+             : fmt::format("world rank {} ({}, pid {})", rank, peer.host_name, peer.pid);
+}
+
+/// Whether the ranks that a call needs are themselves waiting, so that the cause lies further on.
+bool leads_further(const Members& members, const std::vector<int>& culprits,
+                   const WaitChain& chain) {
+  return !chain.reached_from.empty() && culprits != std::vector{members.rank()} &&
+         !std::ranges::is_permutation(members.to_world(culprits), chain.ends);
+}
+
+std::string describe_chain(const Bulletin& bulletin, const WaitChain& chain) {
+  const Members& members = bulletin.members;
+  std::string text;
+  if (chain.ends.empty() && !chain.links.empty()) {
+    const Wait& first = chain.links.front().wait;
+    const bool is_one_collective = std::ranges::all_of(chain.links, [&](const auto& link) {
+      return first.sequence > 0 && link.wait.sequence == first.sequence &&
+             link.wait.group == first.group;
+    });
+    text = is_one_collective ? "\n  these made the same call, but no data gets through"
+                             : "\n  this is a deadlock: each of these waits for the next, and the "
+                               "last for the first";
+  }
+  for (std::size_t shown = 0; const auto& [rank, wait] : chain.links) {
+    if (shown++ == most_ranks_listed) {
+      text += fmt::format("\n  and {} more", chain.links.size() - most_ranks_listed);
+      break;
+    }
+    text += fmt::format("\n  {} waits in {}{}", describe_world_rank(members, rank), wait.call,
+                        wait.group == members.name() ? "" : " of group \"" + wait.group + '"');
+  }
+  return text + line_for_each(chain.ends, [&](int rank) {
+           return fmt::format(
+               "\n  {} {}{}", describe_world_rank(members, rank),
+               std::ranges::count(chain.silent, rank) > 0
+                   ? not_responding
+                   : "is late: it is alive, but is waiting in no call",
+               members.contains(rank) ? last_calls_line(bulletin, members.rank_of(rank)) : "");
+         });
+}
+
+/// In the group's numbering. A rank outside it is stood for by the member that waits for it.
+std::vector<int> ranks_to_blame(const Members& members, const WaitChain& chain) {
+  std::vector<int> ranks = chain.ends;
+  if (ranks.empty()) {
+    std::ranges::transform(chain.links, std::back_inserter(ranks), &WaitChain::Link::rank);
+  }
+  for (int& rank : ranks) {
+    while (!members.contains(rank)) {
+      rank = chain.reached_from.at(rank).value();
+    }
+    rank = members.rank_of(rank);
+  }
+  return ranks;
 }
 
 }  // namespace
@@ -140,34 +203,39 @@ Error explain_abort(const Bulletin& bulletin) {
 }
 
 Error explain_timeout(const Bulletin& bulletin, const Stall& stall, Duration timeout,
-                      const std::vector<int>& culprits, TimePoint asked_at) {
+                      const std::vector<int>& culprits, const WaitChain& chain,
+                      TimePoint asked_at) {
   const Members& members = bulletin.members;
-  const std::string lines = line_for_each(culprits, [&](int peer) {
+  const auto line_for_culprit = [&](int peer) {
     if (peer == members.rank()) {
       return fmt::format("\n  {} waits for a message from itself", members.describe(peer));
     }
     return fmt::format("\n  {} {}{}", members.describe(peer),
                        why_it_is_missing(bulletin.of(peer), stall, asked_at),
                        last_calls_line(bulletin, peer));
-  });
+  };
+  const bool is_further = leads_further(members, culprits, chain);
+  const std::string lines =
+      is_further ? describe_chain(bulletin, chain) : line_for_each(culprits, line_for_culprit);
   return make_error(ErrorCode::timeout,
                     fmt::format("rank {} of group \"{}\" reached its timeout of {} in {}{}{}",
                                 members.rank(), members.name(), describe_duration(timeout),
                                 stall.call, lines, last_calls_line(bulletin, members.rank())),
-                    culprits);
+                    is_further ? ranks_to_blame(members, chain) : culprits);
 }
 
 std::string explain_long_wait(const Bulletin& bulletin, const Stall& stall, Duration waited,
-                              Duration timeout, const std::vector<int>& culprits) {
+                              Duration timeout, const std::vector<int>& culprits,
+                              const WaitChain& chain) {
   const Members& members = bulletin.members;
   std::string whom = "any rank";
   if (!stall.any_will_do) {
     whom = culprits.size() == 1 ? members.describe(culprits[0]) : describe_ranks(culprits);
   }
   return fmt::format(
-      "rank {} of group \"{}\" has been waiting {} for {} in {}; it gives up after {}",
+      "rank {} of group \"{}\" has been waiting {} for {} in {}; it gives up after {}{}",
       members.rank(), members.name(), describe_duration(waited), whom, stall.call,
-      describe_duration(timeout));
+      describe_duration(timeout), describe_chain(bulletin, chain));
 }
 
 }  // namespace hocket::detail

@@ -23,8 +23,9 @@ Error explain_abort(const Bulletin& bulletin);
 
 /// Whatever `culprits` have not said since `asked_at`, they are taken to be unable to say.
 Error explain_timeout(const Bulletin& bulletin, const Stall& stall, Duration timeout,
-                      const std::vector<int>& culprits, TimePoint asked_at);
+                      const std::vector<int>& culprits, const WaitChain& chain, TimePoint asked_at);
 std::string explain_long_wait(const Bulletin& bulletin, const Stall& stall, Duration waited,
-                              Duration timeout, const std::vector<int>& culprits);
+                              Duration timeout, const std::vector<int>& culprits,
+                              const WaitChain& chain);
 
 }  // namespace hocket::detail

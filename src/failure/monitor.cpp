@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 /// For data that a rank sent before it left, and for the news of why it left, to arrive.
 constexpr Duration grace = 200ms;
 constexpr Duration longest_grace = 700ms;
+constexpr Duration shortest_wait_told = 100ms;
 constexpr Duration first_comparison = 500ms;
 constexpr Duration between_comparisons = 1s;
 constexpr Duration longest_suspicion = 500ms;
@@ -180,6 +181,7 @@ void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
     }
     return;
   }
+  publish_waits(stalls, now);
   for (const Stall& stall : stalls) {
     for (const auto check :
          {&Monitor::check_peers_remain, &Monitor::compare_notes, &Monitor::check_timeout}) {
@@ -187,6 +189,20 @@ void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
         (this->*check)(stall, now);
       }
     }
+  }
+}
+
+void Monitor::publish_waits(std::span<const Stall> stalls, TimePoint now) {
+  const Members& members = bulletin_.members;
+  std::vector<Wait> waits;
+  for (const Stall& stall : stalls) {
+    if (stall.blocks_a_thread && now - stall.since >= shortest_wait_told) {
+      waits.push_back(
+          {members.name(), stall.call, members.to_world(blockers_of(stall, now)), stall.sequence});
+    }
+  }
+  if (std::exchange(has_published_waits_, !waits.empty()) || !waits.empty()) {
+    members.mesh()->waits().publish(members.id(), std::move(waits));
   }
 }
 
@@ -225,9 +241,14 @@ void Monitor::compare_notes(const Stall& stall, TimePoint now) {
   if (stall.sequence > 0) {
     bulletin_.blockers = blockers_of(stall, now);
   }
-  if (waited >= long_wait && warned_at_ < stall.since + long_wait) {
-    warned_at_ = now;
-    warn(explain_long_wait(bulletin_, stall, long_wait, timeout_, blockers_of(stall, now)));
+  if (const TimePoint due = stall.since + long_wait;
+      now >= due - time_to_answer && warned_at_ < due) {
+    const std::vector<int> blockers = blockers_of(stall, now);
+    const WaitChain chain = bulletin_.trace_waits(blockers, due - time_to_answer);
+    if (now >= due) {
+      warned_at_ = now;
+      warn(explain_long_wait(bulletin_, stall, long_wait, timeout_, blockers, chain));
+    }
   }
 }
 
@@ -267,13 +288,13 @@ void Monitor::check_timeout(const Stall& stall, TimePoint now) {
     all_answered = all_answered && (sighting.heard_at >= roll_called_at_ || sighting.left_at ||
                                     peer == bulletin_.members.rank());
   }
-  if (!all_answered && now - roll_called_at_ < time_to_answer) {
-    return;
-  }
   std::vector<int> missing = called;
   std::erase_if(missing, [&](int peer) { return has_arrived(peer, stall, roll_called_at_); });
-  fail(explain_timeout(bulletin_, stall, timeout_, missing.empty() ? stall.peers : missing,
-                       roll_called_at_));
+  const WaitChain chain = bulletin_.trace_waits(missing, roll_called_at_);
+  if ((all_answered && chain.silent.empty()) || now - roll_called_at_ >= time_to_answer) {
+    fail(explain_timeout(bulletin_, stall, timeout_, missing.empty() ? stall.peers : missing, chain,
+                         roll_called_at_));
+  }
 }
 
 }  // namespace hocket::detail

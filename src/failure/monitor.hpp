@@ -57,6 +57,7 @@ class Monitor {
   void adopt(const Error& error, std::optional<std::uint64_t> intact_through);
   void compare_with(int peer, const Notes& notes);
   void check_last_collective_has_everyone();
+  void publish_waits(std::span<const Stall> stalls, TimePoint now);
   void check_peers_remain(const Stall& stall, TimePoint now);
   void compare_notes(const Stall& stall, TimePoint now);
   void check_timeout(const Stall& stall, TimePoint now);
@@ -77,6 +78,7 @@ class Monitor {
   std::map<int, TimePoint> link_broken_at_;
   TimePoint warned_at_;
   TimePoint roll_called_at_;
+  bool has_published_waits_ = false;
 
   TimePoint cause_known_at_;
   std::uint64_t entered_when_known_ = 0;

@@ -12,9 +12,10 @@ namespace hocket::detail {
 struct Stall {
   TimePoint since;  ///< The last progress.
   std::string call;
-  std::uint64_t sequence = 0;  ///< Of the collective, or zero for sends and receives.
-  std::vector<int> peers;      ///< Those that it exchanges data with next.
-  bool any_will_do = false;    ///< A receive from any source.
+  std::uint64_t sequence = 0;   ///< Of the collective, or zero for sends and receives.
+  std::vector<int> peers;       ///< Those that it exchanges data with next.
+  bool any_will_do = false;     ///< A receive from any source.
+  bool blocks_a_thread = true;  ///< Not async work that nobody waits for.
 };
 
 /// Two calls that do not fit together.

@@ -19,6 +19,13 @@ Members::Members(std::shared_ptr<Mesh> mesh, GroupId id, std::string name,
   rank_ = rank_of(mesh_->roster().rank);
 }
 
+std::vector<int> Members::to_world(std::vector<int> ranks) const {
+  for (int& rank : ranks) {
+    rank = world_ranks_[rank];
+  }
+  return ranks;
+}
+
 std::vector<int> Members::others() const {
   std::vector<int> ranks;
   for (int rank = 0; rank < size(); ++rank) {

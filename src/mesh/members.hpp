@@ -20,6 +20,8 @@ class Members {
   [[nodiscard]] int size() const { return static_cast<int>(world_ranks_.size()); }
   [[nodiscard]] const std::vector<int>& world_ranks() const { return world_ranks_; }
   [[nodiscard]] int rank_of(int world_rank) const { return rank_of_.at(world_rank); }
+  [[nodiscard]] bool contains(int world_rank) const { return rank_of_.contains(world_rank); }
+  [[nodiscard]] std::vector<int> to_world(std::vector<int> ranks) const;
   [[nodiscard]] std::vector<int> others() const;
   /// The ranks a power of two away in either direction. They watch each other and pass news on.
   [[nodiscard]] std::vector<int> neighbours() const;

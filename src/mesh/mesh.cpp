@@ -62,6 +62,16 @@ void Mesh::detach(GroupId group) {
   });
 }
 
+void Mesh::deliver_after(Duration delay, GroupId group, std::function<void()> task) {
+  loop_.post([=, this] {
+    loop_.post_after(delay, [=, this] {
+      if (groups_.contains(group)) {
+        deliver(roster_.rank, group, [task](Recipient&) { task(); });
+      }
+    });
+  });
+}
+
 void Mesh::connect(int peer) {
   post([peer](Contacts& contacts) { contacts.connect(peer); });
 }
@@ -146,6 +156,14 @@ void Mesh::remind(GroupId group) {
 }
 
 void Mesh::on_letter(int peer, Letter letter, Descriptor attached) {
+  if (auto* told = std::get_if<Waits>(&letter.message)) {
+    if (told->is_question) {
+      contacts_->send(peer, encode_letter(0, Waits{false, waits_.own()}));
+    } else {
+      waits_.hear(peer, std::move(told->waits));
+    }
+    return;
+  }
   const Address& address = groups_[letter.group];
   const Notes* notes = std::get_if<Notes>(&letter.message);
   if (address.recipient == nullptr && notes != nullptr && notes->wants_reply) {

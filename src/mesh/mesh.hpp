@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "mesh/contacts.hpp"
+#include "mesh/wait_board.hpp"
 #include "net/event_loop.hpp"
 
 namespace hocket::detail {
@@ -42,10 +43,14 @@ class Mesh : private Contacts::Observer {
 
   [[nodiscard]] const Roster& roster() const { return roster_; }
   [[nodiscard]] EventLoop& loop() { return loop_; }
+  [[nodiscard]] WaitBoard& waits() { return waits_; }
 
   void attach(GroupId group, std::vector<int> members, Recipient& recipient);
   /// Returns once the recipient cannot be called again.
   void detach(GroupId group);
+
+  /// Runs `task` as a delivery to `group`, if that is still attached after `delay`.
+  void deliver_after(Duration delay, GroupId group, std::function<void()> task);
 
   void connect(int peer);
   void send(int peer, GroupId group, const Message& message,
@@ -83,6 +88,7 @@ class Mesh : private Contacts::Observer {
   void post(std::function<void(Contacts&)> task);
 
   Roster roster_;
+  WaitBoard waits_;
   std::unordered_map<GroupId, Address> groups_;
   std::deque<GroupId> closed_groups_;  ///< Oldest first.
   std::optional<Contacts> contacts_;

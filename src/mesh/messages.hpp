@@ -103,7 +103,26 @@ struct Nudge {
   void fields(auto& /*visit*/) {}
 };
 
-using Message = std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge>;
+/// A call that a thread of some process is blocked in.
+struct Wait {
+  std::string group;
+  std::string call;
+  std::vector<std::int32_t> awaited;  ///< World ranks.
+  std::uint64_t sequence = 0;         ///< Of a collective; otherwise zero.
+
+  void fields(auto& visit) { visit(group, call, awaited, sequence); }
+};
+
+/// What the sender is blocked in, in all its groups, or a request for that. Addressed to no group.
+struct Waits {
+  bool is_question = false;
+  std::vector<Wait> waits;
+
+  void fields(auto& visit) { visit(is_question, waits); }
+};
+
+using Message =
+    std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge, Waits>;
 
 struct Letter {
   GroupId group = 0;

@@ -12,7 +12,10 @@ namespace hocket::detail {
 namespace {
 
 constexpr std::size_t largest_eager_bytes = std::size_t{64} << 10U;
-constexpr std::size_t credit_per_peer = std::size_t{1} << 20U;
+constexpr std::size_t credit_returned_at_once = std::size_t{256} << 10U;
+/// So that 1 MiB can always lie unread, with its headers, however much credit is yet to come back.
+constexpr std::size_t credit_per_peer =
+    (std::size_t{1} << 20U) + largest_eager_bytes + credit_returned_at_once;
 constexpr int reads_per_burst = 8;
 
 std::size_t bytes_of(const Signature& signature) {
@@ -171,7 +174,7 @@ void Mailroom::finish_eager(Transfer& receive) {
   }
   Route& route = *routes_[receive.peer];
   route.credit_to_return += credit_for(receive.bytes());
-  if (route.credit_to_return >= credit_per_peer / 4) {
+  if (route.credit_to_return >= credit_returned_at_once) {
     route.outbox.add_signal(Purpose::credit, {.count = std::exchange(route.credit_to_return, 0)},
                             0);
   }

@@ -74,7 +74,7 @@ TEST(Warnings, WaitForNoReaderButReachOneThatComes) {
 }
 
 TEST_P(Isolation, StoppedReceiversHoldUpNoSendToAnother) {
-  constexpr int unread = 15;
+  constexpr int unread = 16;
   constexpr int words_in_64_kib = 16 << 10;
   std::array<Victim, 2> victims;
   launch(4, [&](Communicator& world) {

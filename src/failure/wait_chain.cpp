@@ -1,0 +1,64 @@
+#include "failure/wait_chain.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace hocket::detail {
+
+WaitChain follow_waits(const std::vector<int>& awaited, int world_size,
+                       const std::function<std::optional<std::vector<Wait>>(int)>& waits_of) {
+  WaitChain chain;
+  std::vector<int> queue;
+  std::map<int, std::vector<Wait>> waiting;
+  for (const int rank : awaited) {
+    if (chain.reached_from.try_emplace(rank).second) {
+      queue.push_back(rank);
+    }
+  }
+  for (std::size_t next = 0; next < queue.size(); ++next) {
+    const int rank = queue[next];
+    const std::optional<std::vector<Wait>> answer = waits_of(rank);
+    for (Wait wait : answer.value_or(std::vector<Wait>())) {
+      std::erase_if(wait.awaited, [&](int other) { return other < 0 || other >= world_size; });
+      for (const int other : wait.awaited) {
+        if (chain.reached_from.try_emplace(other, rank).second) {
+          queue.push_back(other);
+        }
+      }
+      if (!wait.awaited.empty()) {
+        waiting[rank].push_back(std::move(wait));
+      }
+    }
+    if (!waiting.contains(rank)) {
+      chain.ends.push_back(rank);
+    }
+    if (!answer) {
+      chain.silent.push_back(rank);
+    }
+  }
+  std::ranges::sort(chain.ends);
+
+  if (!chain.ends.empty()) {
+    int rank = chain.ends.front();
+    while (const std::optional<int> waiter = chain.reached_from[rank]) {
+      const auto needs_it = [&](const Wait& wait) {
+        return std::ranges::count(wait.awaited, rank) > 0;
+      };
+      chain.links.push_back({*waiter, *std::ranges::find_if(waiting[*waiter], needs_it)});
+      rank = *waiter;
+    }
+    std::ranges::reverse(chain.links);
+  } else if (!queue.empty()) {
+    // Every rank waits for another, so any walk comes round.
+    int rank = queue.front();
+    for (std::set<int> seen; seen.insert(rank).second;
+         rank = waiting[rank].front().awaited.front()) {
+      chain.links.push_back({rank, waiting[rank].front()});
+    }
+    chain.links.erase(chain.links.begin(),
+                      std::ranges::find(chain.links, rank, &WaitChain::Link::rank));
+  }
+  return chain;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "mesh/messages.hpp"
+
+namespace hocket::detail {
+
+/// Where waiting leads: from the ranks that a call needs, to those that they wait for, and so on.
+/// All ranks are world ranks.
+struct WaitChain {
+  struct Link {
+    int rank;
+    Wait wait;
+  };
+
+  /// The ranks that wait for nobody, ascending: outside any call, or silent.
+  std::vector<int> ends;
+  /// Those of the ends that have not answered.
+  std::vector<int> silent;
+  /// The way to the first end. If there is none, a cycle.
+  std::vector<Link> links;
+  /// For each rank that was reached, the one that waits for it. None for those at the start.
+  std::map<int, std::optional<int>> reached_from;
+};
+
+/// `waits_of` is empty for a rank that has not answered.
+WaitChain follow_waits(const std::vector<int>& awaited, int world_size,
+                       const std::function<std::optional<std::vector<Wait>>(int)>& waits_of);
+
+}  // namespace hocket::detail

@@ -1,0 +1,47 @@
+#include "mesh/wait_board.hpp"
+
+#include <utility>
+
+namespace hocket::detail {
+
+namespace {
+
+constexpr Duration stale_after = std::chrono::milliseconds(600);
+constexpr std::size_t most_waits_told = 64;
+
+}  // namespace
+
+void WaitBoard::publish(GroupId group, std::vector<Wait> waits) {
+  const std::scoped_lock lock(mutex_);
+  if (waits.empty()) {
+    own_.erase(group);
+  } else {
+    own_[group] = {Clock::now(), std::move(waits)};
+  }
+}
+
+std::vector<Wait> WaitBoard::own() {
+  const std::scoped_lock lock(mutex_);
+  const TimePoint now = Clock::now();
+  std::erase_if(own_, [&](const auto& each) { return now - each.second.at > stale_after; });
+  std::vector<Wait> all;
+  for (const auto& [group, entry] : own_) {
+    all.insert(all.end(), entry.waits.begin(), entry.waits.end());
+  }
+  all.resize(std::min(all.size(), most_waits_told));
+  return all;
+}
+
+void WaitBoard::hear(int world_rank, std::vector<Wait> waits) {
+  const std::scoped_lock lock(mutex_);
+  heard_[world_rank] = {Clock::now(), std::move(waits)};
+}
+
+std::optional<std::vector<Wait>> WaitBoard::of(int world_rank, TimePoint since) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = heard_.find(world_rank);
+  return found != heard_.end() && found->second.at >= since ? std::optional(found->second.waits)
+                                                            : std::nullopt;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "mesh/messages.hpp"
+
+namespace hocket::detail {
+
+/// What this process is blocked in, and what other processes have said of themselves. It lets the
+/// network thread answer for all groups without asking any. Thread-safe.
+class WaitBoard {
+ public:
+  /// Must be repeated while it holds, so that a call which returns has nothing to take back.
+  void publish(GroupId group, std::vector<Wait> waits);
+  [[nodiscard]] std::vector<Wait> own();
+
+  void hear(int world_rank, std::vector<Wait> waits);
+  /// Empty unless that rank has answered since `since`.
+  [[nodiscard]] std::optional<std::vector<Wait>> of(int world_rank, TimePoint since);
+
+ private:
+  struct Entry {
+    TimePoint at;
+    std::vector<Wait> waits;
+  };
+
+  std::mutex mutex_;
+  std::unordered_map<GroupId, Entry> own_;
+  std::unordered_map<int, Entry> heard_;
+};
+
+}  // namespace hocket::detail
