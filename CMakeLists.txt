@@ -38,15 +38,11 @@ add_subdirectory(src/mesh)
 add_subdirectory(src/failure)
 add_subdirectory(src/engine)
 
-add_subdirectory(transports/shm)
-add_subdirectory(transports/tcp)
-add_subdirectory(src/native)
+add_subdirectory(transports/native)
 if(HOCKET_HAS_GLOO)
   add_subdirectory(transports/gloo)
 endif()
-
-add_subdirectory(transports/nccl)
-add_subdirectory(src/staging)
+add_subdirectory(transports/gpu)
 
 add_subdirectory(src/api)
 

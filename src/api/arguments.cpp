@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/errors.hpp"
-#include "staging/gpu_work.hpp"
+#include "gpu/gpu_work.hpp"
 #include "tensor/access.hpp"
 #include "tensor/gpu.hpp"
 

@@ -1,8 +1,8 @@
 #include "api/channels.hpp"
 
 #include "base/errors.hpp"
+#include "gpu/gpu_channel.hpp"
 #include "native/native_channel.hpp"
-#include "staging/gpu_channel.hpp"
 
 #ifdef HOCKET_HAS_GLOO
 #include "gloo/gloo_channel.hpp"

@@ -5,7 +5,7 @@
 
 #include "base/errors.hpp"
 #include "engine/engine.hpp"
-#include "staging/gpu_work.hpp"
+#include "gpu/gpu_work.hpp"
 #include "tensor/gpu.hpp"
 
 namespace hocket {

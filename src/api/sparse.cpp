@@ -10,7 +10,7 @@
 
 #include "base/errors.hpp"
 #include "failure/history.hpp"
-#include "staging/gpu_work.hpp"
+#include "gpu/gpu_work.hpp"
 #include "tensor/access.hpp"
 #include "tensor/gpu.hpp"
 #include "tensor/impl.hpp"

@@ -36,7 +36,7 @@ class Engine::Caller {
  public:
   explicit Caller(Engine& engine) : engine_(engine) {
     engine.check_not_inherited();
-    engine.baton_.lock();
+    engine.mutex_.lock();
     ++engine.callers_;
     if (engine.inbox_.has_news()) [[unlikely]] {
       engine.read_news();
@@ -46,7 +46,7 @@ class Engine::Caller {
   ~Caller() {
     --engine_.callers_;
     engine_.leave_work_to_helper();
-    engine_.baton_.unlock();
+    engine_.mutex_.unlock();
   }
 
  private:
@@ -57,7 +57,7 @@ Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> tr
     : monitor_(monitor),
       channel_(channel),
       bell_(channel.bell()),
-      ledger_(monitor, channel, std::move(trace)) {}
+      queue_(monitor, channel, std::move(trace)) {}
 
 void Engine::check_not_inherited() const {
   if (is_inherited()) [[unlikely]] {
@@ -68,7 +68,7 @@ void Engine::check_not_inherited() const {
 [[gnu::noinline]] void Engine::read_news() {
   for (const Inbox::News& news : inbox_.take()) {
     if (!closed_) {
-      ledger_.guarded(news);
+      queue_.guarded(news);
     }
   }
   bell_.ring();
@@ -78,8 +78,8 @@ bool Engine::step() {
   if (inbox_.has_news()) [[unlikely]] {
     read_news();
   }
-  bool moved = ledger_.advance();
-  if (ledger_.has_unsettled()) {
+  bool moved = queue_.advance();
+  if (queue_.has_unsettled()) {
     settle();
     moved = true;
   }
@@ -92,7 +92,7 @@ bool Engine::step() {
 [[gnu::noinline]] void Engine::run_callbacks(Operation& operation,
                                              std::vector<Operation::Callback>& called) {
   std::shared_ptr<Mesh> mesh;
-  if (operation.error && ledger_.failure() && !closed_ &&
+  if (operation.error && queue_.failure() && !closed_ &&
       !std::exchange(flushed_for_callbacks_, true)) {
     mesh = monitor_.bulletin().members.mesh();
   }
@@ -102,7 +102,7 @@ bool Engine::step() {
   watch_callbacks();
   while (!operation.callbacks.empty()) {  // Other threads may add more meanwhile.
     std::vector<Operation::Callback> callbacks = std::exchange(operation.callbacks, {});
-    const Unlocked unlocked(baton_);
+    const Unlocked unlocked(mutex_);
     if (mesh) {
       std::exchange(mesh, nullptr)->flush();  // A callback may end the process, as an error may.
     }
@@ -117,7 +117,7 @@ bool Engine::step() {
 
 // Only late, since later callbacks then overtake the stuck one, and ranks may rely on their order.
 void Engine::watch_callbacks() {
-  if (in_callbacks_ == 0 || closed_ || !ledger_.has_work() ||
+  if (in_callbacks_ == 0 || closed_ || !queue_.has_work() ||
       std::exchange(is_watching_callbacks_, true)) {
     return;
   }
@@ -134,18 +134,17 @@ void Engine::watch_callbacks() {
 }
 
 void Engine::stand_in() {
-  const std::lock_guard lock(baton_);
-  drive([&] { return in_callbacks_ == 0 || closed_ || !ledger_.has_work(); },
-        Patience::of_helper());
+  const std::lock_guard lock(mutex_);
+  drive([&] { return in_callbacks_ == 0 || closed_ || !queue_.has_work(); }, Patience::of_helper());
   --helpers_;
   leave_work_to_helper();
 }
 
 void Engine::settle() {
   // One at a time, because a callback may wait for the next.
-  while (std::shared_ptr<Operation> operation = ledger_.take_unsettled()) {
+  while (std::shared_ptr<Operation> operation = queue_.take_unsettled()) {
     if (!operation->error && operation->holdings.has_write_back()) {
-      const Unlocked unlocked(baton_);
+      const Unlocked unlocked(mutex_);
       try {
         operation->holdings.write_back();
       } catch (const std::exception& error) {
@@ -159,7 +158,7 @@ void Engine::settle() {
       run_callbacks(*operation, called);
     }
     operation->state.store(Operation::State::complete, std::memory_order_release);
-    const Unlocked unlocked(baton_);  // Freeing a tensor can run user code too.
+    const Unlocked unlocked(mutex_);  // Freeing a tensor can run user code too.
     bell_.ring();
     called.clear();
     operation.reset();
@@ -168,8 +167,8 @@ void Engine::settle() {
 
 void Engine::review(TimePoint now) {
   if (now >= next_review_ || monitor_.has_cause()) {
-    ledger_.guarded([&] {
-      ledger_.review(now, closing_stall_ ? std::vector{*closing_stall_} : std::vector<Stall>{});
+    queue_.guarded([&] {
+      queue_.review(now, closing_stall_ ? std::vector{*closing_stall_} : std::vector<Stall>{});
     });
     // A review looks at everything that is pending, which must not crowd out the work.
     next_review_ =
@@ -183,12 +182,12 @@ bool Engine::sleep_unless_moving(const Done& done, Duration limit) {
   if (step() || done()) {
     return true;
   }
-  if (!ledger_.failure()) {
-    ledger_.guarded([&] { channel_.prepare_to_sleep(); });
+  if (!queue_.failure()) {
+    queue_.guarded([&] { channel_.prepare_to_sleep(); });
   }
   ++sleepers_;
   {
-    const Unlocked unlocked(baton_);
+    const Unlocked unlocked(mutex_);
     bell_.sleep(ticket, limit);
   }
   --sleepers_;
@@ -203,7 +202,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
   std::optional<TimePoint> stalled_since;
   bool moved = step();
   for (; !done(); moved = step() || moved) {
-    baton_.offer();
+    mutex_.offer();
     const bool is_busy = std::exchange(moved, false);
     if (is_busy) {
       spins = 0;
@@ -228,7 +227,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
     }
     stalled_since = stalled_since.value_or(now);
     if (now - *stalled_since < patience.yields_for && channel_.idling() != Idling::sleep) {
-      const Unlocked unlocked(baton_);
+      const Unlocked unlocked(mutex_);
       sched_yield();
     } else {
       const Duration nap = channel_.idling() == Idling::sleep
@@ -241,7 +240,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
 }
 
 void Engine::leave_work_to_helper() {
-  if (!ledger_.has_work() || closed_) {
+  if (!queue_.has_work() || closed_) {
     return;
   }
   if (sleepers_ > 0) {
@@ -251,13 +250,13 @@ void Engine::leave_work_to_helper() {
     watch_callbacks();
   }
   if (callers_ == 0) {
-    ledger_.guarded([&] { helper_.summon(self_, help_); });
+    queue_.guarded([&] { helper_.summon(self_, help_); });
   }
 }
 
 void Engine::help() {
-  const std::lock_guard lock(baton_);
-  const auto relieved = [&] { return callers_ > 0 || closed_ || !ledger_.has_work(); };
+  const std::lock_guard lock(mutex_);
+  const auto relieved = [&] { return callers_ > 0 || closed_ || !queue_.has_work(); };
   if (!relieved()) {
     ++helpers_;
     drive(relieved, Patience::of_helper());
@@ -276,8 +275,8 @@ void Engine::accept(Operation& operation) {
   if (monitor_.has_cause()) [[unlikely]] {
     review(Clock::now());
   }
-  if (ledger_.failure()) [[unlikely]] {
-    operation.error = ledger_.failure();
+  if (queue_.failure()) [[unlikely]] {
+    operation.error = queue_.failure();
     operation.state = Operation::State::complete;
     operation.keep_alive.reset();
     return;
@@ -286,11 +285,11 @@ void Engine::accept(Operation& operation) {
     channel_.admit_operation(operation);
   } catch (const Error&) {
     if (operation.transfers.empty()) {
-      ledger_.add_refused(operation.call.signature.verb);
+      queue_.add_refused(operation.call.signature.verb);
     }
     throw;
   }
-  ledger_.add(operation);
+  queue_.add(operation);
 }
 
 void Engine::run(Operation& operation) {
@@ -330,8 +329,8 @@ void Engine::submit(const std::shared_ptr<Operation>& operation) {
 
 void Engine::refuse(Verb verb) {
   const Caller caller(*this);
-  if (!closing_ && !ledger_.failure()) {
-    ledger_.add_refused(verb);
+  if (!closing_ && !queue_.failure()) {
+    queue_.add_refused(verb);
   }
 }
 
@@ -383,7 +382,7 @@ void Engine::take_error_as_reported() {
   std::shared_ptr<Mesh> mesh;
   {
     const Caller caller(*this);
-    if (ledger_.failure() && !std::exchange(reported_, true) && !closed_) {
+    if (queue_.failure() && !std::exchange(reported_, true) && !closed_) {
       mesh = monitor_.bulletin().members.mesh();
     }
   }
@@ -410,7 +409,7 @@ void Engine::check_healthy() {
   Operation probe;
   while_open([&] {
     review(Clock::now());
-    probe.error = ledger_.failure();
+    probe.error = queue_.failure();
   });
   report(probe);
 }
@@ -422,7 +421,7 @@ void Engine::while_open(const std::function<void()>& action) {
 }
 
 bool Engine::try_to_deliver_news() {
-  const std::unique_lock lock(baton_, std::try_to_lock);
+  const std::unique_lock lock(mutex_, std::try_to_lock);
   if (lock) {
     read_news();
     leave_work_to_helper();
@@ -439,13 +438,13 @@ void Engine::wait_until(const std::function<bool()>& done) {
 }
 
 bool Engine::has_drained(TimePoint closing_since) {
-  if (ledger_.failure()) {
+  if (queue_.failure()) {
     return true;
   }
   const TimePoint now = Clock::now();
-  if (ledger_.has_operations()) {
+  if (queue_.has_operations()) {
     if (now - closing_since > std::min(wait_for_late_senders, monitor_.timeout() / 2)) {
-      ledger_.cancel_unmatched_receives();
+      queue_.cancel_unmatched_receives();
     }
     return false;
   }
@@ -471,13 +470,13 @@ std::optional<Error> Engine::close(Duration limit) {
       review(Clock::now());
     }
     if (!reported_) {
-      unreported = ledger_.failure();
+      unreported = queue_.failure();
     }
     monitor_.leave();
-    ledger_.poison(make_error(ErrorCode::aborted, "the communicator was closed with work pending"));
+    queue_.poison(make_error(ErrorCode::aborted, "the communicator was closed with work pending"));
     closed_ = true;
     const auto has_stopped = [&] {
-      return !ledger_.has_operations() && channel_.tear_down() == Teardown::done;
+      return !queue_.has_operations() && channel_.tear_down() == Teardown::done;
     };
     if (!has_stopped()) {
       drive(has_stopped, Patience::of_helper());

@@ -7,14 +7,14 @@
 
 #include "engine/helper.hpp"
 #include "engine/inbox.hpp"
-#include "engine/ledger.hpp"
+#include "engine/operation_queue.hpp"
 #include "engine/waiting.hpp"
 
 namespace hocket::detail {
 
-/// Lends threads to a group's ledger. Whichever thread waits does the work, for all pending
-/// operations and not just its own, so a blocking call involves no other thread. A helper steps in
-/// when nobody waits. Thread-safe.
+/// Lends threads to a group's operation queue. Whichever thread waits does the work, for all
+/// pending operations and not just its own, so a blocking call involves no other thread. A helper
+/// steps in when nobody waits. Thread-safe.
 class Engine {
  public:
   Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace);
@@ -84,11 +84,11 @@ class Engine {
   Monitor& monitor_;
   DataChannel& channel_;
   Bell& bell_;
-  Ledger ledger_;
+  OperationQueue queue_;
   unsigned generation_ = fork_generation();
   std::weak_ptr<Engine> self_;
 
-  Baton baton_;
+  HandoffMutex mutex_;
   Inbox inbox_;
   int callers_ = 0;       ///< User threads that are driving.
   int helpers_ = 0;       ///< Our own threads that are.

@@ -13,7 +13,7 @@ namespace hocket::detail {
 
 /// A mutex that its holder may keep while it spins, because it can tell when another thread wants
 /// it. A plain mutex would be won back by the spinner every time.
-class Baton {
+class HandoffMutex {
  public:
   void lock() {
     if (!mutex_.try_lock()) {
@@ -44,12 +44,12 @@ class Baton {
 /// Unlocks for as long as it lives.
 class Unlocked {
  public:
-  explicit Unlocked(Baton& baton) : baton_(baton) { baton_.unlock(); }
+  explicit Unlocked(HandoffMutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
   Unlocked(const Unlocked&) = delete;
-  ~Unlocked() { baton_.lock(); }
+  ~Unlocked() { mutex_.lock(); }
 
  private:
-  Baton& baton_;
+  HandoffMutex& mutex_;
 };
 
 inline void relax_processor() {

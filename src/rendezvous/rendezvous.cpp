@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/errors.hpp"
-#include "rendezvous/launch.hpp"
+#include "rendezvous/launchers/launch.hpp"
 
 namespace hocket::detail {
 

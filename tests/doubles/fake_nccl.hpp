@@ -7,7 +7,7 @@
 
 #include "base/descriptor.hpp"
 #include "doubles/fake_cuda.hpp"
-#include "nccl/api.hpp"
+#include "gpu/nccl/api.hpp"
 
 namespace hocket::test {
 

@@ -9,10 +9,10 @@
 #include "base/wire.hpp"
 #include "mesh/messages.hpp"
 #include "net/handshake.hpp"
-#include "rendezvous/board.hpp"
-#include "rendezvous/init_method.hpp"
-#include "rendezvous/invitation.hpp"
-#include "rendezvous/seating.hpp"
+#include "rendezvous/launchers/init_method.hpp"
+#include "rendezvous/protocol/seating.hpp"
+#include "rendezvous/venues/board.hpp"
+#include "rendezvous/venues/invitation.hpp"
 
 namespace hocket::detail {
 namespace {

@@ -16,7 +16,7 @@
 #include "tensor/gpu.hpp"
 
 #ifdef HOCKET_HAS_NCCL
-#include "nccl/api.hpp"
+#include "gpu/nccl/api.hpp"
 #endif
 
 namespace hocket::test {

@@ -5,8 +5,8 @@
 
 #include "base/wire.hpp"
 #include "fixtures.hpp"
-#include "rendezvous/lobby.hpp"
-#include "rendezvous/participant.hpp"
+#include "rendezvous/protocol/lobby.hpp"
+#include "rendezvous/protocol/participant.hpp"
 #include "support/shared.hpp"
 
 namespace hocket::test {

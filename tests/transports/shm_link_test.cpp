@@ -1,6 +1,6 @@
 // Both ends of a shared-memory link on one thread, with counts that a job takes hours to reach.
 
-#include "shm/shm_link.hpp"
+#include "native/shm/shm_link.hpp"
 
 #include "api/group.hpp"
 #include "support/job.hpp"

@@ -1,0 +1,211 @@
+#include <algorithm>
+#include <cerrno>
+#include <utility>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "base/wire.hpp"
+#include "rendezvous/protocol/lobby.hpp"
+#include "rendezvous/protocol/venue.hpp"
+
+namespace hocket::detail::meeting {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The leader knows who is missing, so a guest waits this much past its deadline to be told.
+constexpr auto wait_for_verdict = 1s;
+constexpr std::size_t most_bytes_per_rank = 256;
+
+/// A connection to the leader that has been authenticated.
+class Guest {
+ public:
+  Guest(const Participant& self, Descriptor socket, const SocketAddress& leader)
+      : self_(self),
+        socket_(std::move(socket)),
+        leader_(leader),
+        frames_(4 * longest_guest_message +
+                most_bytes_per_rank * static_cast<std::size_t>(self.size)) {}
+
+  Roster run(const Key& key) {
+    const std::optional<Placement> placement = ask(encode(self_.hello())).placement;
+    require(placement && placement->rank > 0 && placement->rank < self_.size &&
+            placement->rank == self_.rank.value_or(placement->rank));
+    std::optional<Ip> own_ip;
+    if (!placement->with_leader) {
+      own_ip = Ip::of(SocketAddress::local_end_of(socket_));
+    }
+    Roster roster;
+    const std::optional<Directory> directory =
+        ask(encode(self_.open_listeners(*placement, own_ip, roster))).directory;
+    require(directory && is_well_formed(*directory, self_.size));
+    complete_roster(roster, *directory,
+                    placement->with_leader ? directory->leader_ip : Ip::of(leader_), key);
+    return roster;
+  }
+
+ private:
+  Reply ask(const std::string& message) {
+    const TimePoint deadline = self_.deadline() + wait_for_verdict;
+    send_all(socket_.get(), encode(message), deadline);  // If it has hung up, it may have said why.
+    std::string frame;
+    const Io result = frames_.read(socket_.get(), frame, deadline);
+    if (result == Io::timed_out) {
+      throw make_error(
+          ErrorCode::timeout,
+          fmt::format(
+              "init timed out after {} waiting for rank 0 at {}, which came but stopped responding",
+              describe_duration(self_.settings.timeout), leader_.to_string()),
+          {0});
+    }
+    if (result == Io::closed) {
+      throw make_error(ErrorCode::peer_failed,
+                       fmt::format("rank 0 at {} died during init", leader_.to_string()), {0});
+    }
+    std::optional<Reply> reply = decode<Reply>(frame);
+    require(reply.has_value());
+    if (reply->failure) {
+      throw Error(reply->failure->code, reply->failure->message, reply->failure->ranks);
+    }
+    return std::move(*reply);
+  }
+
+  /// Later layers index by host number.
+  static bool is_well_formed(const Directory& directory, int size) {
+    int hosts = 0;
+    for (const Directory::Entry& entry : directory.entries) {
+      if (entry.host < 0 || entry.host > hosts) {
+        return false;
+      }
+      hosts = std::max(hosts, entry.host + 1);
+    }
+    return std::ssize(directory.entries) == size;
+  }
+
+  void require(bool understood) const {
+    if (!understood) {
+      throw make_error(ErrorCode::rendezvous,
+                       fmt::format("rank 0 at {} sent a malformed reply", leader_.to_string()),
+                       {0});
+    }
+  }
+
+  const Participant& self_;
+  Descriptor socket_;
+  SocketAddress leader_;
+  FrameReader frames_;
+};
+
+/// Looks for the leader, and remembers why it has not been found.
+class Search {
+ public:
+  Search(const Participant& self, const std::string& place) : self_(self), place_(place) {}
+
+  std::optional<Roster> follow(const Directions& directions, TimePoint until) {
+    const Key key = self_.meeting_key(directions.fresh_secret);
+    std::string problems = directions.problem;
+    refused_key_ = false;
+    for (const SocketAddress& address : directions.addresses) {
+      if (Clock::now() >= until && !problems_.empty()) {
+        return std::nullopt;  // A round that was cut short would explain less than the last one.
+      }
+      std::string problem;
+      if (Descriptor socket =
+              knock(address, key, std::min(until, Clock::now() + patience_), problem)) {
+        return Guest(self_, std::move(socket), address).run(key);
+      }
+      problems +=
+          fmt::format("{}{}: {}", problems.empty() ? "" : "\n  ", address.to_string(), problem);
+    }
+    problems_ = problems;
+    if (refused_key_ && !directions.doubtful) {
+      fail(ErrorCode::rendezvous, "cannot join the meeting {}\n  {}", place_, problems_);
+    }
+    patience_ = std::min<Duration>(2 * patience_, 8s);
+    return std::nullopt;
+  }
+
+  [[nodiscard]] std::string describe_wait() const {
+    return fmt::format("waiting for rank 0, which never started or cannot be reached {}\n  {}",
+                       place_, problems_);
+  }
+  [[nodiscard]] const std::string& problems() const { return problems_; }
+
+ private:
+  Descriptor knock(const SocketAddress& address, const Key& key, TimePoint until,
+                   std::string& problem) {
+    Descriptor socket = dial(address, until);
+    if (!socket) {
+      problem = errno_text(errno);
+      return {};
+    }
+    Handshake handshake(Handshake::Role::dialler, key);
+    shake_hands(socket.get(), handshake, until);
+    switch (handshake.state()) {
+      case Handshake::State::accepted:
+        return socket;
+      case Handshake::State::wrong_version:
+        throw make_error(
+            ErrorCode::rendezvous,
+            fmt::format(
+                "ranks disagree on the protocol version; run the same release of hocket on all\n  "
+                "rank 0 at {} speaks version {}\n  this process speaks version {}",
+                address.to_string(), handshake.peer_version(), protocol_version),
+            {0});
+      case Handshake::State::wrong_key:
+        refused_key_ = true;
+        problem = "in use by another job, or by ranks with a different HOCKET_SECRET or job name";
+        return {};
+      default:
+        problem = "something listens there, but does not answer as hocket does";
+        return {};
+    }
+  }
+
+  const Participant& self_;
+  const std::string& place_;
+  Duration patience_ = 1s;  // For one address, so that a dead one does not hide the rest.
+  std::string problems_;
+  bool refused_key_ = false;
+};
+
+}  // namespace
+
+Roster attend(const Participant& self, Venue& venue, const std::string& place) {
+  // A second rank 0 knocks like any guest, so that the first learns of the clash and tells all.
+  const bool should_lead = self.rank == 0;
+  const TimePoint give_up =
+      std::min(self.deadline(), should_lead ? Clock::now() + wait_for_own_place : TimePoint::max());
+  TimePoint warn_at = self.start + warn_after;
+  Search search(self, place);
+  Backoff backoff;
+  do {
+    if (std::optional<Door> door = venue.open()) {
+      return lead(self, venue, std::move(*door));
+    }
+    if (std::optional<Roster> roster =
+            search.follow(venue.find(std::min(give_up, warn_at)), give_up)) {
+      return std::move(*roster);
+    }
+    if (Clock::now() >= warn_at && Clock::now() < give_up) {
+      warn(fmt::format("init is still {}", search.describe_wait()));
+      warn_at = TimePoint::max();
+    }
+    backoff.pause(give_up);
+  } while (Clock::now() < give_up);
+
+  if (should_lead) {
+    if (std::optional<Door> door = venue.open()) {
+      return lead(self, venue, std::move(*door));
+    }
+    fail(ErrorCode::rendezvous, "rank 0 cannot hold the meeting {}, which is already in use\n  {}",
+         place, search.problems());
+  }
+  throw make_error(ErrorCode::timeout,
+                   fmt::format("init timed out after {} {}",
+                               describe_duration(self.settings.timeout), search.describe_wait()),
+                   {0});
+}
+
+}  // namespace hocket::detail::meeting

@@ -1,0 +1,156 @@
+#include "rendezvous/protocol/participant.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/errors.hpp"
+#include "base/text.hpp"
+#include "base/wire.hpp"
+
+namespace hocket::detail::meeting {
+
+namespace {
+
+std::vector<std::uint64_t> own_cores() {
+  std::vector<std::uint64_t> mask(8192 / 64);  // The most cores that Linux can be built for.
+  sched_getaffinity(0, mask.size() * sizeof mask[0], reinterpret_cast<cpu_set_t*>(mask.data()));
+  while (!mask.empty() && mask.back() == 0) {
+    mask.pop_back();
+  }
+  return mask;
+}
+
+Interface find_interface(const Given& given) {
+  std::string choices;
+  for (const Interface& candidate : interfaces()) {
+    if (normalized(candidate.name) == normalized(given.text) ||
+        candidate.ip == Ip::parse(given.text)) {
+      return candidate;
+    }
+    if (choices.find(fmt::format(" {},", candidate.name)) == std::string::npos) {
+      choices += fmt::format(" {},", candidate.name);
+    }
+  }
+  given.reject(fmt::format("an interface that is up:{} or one of their addresses", choices));
+}
+
+}  // namespace
+
+std::vector<std::uint16_t> parse_port_range(const Given& range) {
+  const std::string_view text = range.text;
+  const std::size_t dash = text.find_first_of("-:");
+  const auto first = parse_integer(text.substr(0, dash));
+  const auto last = dash == std::string_view::npos ? first : parse_integer(text.substr(dash + 1));
+  if (!first || !last || *first < 1 || *first > *last || *last > UINT16_MAX) {
+    range.reject("a port or a range such as 30000-30100, ascending and within 1-65535");
+  }
+  std::vector<std::uint16_t> ports(static_cast<std::size_t>(*last - *first + 1));
+  std::iota(ports.begin(), ports.end(), static_cast<std::uint16_t>(*first));
+  return ports;
+}
+
+Participant make_participant(const Options& options, const Settings& settings) {
+  Participant self{
+      .secret = option_or_variable("secret", options.secret, "HOCKET_SECRET").text,
+      .settings = settings,
+      .port_range = option_or_variable("port_range", options.port_range, "HOCKET_PORT_RANGE")};
+  self.ports = self.port_range ? parse_port_range(self.port_range) : std::vector<std::uint16_t>{0};
+  if (const Given name = option_or_variable("interface", options.interface, "HOCKET_INTERFACE")) {
+    self.interface = find_interface(name);
+  }
+  return self;
+}
+
+HostId own_host_id() {
+  std::string boot_id(36, '\0');
+  const Descriptor file = Descriptor::open(
+      [] { return open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC); });
+  if (!file || read(file.get(), boot_id.data(), boot_id.size()) <= 0) {
+    boot_id = own_host_name();  // The best that can be done without /proc.
+  }
+  struct stat network{};
+  if (stat("/proc/thread-self/ns/net", &network) != 0) {
+    stat("/proc/self/ns/net", &network);
+  }
+  return {boot_id, network.st_ino};
+}
+
+Hello Participant::hello() const {
+  return {rank,
+          size,
+          settings.channel,
+          own_host_name(),
+          getpid(),
+          own_host_id(),
+          own_cores(),
+          settings.timeout.count(),
+          std::chrono::ceil<std::chrono::milliseconds>(deadline() - Clock::now()).count()};
+}
+
+Key Participant::meeting_key(std::string_view fresh_secret) const {
+  return derive_key(encode(job, secret, std::string(fresh_secret)));
+}
+
+std::vector<Ip> Participant::ips_to_listen_at(bool one_host) const {
+  if (one_host) {
+    return loopback_ips();
+  }
+  return interface ? std::vector{interface->ip} : wildcard_ips();
+}
+
+Descriptor Participant::listen(const std::vector<Ip>& ips,
+                               const std::vector<std::uint16_t>& candidates) const {
+  Descriptor listener = listen_on_first_free(ips, candidates);
+  if (listener) {
+    return listener;
+  }
+  if (!port_range) {
+    fail(ErrorCode::rendezvous, "no port is free on {}", own_host_name());
+  }
+  fail(ErrorCode::rendezvous,
+       "every port of {}={} is in use on {}; it needs one for each process on the host",
+       port_range.name, port_range.text, own_host_name());
+}
+
+Listening Participant::open_listeners(const Placement& placement, std::optional<Ip> own_ip,
+                                      Roster& roster) const {
+  roster.rank = placement.rank;
+  roster.crowded = placement.crowded;
+  Listening listening{.ip = own_ip, .unix_name = "hocket-" + to_hex(random_bytes(12))};
+  try {
+    roster.tcp_listener = listen(ips_to_listen_at(placement.one_host), ports);
+  } catch (const Error& error) {
+    listening.problem = reason_in(error);
+    return listening;
+  }
+  const SocketAddress address = SocketAddress::local_end_of(roster.tcp_listener);
+  listening.port = address.port();
+  if (placement.one_host || interface) {
+    listening.ip = Ip::of(address);
+  }
+  roster.unix_listener = listen_on(SocketAddress::abstract_unix(listening.unix_name));
+  return listening;
+}
+
+void complete_roster(Roster& roster, const Directory& directory, const Ip& leader_ip,
+                     const Key& meeting_key) {
+  for (const auto& [host_name, pid, host, listening] : directory.entries) {
+    roster.peers.push_back({host_name, pid, host,
+                            listening.ip.value_or(leader_ip).at(listening.port),
+                            SocketAddress::abstract_unix(listening.unix_name)});
+  }
+  // The nonce travels in the clear, so the key must depend on the secret too.
+  roster.key = derive_key(encode(meeting_key, directory.nonce));
+}
+
+std::string reason_in(const Error& error) {
+  const std::string_view text = error.what();
+  return std::string(text.substr(text.find(' ') + 1));
+}
+
+}  // namespace hocket::detail::meeting

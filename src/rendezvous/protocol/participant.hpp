@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rendezvous/protocol/messages.hpp"
+#include "rendezvous/roster.hpp"
+#include "rendezvous/variables.hpp"
+
+namespace hocket::detail::meeting {
+
+/// After this long a rank that is still waiting says so, once.
+inline constexpr std::chrono::seconds warn_after{30};
+
+/// This process, and what it does in the meeting whether it leads or is a guest.
+struct Participant {
+  std::optional<int> rank;
+  int size = 1;
+  std::string job;
+  std::string secret;
+  Settings settings;
+  TimePoint start = Clock::now();
+  std::optional<Interface> interface;  ///< From HOCKET_INTERFACE.
+  Given port_range;
+  std::vector<std::uint16_t> ports;  ///< Ascending; just 0, which is any, without a range.
+
+  [[nodiscard]] TimePoint deadline() const { return start + settings.timeout; }
+  [[nodiscard]] Hello hello() const;
+  /// What the meeting's connections prove. `fresh_secret` is what the launcher carried, if any.
+  [[nodiscard]] Key meeting_key(std::string_view fresh_secret) const;
+
+  [[nodiscard]] std::vector<Ip> ips_to_listen_at(bool one_host) const;
+  /// Listens at one of `ips` on one of `candidates`, or throws that the range is too small.
+  [[nodiscard]] Descriptor listen(const std::vector<Ip>& ips,
+                                  const std::vector<std::uint16_t>& candidates) const;
+  /// Starts a roster by opening its listeners. `own_ip` is how this rank reached the leader, if
+  /// from another host. A failure is returned in `problem`, for the leader to pass on to all.
+  Listening open_listeners(const Placement& placement, std::optional<Ip> own_ip,
+                           Roster& roster) const;
+};
+
+/// Reads HOCKET_SECRET, HOCKET_INTERFACE and HOCKET_PORT_RANGE, or their options.
+Participant make_participant(const Options& options, const Settings& settings);
+
+std::vector<std::uint16_t> parse_port_range(const Given& range);
+
+HostId own_host_id();
+
+/// The error's text without the library's prefix, to quote in another.
+std::string reason_in(const Error& error);
+
+/// Fills in the peers and the key. `leader_ip` is how the leader's host is reached from here.
+void complete_roster(Roster& roster, const Directory& directory, const Ip& leader_ip,
+                     const Key& meeting_key);
+
+}  // namespace hocket::detail::meeting

@@ -1,0 +1,73 @@
+#include <utility>
+
+#include "rendezvous/stream.hpp"
+#include "rendezvous/venues/invitation.hpp"
+#include "rendezvous/venues/venues.hpp"
+
+// A store outlives restarts, and nothing that a launcher provides tells old keys from new. So
+// meetings have names. One key holds the name of the next meeting, and the leader replaces it
+// before anyone leaves. A guest reads that key and then waits for the invitation of that name.
+//
+// An old invitation is read only if its leader was killed during the meeting. It leads nowhere, as
+// its secret died with that leader, and the guest reads again until the new leader overwrites it.
+
+namespace hocket::detail::meeting {
+
+namespace {
+
+class StoreVenue : public Venue {
+ public:
+  StoreVenue(const Participant& self, Store store, bool one_host)
+      : self_(self),
+        store_(std::move(store)),
+        one_host_(one_host),
+        prefix_(fmt::format("hocket/{}{}", self.job, self.job.empty() ? "" : "/")) {}
+
+  std::optional<Door> open() override {
+    if (self_.rank != 0) {
+      return std::nullopt;
+    }
+    const std::string key = invitation_key();
+    Invitation invitation;
+    Door door = open_door(self_, one_host_, invitation);
+    set(key, invitation.to_text());
+    return door;
+  }
+
+  Directions find(TimePoint until) override {
+    Directions directions = follow_invitation(get(invitation_key(), until).value_or(""),
+                                              "it has left no invitation in the store");
+    directions.doubtful = true;
+    return directions;
+  }
+
+  void close() override { set(prefix_ + "next", to_hex(random_bytes(8))); }
+
+ private:
+  [[nodiscard]] std::string invitation_key() const {
+    return fmt::format("{}invitation-{}", prefix_, get(prefix_ + "next", {}).value_or("first"));
+  }
+
+  void set(const std::string& key, const std::string& value) const {
+    call_back("Options::store.set", [&] { store_.set(key, value); });
+  }
+
+  [[nodiscard]] std::optional<std::string> get(const std::string& key, TimePoint until) const {
+    return call_back("Options::store.get", [&] {
+      return store_.get(key, std::chrono::milliseconds(milliseconds_until(until)));
+    });
+  }
+
+  const Participant& self_;
+  Store store_;
+  bool one_host_;
+  std::string prefix_;
+};
+
+}  // namespace
+
+std::unique_ptr<Venue> store_venue(const Participant& self, Store store, bool one_host) {
+  return std::make_unique<StoreVenue>(self, std::move(store), one_host);
+}
+
+}  // namespace hocket::detail::meeting

@@ -1,0 +1,244 @@
+#include "gpu/gpu_collectives.hpp"
+
+#include <algorithm>
+
+#include "base/errors.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+/// The call with its list replaced by scratch, where NCCL needs the parts end to end. Another rank
+/// may have passed one buffer, so a list cannot go by other NCCL calls.
+Call joined(Call call, GpuWork& work) {
+  const bool gathers = call.signature.verb == Verb::all_gather;
+  Parts& side = gathers ? call.output : call.input;
+  if ((!gathers && call.signature.verb != Verb::reduce_scatter) || side.list.empty() ||
+      (call.signature.traits & trait::uneven) != 0 || call.signature.count == 0) {
+    return call;
+  }
+  const auto count = static_cast<std::int64_t>(call.signature.count);
+  const Tensor whole =
+      work.scratch({std::ssize(side.list), count}, call.signature.dtype, call.device);
+  for (std::int64_t row = 0; const Block& block : side.list) {
+    const Tensor part = Tensor::from_blob(block.data, {1, count}, whole.dtype(), call.device);
+    const Tensor place = whole.narrow(0, row++, 1);
+    gathers ? work.add_write_back({place, part}) : void(place.copy_(part));
+  }
+  side = {{static_cast<std::byte*>(whole.data_ptr()), call.signature.count}};
+  return call;
+}
+
+}  // namespace
+
+bool GpuCollectives::is_for_nccl(const Call& call) const {
+  return context_.queue.clique && context_.queue.clique->can_carry(call.signature);
+}
+
+void GpuCollectives::add(const Call& call, GpuWork& work) {
+  queue_.push_back({&call, &work});
+  ++context_.queue.collectives_called;
+  if (has_chosen_ && !is_for_nccl(call)) {
+    work.note_staging();
+  }
+}
+
+// Nothing overtakes a staged call, whose output may be the next one's input.
+bool GpuCollectives::launch_ahead() {
+  const std::size_t before = launched_;
+  for (; launched_ < queue_.size() && is_for_nccl(*queue_[launched_].call); ++launched_) {
+    Entry& next = queue_[launched_];
+    if (context_.queue.turns.empty()) {
+      next.carried =
+          context_.queue.launch(*next.work, [&] { return joined(*next.call, *next.work); });
+    }
+    if (!next.carried) {
+      context_.expect_news();
+      break;
+    }
+  }
+  return launched_ > before;
+}
+
+void GpuCollectives::start_errand(Stage stage, Verb verb, void* input, void* output,
+                                  std::size_t bytes) {
+  errand_ = {.signature = {.count = bytes, .verb = verb},
+             .input = {{static_cast<std::byte*>(input), bytes}},
+             .output = {{static_cast<std::byte*>(output), bytes}},
+             .sequence = call().sequence,
+             .digest = call().digest};
+  stage_ = stage;
+  is_on_errand_ = true;
+  context_.host.start(errand_);
+}
+
+void GpuCollectives::start() {
+  stage_ = Stage::arriving;
+  if (!has_chosen_) {
+    cards_.resize(context_.members.size());
+    start_errand(Stage::trading_cards, Verb::all_gather, &own_card_, cards_.data(),
+                 sizeof(GpuCard));
+  }
+}
+
+void GpuCollectives::choose_route() {
+  if (context_.suits_nccl(cards_)) {
+    if (context_.members.rank() == 0) {
+      clique_id_ = make_clique_id();
+    }
+    start_errand(Stage::sharing_id, Verb::broadcast, &clique_id_, &clique_id_, sizeof clique_id_);
+  } else {
+    settle_route();
+  }
+}
+
+void GpuCollectives::settle_route() {
+  has_chosen_ = true;
+  stage_ = Stage::arriving;
+  for (const Entry& entry : queue_) {
+    if (!is_for_nccl(*entry.call)) {
+      entry.work->note_staging();
+    }
+  }
+}
+
+// The digest that every message carries covers the whole call, but for pairwise sizes.
+void GpuCollectives::start_comparing() {
+  const Signature& signature = call().signature;
+  if (has_pairwise_sizes(signature.verb)) {
+    const int size = context_.members.size();
+    own_claims_.assign(size, {.longest = longest_part(call())});
+    their_claims_.resize(size);
+    if (signature.verb == Verb::gather) {
+      own_claims_[signature.root].count = call().input.count(0);
+    } else {
+      const int parts = count_parts(signature, context_.members.rank(), size).read;
+      for (int peer = 0; peer < parts; ++peer) {
+        own_claims_[peer].count = call().input.count(peer);
+      }
+    }
+    start_errand(Stage::comparing, Verb::all_to_all, own_claims_.data(), their_claims_.data(),
+                 sizeof(Claim));
+  } else if (is_for_nccl(call())) {
+    start_errand(Stage::comparing, Verb::barrier, nullptr, nullptr, 0);
+  } else {
+    start_carrying(longest_part(call()));
+  }
+}
+
+std::optional<std::size_t> GpuCollectives::check_claims() {
+  const Signature& signature = call().signature;
+  if (!has_pairwise_sizes(signature.verb)) {
+    return longest_part(call());
+  }
+  const int rank = context_.members.rank();
+  const int size = context_.members.size();
+  const int first_sender = signature.verb == Verb::scatter ? signature.root : 0;
+  for (int part = 0; part < count_parts(signature, rank, size).written; ++part) {
+    const int sender = first_sender + part;
+    if (their_claims_[sender].count != call().output.count(part)) {
+      const auto with_count = [&](std::uint64_t count) {
+        return describe({count, signature.root, signature.verb, signature.dtype});
+      };
+      context_.monitor.suspect({sender,
+                                fmt::format("how much rank {} sends to rank {} in collective {}",
+                                            sender, rank, call().sequence),
+                                with_count(call().output.count(part)),
+                                with_count(their_claims_[sender].count)});
+      return std::nullopt;
+    }
+  }
+  return std::ranges::max(their_claims_, {}, &Claim::longest).longest;
+}
+
+void GpuCollectives::start_carrying(std::size_t longest) {
+  stage_ = is_for_nccl(call()) ? Stage::in_nccl : Stage::staging;
+  if (stage_ == Stage::staging) {
+    staged_.emplace(context_, call(), longest);
+  }
+}
+
+Progress GpuCollectives::advance_stage() {
+  switch (stage_) {
+    case Stage::trading_cards:
+      choose_route();
+      return Progress::moved;
+    case Stage::sharing_id:
+      context_.join(clique_id_);
+      settle_route();
+      stage_ = Stage::joining;
+      return Progress::moved;
+    case Stage::joining:
+      if (!context_.queue.clique->is_ready()) {
+        context_.expect_news();
+        return Progress::stalled;
+      }
+      // Even if this call is staged, nobody may go on, and perhaps leave, while others still join.
+      start_errand(Stage::arriving, Verb::barrier, nullptr, nullptr, 0);
+      return Progress::moved;
+    case Stage::arriving:
+      // Comparing only now lets the others see which rank's GPU is late.
+      if (!work().is_due()) {
+        return Progress::stalled;
+      }
+      start_comparing();
+      return Progress::moved;
+    case Stage::comparing:
+      if (const std::optional<std::size_t> longest = check_claims()) {
+        start_carrying(*longest);
+        return Progress::moved;
+      }
+      return Progress::stalled;
+    case Stage::in_nccl:
+      if (launched_ == 0 || !context_.queue.clique->has_reached(queue_.front().carried.value())) {
+        context_.expect_news_for_caller();
+        return Progress::stalled;
+      }
+      // A rank that aborts lets the others' kernels end over incomplete data, but never gets here.
+      start_errand(Stage::ending, Verb::barrier, nullptr, nullptr, 0);
+      return Progress::moved;
+    case Stage::staging:
+      if (const Progress progress = staged_.value().advance(); progress != Progress::finished) {
+        return progress;
+      }
+      staged_.reset();
+      stage_ = Stage::ending;
+      [[fallthrough]];
+    case Stage::ending:
+      break;
+  }
+  return work().write_back() ? Progress::finished : Progress::stalled;
+}
+
+// Goes through all the stages that it can, so as to keep up with a caller who never waits.
+Progress GpuCollectives::advance() {
+  for (Progress so_far = Progress::stalled;; so_far = Progress::moved) {
+    const Progress progress = is_on_errand_ ? context_.host.advance() : advance_stage();
+    if (progress == Progress::stalled || (progress == Progress::moved && staged_)) {
+      return std::max(progress, so_far);
+    }
+    if (progress == Progress::finished && !std::exchange(is_on_errand_, false)) {
+      launched_ -= queue_.front().carried ? 1 : 0;
+      ++context_.queue.collectives_ended;
+      context_.end(work());
+      queue_.pop_front();
+      return progress;
+    }
+  }
+}
+
+std::vector<int> GpuCollectives::awaited() {
+  if (is_on_errand_ || (staged_ && staged_->is_carrying())) {
+    return context_.host.awaited();
+  }
+  std::vector<int> ranks;
+  if (stage_ == Stage::joining || stage_ == Stage::in_nccl) {
+    // NCCL does not say whom it waits for. A rank that has closed had done its share.
+    ranks = context_.members.others();
+    std::erase_if(ranks,
+                  [&](int peer) { return context_.monitor.bulletin().of(peer).has_closed(); });
+  }
+  return ranks.empty() ? std::vector{context_.members.rank()} : ranks;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "cuda/runtime.hpp"
+#include "engine/data_channel.hpp"
+#include "failure/monitor.hpp"
+#include "gpu/gpu_queue.hpp"
+#include "gpu/janitor.hpp"
+#include "gpu/pinned.hpp"
+
+namespace hocket::detail {
+
+enum class NcclUse { never, if_it_suits, always };
+
+/// What a rank tells others so that they can decide on NCCL.
+struct GpuCard {
+  GpuUuid gpu{};
+  bool has_nccl = false;
+};
+
+/// What a group's collectives and messages on one GPU have in common.
+class GpuContext {
+ public:
+  GpuContext(Device gpu, DataChannel& host_channel, Monitor& group_monitor, NcclUse use);
+
+  /// Whether ranks with these cards use NCCL with each other.
+  [[nodiscard]] bool suits_nccl(std::span<const GpuCard> cards) const;
+  void join(const CliqueId& id);
+
+  void begin(const std::shared_ptr<GpuWork>& work, std::size_t parts);
+  void end(GpuWork& work);
+
+  /// The GPU rings no bell, so whoever waits for it to finish something short says so each time.
+  void expect_news() { expects_news_ = true; }
+  /// The same for work of any length, which is worth a core only if the program waits for it.
+  void expect_news_for_caller();
+  bool take_expectation() { return std::exchange(expects_news_, false); }
+
+  // As in DataChannel. Whatever can block happens on other threads.
+  void cancel();
+  Teardown tear_down() noexcept;
+  [[nodiscard]] bool is_cancelled() const { return give_up_at_.has_value(); }
+
+  const Device device;
+  DataChannel& host;
+  Monitor& monitor;
+  const Members& members;
+  const NcclUse nccl_use;
+  const GpuCard card;
+  /// Copies go on these only once they can run, so both always drain soon.
+  const cuda::Stream to_host;
+  const cuda::Stream to_gpu;
+  GpuQueue queue;
+  PinnedPool pinned;
+  const std::shared_ptr<Janitor> janitor;
+
+ private:
+  [[nodiscard]] bool is_quiet() const;
+
+  std::optional<Janitor> closer_;  ///< Ends NCCL, whose kernels the other may be waiting for.
+  std::optional<TimePoint> give_up_at_;
+  std::list<std::shared_ptr<GpuWork>> pending_;
+  bool expects_news_ = false;
+};
+
+}  // namespace hocket::detail

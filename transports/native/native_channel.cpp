@@ -1,0 +1,166 @@
+#include "native/native_channel.hpp"
+
+#include <utility>
+
+#include "algorithms/algorithms.hpp"
+#include "base/errors.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+/// Bounds the memory of cached plans, at about 200 bytes a step.
+constexpr std::size_t most_prepared_steps = 8192;
+
+Topology topology_of(const Members& members, ChannelKind kind) {
+  std::vector<int> hosts(members.size());
+  for (int rank = 0; rank < members.size(); ++rank) {
+    hosts[rank] = members.peer(rank).host;
+  }
+  return {hosts, kind != ChannelKind::tcp};
+}
+
+}  // namespace
+
+NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind)
+    : members_(members),
+      monitor_(monitor),
+      crowded_(members.mesh()->roster().crowded),
+      topology_(topology_of(members, kind)),
+      links_(members, topology_,
+             kind == ChannelKind::shm ? LinkTable::Fallback::none : LinkTable::Fallback::tcp),
+      matcher_(members, links_, monitor),
+      runner_(links_.links(Traffic::collective)) {
+  if (kind == ChannelKind::shm && topology_.host_count() > 1) {
+    fail(ErrorCode::unsupported,
+         "the channel is \"shm\", but {} and {} are on different hosts; use \"auto\"",
+         members.describe(0), members.describe(topology_.hosts[1].front()));
+  }
+}
+
+[[gnu::noinline]] const NativeChannel::Prepared& NativeChannel::prepare(const Call& call) {
+  const Signature& signature = call.signature;
+  const bool reusable = (signature.traits & trait::uneven) == 0;
+  // In the order of collectives, so that all ranks change their plans at the same call.
+  const bool starts_lending = signature.verb == Verb::shared_empty && !topology_.lending;
+  if (starts_lending || prepared_steps_ > most_prepared_steps) {
+    topology_.lending = topology_.lending || starts_lending;
+    prepared_.clear();
+    recent_ = {};
+    prepared_steps_ = 0;
+  }
+  const auto [entry, is_new] = prepared_.try_emplace(signature.words());
+  if (is_new || !reusable) {
+    entry->second = {signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
+                     find_reduce_kernel(signature.dtype, signature.op)};
+    const Plan& plan = entry->second.plan;
+    prepared_steps_ += plan.sends.size() + plan.receives.size();
+    for (const int peer : plan.peers) {
+      links_.connect(peer, Traffic::collective);
+    }
+  }
+  return entry->second;
+}
+
+void NativeChannel::start(const Call& call) {
+  call_ = &call;
+  if (crowded_) {
+    links_.shm().publish_core();
+  }
+  const Signature& signature = call.signature;
+  const Prepared*& recent =
+      recent_[(signature.root + (2U * static_cast<unsigned>(signature.verb))) % recent_.size()];
+  if (recent == nullptr || recent->signature != signature ||
+      (signature.traits & trait::uneven) != 0) {
+    recent = &prepare(call);
+  }
+  runner_.start(recent->plan, call, recent->kernel);
+}
+
+Progress NativeChannel::advance() {
+  const Progress progress = runner_.advance();
+  links_.shm().wake_peers();
+  if (runner_.misfit()) [[unlikely]] {
+    report(*runner_.misfit());
+  }
+  return progress;
+}
+
+// This is the account of last resort. If the two ranks' histories differ, the monitor finds the
+// first call at which they do.
+[[gnu::cold]] void NativeChannel::report(const PlanRunner::Misfit& misfit) {
+  const auto& [peer, expected, found] = misfit;
+  const std::string theirs =
+      is_well_formed(found.signature) ? describe(found.signature) : "unknown";
+  if (found.sequence != expected.sequence) {
+    monitor_.suspect({peer, "which collective is next",
+                      fmt::format("#{} {}", expected.sequence, describe(call_->signature)),
+                      fmt::format("#{} {}", found.sequence, theirs)});
+  } else if (found.digest == expected.digest) {
+    monitor_.suspect({peer,
+                      fmt::format("how much rank {} sends to rank {} in collective {}", peer,
+                                  members_.rank(), call_->sequence),
+                      describe(expected.signature), theirs});
+  } else {
+    monitor_.suspect({peer, fmt::format("collective {}", call_->sequence),
+                      describe(expected.signature), theirs});
+  }
+}
+
+bool NativeChannel::advance_transfers(std::vector<Transfer*>& finished) {
+  const bool moved = matcher_.advance(finished);
+  links_.shm().wake_peers();
+  return moved;
+}
+
+std::vector<int> NativeChannel::undelivered() {
+  std::vector<int> peers = matcher_.peers_owed_data();
+  for (const int peer : links_.tcp().unacknowledged_peers()) {
+    if (!monitor_.bulletin().of(peer).left_at) {
+      peers.push_back(peer);
+    }
+  }
+  return peers;
+}
+
+Idling NativeChannel::idling() const {
+  if (!crowded_) {
+    return Idling::spin;
+  }
+  return runner_.waits_only_for_other_cores() ? Idling::spin_briefly : Idling::yield;
+}
+
+void NativeChannel::prepare_to_sleep() {
+  for (const int peer : links_.tagged_peers()) {
+    if (links_.shares_memory_with(peer) && monitor_.bulletin().of(peer).left_at) {
+      links_.shm().reclaim_from(peer);
+    }
+  }
+  for (const auto& [peer, reason] : links_.tcp().broken_links()) {
+    monitor_.suspect_link(peer, reason);
+  }
+  matcher_.nudge_peers();
+  links_.tcp().ring_when_ready();
+}
+
+Tensor NativeChannel::allocate_shared(const Sizes& sizes, DType dtype) {
+  return links_.shm().regions().allocate(sizes, dtype);
+}
+
+std::string_view NativeChannel::transport_to(int peer) const {
+  return links_.shares_memory_with(peer) ? "shm" : "tcp";
+}
+
+void NativeChannel::on_message(int peer, const Message& message, Descriptor attached) {
+  if (std::holds_alternative<Nudge>(message)) {
+    matcher_.on_nudge(peer);
+  } else {
+    links_.on_message(peer, message, attached);
+  }
+}
+
+void NativeChannel::on_stream(int peer, Traffic traffic, Descriptor socket) {
+  links_.on_stream(peer, traffic, std::move(socket));
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "base/bell.hpp"
+#include "mesh/messages.hpp"
+#include "native/link.hpp"
+#include "native/shm/shared_memory.hpp"
+
+namespace hocket::detail {
+
+/// Processors fetch cache lines in pairs, so this keeps two writers apart.
+inline constexpr std::size_t line_pair_bytes = 128;
+
+/// Starts to take a cache line back from its last reader, so that the next write need not wait.
+inline void prepare_to_write(const void* line) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // The builtin needs a -m flag.
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
+/// One message. The stamp, the envelope and a tiny payload arrive in one cache line.
+struct alignas(line_pair_bytes) Slot {
+  static constexpr std::uint32_t in_arena = 0;
+  static constexpr std::uint32_t in_slot = UINT32_MAX;
+  static constexpr std::uint32_t in_tray = UINT32_MAX - 1;
+  static constexpr std::uint32_t deposited = UINT32_MAX - 2;  ///< Where the reader wants it.
+  static constexpr std::uint32_t in_spare = UINT32_MAX - 3;
+
+  [[nodiscard]] bool is_loan() const { return where != in_arena && where < in_spare; }
+
+  std::atomic<std::uint32_t> stamp;  ///< The low bits of its number, from 1. Written last.
+  std::uint32_t where;               ///< One of the above, or a region of `shared_empty`.
+  Envelope envelope;
+  union {
+    std::uint64_t offset;
+    std::array<std::byte, 88> bytes;
+  };
+};
+static_assert(sizeof(Slot) == line_pair_bytes);
+
+/// The messages of one kind from a segment's owner to one reader.
+struct Mailbox {
+  static constexpr std::uint32_t capacity = 32;
+
+  std::array<Slot, capacity> slots;
+  alignas(line_pair_bytes) std::atomic<std::uint64_t> consumed;  ///< The one thing readers write.
+  /// For one payload at a time, while readers that do not read have filled the arena.
+  alignas(line_pair_bytes) std::array<std::byte, 4096> spare;
+};
+
+/// Room for the payloads that the two ranks of a pair swap. A rank fills the tray that it has just
+/// emptied, whose lines are in its own cache, so trays pass back and forth between the two.
+using Tray = std::array<std::byte, std::size_t{128} << 10U>;
+using Trays = std::array<Tray, 2>;
+
+/// The shared memory in which one rank of a group publishes. Payloads lie in arenas that all its
+/// readers share, and only the mailboxes that are used are ever touched, so the memory of a host
+/// grows with its ranks and not with their pairs.
+class Segment {
+ public:
+  static constexpr std::size_t arena_bytes = std::size_t{1} << 20U;
+
+  static std::size_t bytes_for(int local_ranks) {
+    return sizeof(Head) + (2 * sizeof(Mailbox) * local_ranks);
+  }
+
+  explicit Segment(std::shared_ptr<SharedMemory> memory) : memory_(std::move(memory)) {}
+
+  [[nodiscard]] const SharedMemory& memory() const { return *memory_; }
+  [[nodiscard]] Bell& bell() const { return head().bell; }
+  /// Set once the owner may reuse memory that it has lent.
+  [[nodiscard]] std::atomic<bool>& loans_recalled() const { return head().loans_recalled; }
+  /// Where the owner last ran. Kept only when ranks outnumber cores.
+  [[nodiscard]] std::atomic<int>& core() const { return head().core; }
+  [[nodiscard]] std::byte* arena(Traffic traffic) const {
+    return head().arenas[static_cast<std::size_t>(traffic)].data();
+  }
+  [[nodiscard]] Trays& trays() const { return head().trays; }
+  [[nodiscard]] Mailbox& mailbox(Traffic traffic, int local_reader) const {
+    return reinterpret_cast<Mailbox*>(&head() + 1)[(2 * local_reader) + static_cast<int>(traffic)];
+  }
+
+ private:
+  struct Head {
+    Bell bell;
+    std::atomic<bool> loans_recalled;
+    std::atomic<int> core;
+    alignas(4096) std::array<std::array<std::byte, arena_bytes>, 2> arenas;
+    Trays trays;
+  };
+
+  [[nodiscard]] Head& head() const { return *reinterpret_cast<Head*>(memory_->data()); }
+
+  std::shared_ptr<SharedMemory> memory_;
+};
+
+}  // namespace hocket::detail

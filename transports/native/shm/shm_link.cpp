@@ -1,0 +1,149 @@
+#include "native/shm/shm_link.hpp"
+
+#include "base/errors.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+/// Below this, copying is quicker than waiting for the loan to come back.
+constexpr std::size_t least_loan_bytes = 2048;
+
+}  // namespace
+
+[[gnu::noinline]] bool ShmLink::place(const Outgoing& message, Slot& slot) {
+  const std::size_t length = message.envelope.length;
+  if (message.is_swapped && length <= sizeof(Tray)) {
+    if (trays_filled_ == trays_emptied_ + std::tuple_size_v<Trays>) {
+      return false;
+    }
+    copy_bytes(tray(0, trays_filled_++), message.payload, length);
+    slot.where = Slot::in_tray;
+    return true;
+  }
+  if (!deposited_.empty() && deposited_.front() == message.payload) {
+    deposited_.pop_front();
+    slot.where = Slot::deposited;
+    return true;
+  }
+  if (message.may_lend && length >= least_loan_bytes && !regions_.empty()) {
+    const Regions::Loan loan = regions_.arrange(ends_.peer, message.payload, length);
+    if (loan.state == Regions::Loan::State::being_arranged) {
+      return false;
+    }
+    if (loan.state == Regions::Loan::State::ready) {
+      slot.where = loan.region;
+      slot.offset = loan.offset;
+      last_loan_ = sent_ + 1;
+      return true;
+    }
+  }
+  const std::optional<std::size_t> offset = ends_.arena.publish(message, ends_.outbox, sent_ + 1);
+  if (offset) {
+    slot.where = Slot::in_arena;
+    slot.offset = *offset;
+  } else if (length <= assured_length()) {
+    copy_bytes(ends_.outbox.spare.data(), message.payload, length);
+    slot.where = Slot::in_spare;
+  } else {
+    return false;
+  }
+  return true;
+}
+
+std::size_t ShmLink::assured_length() {
+  known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
+  return known_consumed_ == sent_ ? ends_.outbox.spare.size() : 0;
+}
+
+bool ShmLink::send(const Outgoing& message) {
+  if (sent_ - known_consumed_ == Mailbox::capacity) {
+    known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
+    if (sent_ - known_consumed_ == Mailbox::capacity) {
+      return false;
+    }
+  }
+  Slot& slot = ends_.outbox.slots[sent_ % Mailbox::capacity];
+  if (const std::size_t length = message.envelope.length; length <= slot.bytes.size()) {
+    copy_bytes(slot.bytes.data(), message.payload, length);
+    slot.where = Slot::in_slot;
+  } else if (!place(message, slot)) {
+    return false;
+  }
+  slot.envelope = message.envelope;
+  slot.stamp.store(static_cast<std::uint32_t>(++sent_), std::memory_order_release);
+  if (message.is_swapped) {  // So the peer is not yet polling the next slots.
+    prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
+  }
+  due_bells_.add(bell_);
+  return true;
+}
+
+bool ShmLink::has_loans() {
+  if (last_loan_) {
+    known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
+    if (known_consumed_ >= *last_loan_) {
+      last_loan_.reset();
+    }
+  }
+  return last_loan_.has_value();
+}
+
+const Envelope* ShmLink::peek() {
+  const Slot& slot = next_in();
+  const auto next = static_cast<std::uint32_t>(received_ + 1);
+  return slot.stamp.load(std::memory_order_acquire) == next && !recalled_ ? &slot.envelope
+                                                                          : nullptr;
+}
+
+const std::byte* ShmLink::view() {
+  const Slot& slot = next_in();
+  const std::size_t length = slot.envelope.length;
+  if (slot.where == Slot::in_slot && length <= slot.bytes.size()) {
+    return slot.bytes.data();
+  }
+  if (slot.where == Slot::in_tray && length <= sizeof(Tray)) {
+    return tray(1, trays_emptied_);
+  }
+  if (slot.where == Slot::in_arena && slot.offset <= Segment::arena_bytes &&
+      length <= Segment::arena_bytes - slot.offset) {
+    return ends_.peer_arena + slot.offset;
+  }
+  if (slot.where == Slot::in_spare && length <= ends_.inbox.spare.size()) {
+    return ends_.inbox.spare.data();
+  }
+  return regions_.locate(ends_.peer, slot.where, slot.offset, length);
+}
+
+[[gnu::flatten]] bool ShmLink::take(std::byte* destination, Stores stores) {
+  if (next_in().where != Slot::deposited) {
+    copy_bytes(destination, view(), next_in().envelope.length, stores);
+  }
+  return release();
+}
+
+void ShmLink::deposit(const std::byte* result) {
+  const Slot& slot = next_in();
+  if (slot.is_loan() && !ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
+    const std::size_t length = slot.envelope.length;
+    copy_bytes(regions_.locate(ends_.peer, slot.where, slot.offset, length), result, length);
+    deposited_.push_back(result);
+  }
+}
+
+bool ShmLink::release() {
+  if (next_in().where == Slot::in_tray) {
+    ++trays_emptied_;
+  } else if (next_in().is_loan()) {
+    std::atomic_thread_fence(std::memory_order_acquire);  // The payload was read before the flag.
+    if (ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
+      recalled_ = true;
+      return false;
+    }
+  }
+  ends_.inbox.consumed.store(++received_, std::memory_order_release);
+  due_bells_.add(bell_);
+  return true;
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <utility>
+
+#include "native/link.hpp"
+#include "native/shm/arena.hpp"
+#include "native/shm/regions.hpp"
+#include "native/shm/segment.hpp"
+
+namespace hocket::detail {
+
+/// The bells of the peers that have been given a message or room, rung together behind one fence.
+class DueBells {
+ public:
+  /// One for each link.
+  struct Entry {
+    Bell& bell;
+    bool is_due = false;
+    Entry* next = nullptr;
+  };
+
+  void add(Entry& entry) {
+    if (!std::exchange(entry.is_due, true)) {
+      entry.next = std::exchange(first_, &entry);
+    }
+  }
+  void ring() {
+    if (first_ != nullptr) {
+      Bell::fence();
+      for (; first_ != nullptr; first_ = first_->next) {
+        first_->is_due = false;
+        first_->bell.ring_after_fence();
+      }
+    }
+  }
+
+ private:
+  Entry* first_ = nullptr;
+};
+
+/// A link through two segments: each side writes in its own and reads straight from the other's.
+class ShmLink final : public Link {
+ public:
+  struct Ends {
+    int peer;
+    const Segment& own;
+    const Segment& theirs;
+    Mailbox& outbox;
+    Arena& arena;
+    Mailbox& inbox;
+    const std::byte* peer_arena;
+  };
+
+  ShmLink(Ends ends, Regions& regions, DueBells& due_bells)
+      : ends_(ends), regions_(regions), due_bells_(due_bells), bell_{ends.theirs.bell()} {}
+
+  bool send(const Outgoing& message) override;
+  std::size_t assured_length() override;
+  bool has_loans() override;
+  [[nodiscard]] bool may_share_core() const override {
+    return ends_.own.core().load(std::memory_order_relaxed) ==
+           ends_.theirs.core().load(std::memory_order_relaxed);
+  }
+  const Envelope* peek() override;
+  bool has_whole_message() override { return peek() != nullptr; }
+  bool take(std::byte* destination, Stores stores) override;
+  const std::byte* view() override;
+  void deposit(const std::byte* result) override;
+  bool release() override;
+
+ private:
+  /// Puts a payload that is too long for the slot where the reader can find it, and says where in
+  /// `slot`.
+  bool place(const Outgoing& message, Slot& slot);
+  /// For the swapped message `number` of this rank (side 0) or of the peer (side 1).
+  [[nodiscard]] std::byte* tray(std::size_t side, std::size_t number) const {
+    constexpr std::size_t each = std::tuple_size_v<Trays>;
+    const Segment& owner = (side + (number / each)) % 2 == 0 ? ends_.own : ends_.theirs;
+    return owner.trays()[number % each].data();
+  }
+  [[nodiscard]] const Slot& next_in() const {
+    return ends_.inbox.slots[received_ % Mailbox::capacity];
+  }
+
+  Ends ends_;
+  Regions& regions_;
+  DueBells& due_bells_;
+  DueBells::Entry bell_;
+  std::uint64_t sent_ = ends_.outbox.consumed;
+  std::uint64_t known_consumed_ = sent_;
+  std::optional<std::uint64_t> last_loan_;
+  std::deque<const std::byte*> deposited_;  ///< Results that the peer has yet to be told of.
+  std::size_t trays_filled_ = 0;
+  std::size_t trays_emptied_ = 0;
+  std::uint64_t received_ = ends_.inbox.consumed;
+  bool recalled_ = false;
+};
+
+}  // namespace hocket::detail

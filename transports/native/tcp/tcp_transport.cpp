@@ -1,0 +1,82 @@
+#include "native/tcp/tcp_transport.hpp"
+
+#include "base/errors.hpp"
+
+namespace hocket::detail {
+
+void TcpTransport::connect(int peer, Traffic traffic) {
+  if (!links_.try_emplace({peer, traffic}).second) {
+    return;
+  }
+  if (members_.rank() < peer) {
+    members_.open_stream(peer, traffic);
+  } else {
+    members_.send(peer, StreamWanted{traffic});
+  }
+}
+
+Link& TcpTransport::on_stream(int peer, Traffic traffic, Descriptor socket) {
+  std::optional<TcpLink>& link = links_[{peer, traffic}];
+  return link ? *link : link.emplace(std::move(socket));
+}
+
+void TcpTransport::ring_when_ready() {
+  std::vector<std::pair<std::shared_ptr<const Descriptor>, TcpLink::Wants>> stalled;
+  for (auto& [key, link] : links_) {
+    if (const TcpLink::Wants wants = link ? link->take_wants() : TcpLink::Wants{};
+        wants.data || wants.room) {
+      stalled.emplace_back(link->socket(), wants);
+    }
+  }
+  if (stalled.empty()) {
+    return;
+  }
+  EventLoop& loop = members_.mesh()->loop();
+  loop.post([this, &loop, stalled = std::move(stalled)] {
+    watched_.clear();
+    const auto wake = [this] {
+      watched_.clear();
+      bell_.ring();
+    };
+    for (const auto& [socket, wants] : stalled) {
+      EventLoop::Watch& watch = watched_.emplace_back(loop, socket).watch;
+      if (wants.data) {
+        watch.when_readable(wake);
+      }
+      if (wants.room) {
+        watch.when_writable(wake);
+      }
+    }
+  });
+}
+
+std::vector<int> TcpTransport::unacknowledged_peers() const {
+  std::vector<int> peers;
+  for (const auto& [key, link] : links_) {
+    if (link && link->has_unacknowledged()) {
+      peers.push_back(key.first);
+    }
+  }
+  return peers;
+}
+
+std::map<int, std::string> TcpTransport::broken_links() const {
+  std::map<int, std::string> broken;
+  for (const auto& [key, link] : links_) {
+    if (const std::optional<int> error = link ? link->breakage() : std::nullopt) {
+      broken[key.first] = *error == 0 ? "it was closed" : errno_text(*error);
+    }
+  }
+  return broken;
+}
+
+void TcpTransport::close() {
+  for (auto& [key, link] : links_) {
+    if (link) {
+      link->close();
+    }
+  }
+  members_.mesh()->loop().post([this] { watched_.clear(); });
+}
+
+}  // namespace hocket::detail
