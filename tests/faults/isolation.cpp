@@ -261,7 +261,7 @@ TEST_P(OnOneHost, FallingBackToTcpWarnsOnceWithTheCause) {
       world.subgroup({0, 1}).barrier();
     }
     const std::string text = warnings.finish();
-    EXPECT_THAT(text, testing::HasSubstr("cannot share memory"));
+    EXPECT_THAT(text, testing::HasSubstr("cannot use shm"));
     EXPECT_THAT(text, testing::HasSubstr(world.rank() == 1 ? "File too large" : "no descriptor"));
     EXPECT_EQ(std::ranges::count(text, '\n'), 1);
   });

@@ -4,44 +4,38 @@
 #include <span>
 #include <vector>
 
-#include "native/shm/shm_transport.hpp"
-#include "native/tcp/tcp_transport.hpp"
+#include "mesh/members.hpp"
+#include "native/transport.hpp"
 
 namespace hocket::detail {
 
-/// Chooses a transport for each peer of a group, and links with it on first use: shared memory
-/// within a host, and TCP elsewhere or where sharing turns out not to work.
-class LinkTable {
+/// Links with each peer of a group on first use, by the best transport that turns out to work.
+class LinkTable final : public Transport::Observer {
  public:
-  enum class Fallback { tcp, none };
+  explicit LinkTable(const Members& members);
+  /// Best first, and before any other call. It must outlive the table's use.
+  void add(Transport& transport);
 
-  LinkTable(const Members& members, const Topology& topology, Fallback fallback);
-
+  [[nodiscard]] std::span<Transport* const> transports() const { return transports_; }
+  /// The one that is in use for `peer`, or will be tried next.
+  [[nodiscard]] Transport& transport_to(int peer) const { return *chosen_[peer]; }
   /// By rank. An entry is null until that peer is connected.
   [[nodiscard]] std::span<Link* const> links(Traffic traffic) const {
     return links_[static_cast<std::size_t>(traffic)];
   }
   /// The peers that have a link for tagged messages, in the order in which they got it.
   [[nodiscard]] const std::vector<int>& tagged_peers() const { return tagged_peers_; }
-  [[nodiscard]] bool shares_memory_with(int peer) const { return tries_memory_[peer]; }
 
   /// The bell rings once the link is there.
   void connect(int peer, Traffic traffic);
-  void on_message(int peer, const Message& message, const Descriptor& attached);
-  void on_stream(int peer, Traffic traffic, Descriptor socket);
-
-  [[nodiscard]] ShmTransport& shm() { return shm_; }
-  [[nodiscard]] TcpTransport& tcp() { return tcp_; }
 
  private:
-  void act_on(int peer, ShmTransport::Outcome outcome);
-  void enter(int peer, Traffic traffic, Link& link);
+  void on_linked(int peer, Traffic traffic, Link& link) override;
+  void on_unreachable(Transport& transport, int peer, const std::string& reason) override;
 
   const Members& members_;
-  Fallback fallback_;
-  ShmTransport shm_;
-  TcpTransport tcp_;
-  std::vector<bool> tries_memory_;
+  std::vector<Transport*> transports_;
+  std::vector<Transport*> chosen_;  ///< By rank.
   std::array<std::vector<bool>, 2> wanted_;
   std::array<std::vector<Link*>, 2> links_;
   std::vector<int> tagged_peers_;

@@ -1,5 +1,6 @@
 #include "native/native_channel.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "algorithms/algorithms.hpp"
@@ -27,14 +28,21 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
       monitor_(monitor),
       crowded_(members.mesh()->roster().crowded),
       topology_(topology_of(members, kind)),
-      links_(members, topology_,
-             kind == ChannelKind::shm ? LinkTable::Fallback::none : LinkTable::Fallback::tcp),
+      links_(members),
+      shm_(members, topology_, links_),
+      tcp_(members, shm_.bell(), links_),
       matcher_(members, links_, monitor),
       runner_(links_.links(Traffic::collective)) {
   if (kind == ChannelKind::shm && topology_.host_count() > 1) {
     fail(ErrorCode::unsupported,
          "the channel is \"shm\", but {} and {} are on different hosts; use \"auto\"",
          members.describe(0), members.describe(topology_.hosts[1].front()));
+  }
+  if (kind != ChannelKind::tcp) {
+    links_.add(shm_);
+  }
+  if (kind != ChannelKind::shm) {
+    links_.add(tcp_);
   }
 }
 
@@ -65,7 +73,7 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
 void NativeChannel::start(const Call& call) {
   call_ = &call;
   if (crowded_) {
-    links_.shm().publish_core();
+    shm_.publish_core();
   }
   const Signature& signature = call.signature;
   const Prepared*& recent =
@@ -79,7 +87,7 @@ void NativeChannel::start(const Call& call) {
 
 Progress NativeChannel::advance() {
   const Progress progress = runner_.advance();
-  links_.shm().wake_peers();
+  shm_.wake_peers();
   if (runner_.misfit()) [[unlikely]] {
     report(*runner_.misfit());
   }
@@ -109,16 +117,15 @@ Progress NativeChannel::advance() {
 
 bool NativeChannel::advance_transfers(std::vector<Transfer*>& finished) {
   const bool moved = matcher_.advance(finished);
-  links_.shm().wake_peers();
+  shm_.wake_peers();
   return moved;
 }
 
 std::vector<int> NativeChannel::undelivered() {
   std::vector<int> peers = matcher_.peers_owed_data();
-  for (const int peer : links_.tcp().unacknowledged_peers()) {
-    if (!monitor_.bulletin().of(peer).left_at) {
-      peers.push_back(peer);
-    }
+  for (const Transport* transport : links_.transports()) {
+    std::ranges::copy_if(transport->undelivered(), std::back_inserter(peers),
+                         [&](int peer) { return !monitor_.bulletin().of(peer).left_at; });
   }
   return peers;
 }
@@ -132,35 +139,44 @@ Idling NativeChannel::idling() const {
 
 void NativeChannel::prepare_to_sleep() {
   for (const int peer : links_.tagged_peers()) {
-    if (links_.shares_memory_with(peer) && monitor_.bulletin().of(peer).left_at) {
-      links_.shm().reclaim_from(peer);
+    if (monitor_.bulletin().of(peer).left_at) {
+      links_.transport_to(peer).on_departure(peer);
     }
   }
-  for (const auto& [peer, reason] : links_.tcp().broken_links()) {
-    monitor_.suspect_link(peer, reason);
-  }
   matcher_.nudge_peers();
-  links_.tcp().ring_when_ready();
+  for (Transport* transport : links_.transports()) {
+    for (const auto& [peer, reason] : transport->broken_links()) {
+      monitor_.suspect_link(peer, reason);
+    }
+    transport->prepare_to_sleep();
+  }
 }
 
+void NativeChannel::cancel() { std::ranges::for_each(links_.transports(), &Transport::cancel); }
+
+void NativeChannel::close() { std::ranges::for_each(links_.transports(), &Transport::close); }
+
 Tensor NativeChannel::allocate_shared(const Sizes& sizes, DType dtype) {
-  return links_.shm().regions().allocate(sizes, dtype);
+  return shm_.regions().allocate(sizes, dtype);
 }
 
 std::string_view NativeChannel::transport_to(int peer) const {
-  return links_.shares_memory_with(peer) ? "shm" : "tcp";
+  return links_.transport_to(peer).name();
 }
 
 void NativeChannel::on_message(int peer, const Message& message, Descriptor attached) {
   if (std::holds_alternative<Nudge>(message)) {
     matcher_.on_nudge(peer);
-  } else {
-    links_.on_message(peer, message, attached);
+  }
+  for (Transport* transport : links_.transports()) {
+    transport->on_message(peer, message, attached);
   }
 }
 
 void NativeChannel::on_stream(int peer, Traffic traffic, Descriptor socket) {
-  links_.on_stream(peer, traffic, std::move(socket));
+  for (Transport* transport : links_.transports()) {
+    transport->on_stream(peer, traffic, socket);
+  }
 }
 
 }  // namespace hocket::detail

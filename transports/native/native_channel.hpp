@@ -7,7 +7,9 @@
 #include "engine/data_channel.hpp"
 #include "native/link_table.hpp"
 #include "native/plan_runner.hpp"
+#include "native/shm/shm_transport.hpp"
 #include "native/tag_matcher.hpp"
+#include "native/tcp/tcp_transport.hpp"
 #include "rendezvous/settings.hpp"
 
 namespace hocket::detail {
@@ -28,10 +30,10 @@ class NativeChannel final : public DataChannel {
   std::vector<int> undelivered() override;
 
   [[nodiscard]] Idling idling() const override;
-  Bell& bell() override { return links_.shm().bell(); }
+  Bell& bell() override { return shm_.bell(); }
   void prepare_to_sleep() override;
-  void cancel() override { links_.shm().recall_loans(); }
-  void close() override { links_.tcp().close(); }
+  void cancel() override;
+  void close() override;
 
   Tensor allocate_shared(const Sizes& sizes, DType dtype) override;
   [[nodiscard]] std::string_view transport_to(int peer) const override;
@@ -54,6 +56,8 @@ class NativeChannel final : public DataChannel {
   bool crowded_;  ///< Ranks outnumber cores.
   Topology topology_;
   LinkTable links_;
+  ShmTransport shm_;
+  TcpTransport tcp_;
   TagMatcher matcher_;
   PlanRunner runner_;
   std::map<std::array<std::uint64_t, 2>, Prepared> prepared_;  ///< By signature.

@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "algorithms/cutting.hpp"
 #include "base/errors.hpp"
 
 namespace hocket::detail {
@@ -50,7 +49,7 @@ TagMatcher::Route& TagMatcher::route_to(int peer) {
 }
 
 std::size_t TagMatcher::piece_size(int peer, std::size_t bytes) const {
-  return links_.shares_memory_with(peer) ? shared_stream_piece(bytes) : max_message_bytes;
+  return links_.transport_to(peer).piece_for(bytes);
 }
 
 [[gnu::flatten]] void TagMatcher::post(Transfer& transfer) {

@@ -4,13 +4,15 @@
 
 #include <utility>
 
+#include "algorithms/cutting.hpp"
 #include "base/errors.hpp"
 
 namespace hocket::detail {
 
-ShmTransport::ShmTransport(const Members& members, const Topology& topology)
+ShmTransport::ShmTransport(const Members& members, const Topology& topology, Observer& observer)
     : members_(members),
       topology_(topology),
+      observer_(observer),
       own_(SharedMemory::create(segment_bytes())),
       arenas_{Arena(own_.arena(Traffic::collective)), Arena(own_.arena(Traffic::tagged))},
       regions_(members) {}
@@ -26,14 +28,22 @@ void ShmTransport::offer(int peer, Pairing& pairing) {
   }
 }
 
-ShmTransport::Outcome ShmTransport::connect(int peer) {
+std::size_t ShmTransport::piece_for(std::size_t bytes) const { return shared_stream_piece(bytes); }
+
+void ShmTransport::connect(int peer, Traffic /*traffic*/) {
   Pairing& pairing = pairings_[peer];
   offer(peer, pairing);
-  return conclude(peer, pairing);
+  conclude(peer, pairing);
 }
 
-ShmTransport::Outcome ShmTransport::on_message(int peer, const Sharing& sharing,
-                                               const Descriptor& attached) {
+void ShmTransport::on_message(int peer, const Message& message, const Descriptor& attached) {
+  if (const auto* sharing = std::get_if<Sharing>(&message)) {
+    sharing->region == Sharing::mailbox_segment ? on_segment(peer, *sharing, attached)
+                                                : regions_.on_message(peer, *sharing, attached);
+  }
+}
+
+void ShmTransport::on_segment(int peer, const Sharing& sharing, const Descriptor& attached) {
   Pairing& pairing = pairings_[peer];
   if (sharing.act == Sharing::Act::offer) {
     std::shared_ptr<SharedMemory> memory = SharedMemory::open(attached);
@@ -50,15 +60,20 @@ ShmTransport::Outcome ShmTransport::on_message(int peer, const Sharing& sharing,
   } else if (pairing.obstacle.empty()) {
     pairing.obstacle = "it got no descriptor, or cannot map this rank's segment";
   }
-  return conclude(peer, pairing);
+  conclude(peer, pairing);
 }
 
-ShmTransport::Outcome ShmTransport::conclude(int peer, Pairing& pairing) {
+void ShmTransport::conclude(int peer, Pairing& pairing) {
   if (!pairing.obstacle.empty()) {
-    return Outcome::impossible;
+    const SharedMemory& memory = own_.memory();
+    observer_.on_unreachable(
+        *this, peer,
+        memory.file() ? pairing.obstacle
+                      : "this rank cannot make a segment: " + errno_text(memory.why_private()));
+    return;
   }
   if (!pairing.accepted || !pairing.theirs) {
-    return Outcome::pending;
+    return;
   }
   const Segment& theirs = *pairing.theirs;
   for (const Traffic traffic : {Traffic::collective, Traffic::tagged}) {
@@ -74,21 +89,11 @@ ShmTransport::Outcome ShmTransport::conclude(int peer, Pairing& pairing) {
                         .peer_arena = theirs.arena(traffic)},
           regions_, due_bells_);
     }
+    observer_.on_linked(peer, traffic, *pairing.links[index]);
   }
-  return Outcome::linked;
 }
 
-std::string ShmTransport::obstacle(int peer) const {
-  return own_.memory().file()
-             ? pairings_.at(peer).obstacle
-             : "this rank cannot make a segment: " + errno_text(own_.memory().why_private());
-}
-
-Link& ShmTransport::link(int peer, Traffic traffic) {
-  return *pairings_.at(peer).links[static_cast<std::size_t>(traffic)];
-}
-
-void ShmTransport::reclaim_from(int peer) {
+void ShmTransport::on_departure(int peer) {
   arenas_[static_cast<std::size_t>(Traffic::tagged)].reclaim(
       own_.mailbox(Traffic::tagged, topology_.index_in_host[peer]));
 }
@@ -99,7 +104,7 @@ void ShmTransport::publish_core() {
   }
 }
 
-void ShmTransport::recall_loans() {
+void ShmTransport::cancel() {
   own_.loans_recalled().store(true, std::memory_order_relaxed);
   Bell::fence();
 }

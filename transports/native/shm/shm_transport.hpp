@@ -8,34 +8,34 @@
 #include "algorithms/topology.hpp"
 #include "mesh/members.hpp"
 #include "native/shm/shm_link.hpp"
+#include "native/transport.hpp"
 
 namespace hocket::detail {
 
 /// A group's links to the ranks of its own host. Two ranks swap segments over their control
 /// connection, and use them only once both have mapped the other's: sharing is proved, not assumed.
-class ShmTransport {
+class ShmTransport final : public Transport {
  public:
-  enum class Outcome { pending, linked, impossible };
+  ShmTransport(const Members& members, const Topology& topology, Observer& observer);
 
-  ShmTransport(const Members& members, const Topology& topology);
+  [[nodiscard]] std::string_view name() const override { return "shm"; }
+  [[nodiscard]] bool can_reach(int peer) const override {
+    return topology_.host_of[peer] == topology_.host_of[members_.rank()];
+  }
+  [[nodiscard]] std::size_t piece_for(std::size_t bytes) const override;
+  void connect(int peer, Traffic traffic) override;
+  void on_message(int peer, const Message& message, const Descriptor& attached) override;
+  /// Takes back the room of the tagged messages that `peer` had not read.
+  void on_departure(int peer) override;
+  /// Makes peers distrust whatever they read from this rank's loans from now on.
+  void cancel() override;
 
-  /// Starts to link with `peer`, unless that has begun.
-  Outcome connect(int peer);
-  Outcome on_message(int peer, const Sharing& sharing, const Descriptor& attached);
-  /// Once that has turned out impossible.
-  [[nodiscard]] std::string obstacle(int peer) const;
-  /// Once linked.
-  Link& link(int peer, Traffic traffic);
-
+  // The group's bell and `shared_empty` are in shared memory whatever its links are.
   [[nodiscard]] Bell& bell() const { return own_.bell(); }
   [[nodiscard]] Regions& regions() { return regions_; }
   void wake_peers() { due_bells_.ring(); }
   /// Tells peers which core this rank is on.
   void publish_core();
-  /// Makes peers distrust whatever they read from this rank's loans from now on.
-  void recall_loans();
-  /// Takes back the room of the tagged messages that `peer` had not read when it left.
-  void reclaim_from(int peer);
 
  private:
   struct Pairing {
@@ -48,10 +48,12 @@ class ShmTransport {
 
   [[nodiscard]] std::size_t segment_bytes() const;
   void offer(int peer, Pairing& pairing);
-  Outcome conclude(int peer, Pairing& pairing);
+  void on_segment(int peer, const Sharing& sharing, const Descriptor& attached);
+  void conclude(int peer, Pairing& pairing);
 
   const Members& members_;
   const Topology& topology_;
+  Observer& observer_;
   Segment own_;
   std::array<Arena, 2> arenas_;
   Regions regions_;

@@ -1,8 +1,11 @@
 #include "native/tcp/tcp_transport.hpp"
 
+#include "algorithms/cutting.hpp"
 #include "base/errors.hpp"
 
 namespace hocket::detail {
+
+std::size_t TcpTransport::piece_for(std::size_t /*bytes*/) const { return max_message_bytes; }
 
 void TcpTransport::connect(int peer, Traffic traffic) {
   if (!links_.try_emplace({peer, traffic}).second) {
@@ -15,12 +18,18 @@ void TcpTransport::connect(int peer, Traffic traffic) {
   }
 }
 
-Link& TcpTransport::on_stream(int peer, Traffic traffic, Descriptor socket) {
-  std::optional<TcpLink>& link = links_[{peer, traffic}];
-  return link ? *link : link.emplace(std::move(socket));
+void TcpTransport::on_message(int peer, const Message& message, const Descriptor& /*attached*/) {
+  if (const auto* wanted = std::get_if<StreamWanted>(&message)) {
+    connect(peer, wanted->traffic);
+  }
 }
 
-void TcpTransport::ring_when_ready() {
+void TcpTransport::on_stream(int peer, Traffic traffic, Descriptor& socket) {
+  std::optional<TcpLink>& link = links_[{peer, traffic}];
+  observer_.on_linked(peer, traffic, link ? *link : link.emplace(std::move(socket)));
+}
+
+void TcpTransport::prepare_to_sleep() {
   std::vector<std::pair<std::shared_ptr<const Descriptor>, TcpLink::Wants>> stalled;
   for (auto& [key, link] : links_) {
     if (const TcpLink::Wants wants = link ? link->take_wants() : TcpLink::Wants{};
@@ -50,7 +59,7 @@ void TcpTransport::ring_when_ready() {
   });
 }
 
-std::vector<int> TcpTransport::unacknowledged_peers() const {
+std::vector<int> TcpTransport::undelivered() const {
   std::vector<int> peers;
   for (const auto& [key, link] : links_) {
     if (link && link->has_unacknowledged()) {

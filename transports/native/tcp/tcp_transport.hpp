@@ -11,27 +11,31 @@
 #include "base/bell.hpp"
 #include "mesh/members.hpp"
 #include "native/tcp/tcp_link.hpp"
+#include "native/transport.hpp"
 
 namespace hocket::detail {
 
 /// A group's TCP links: a connection per peer and kind of traffic, opened on first use by the lower
 /// rank of the pair.
-class TcpTransport {
+class TcpTransport final : public Transport {
  public:
-  TcpTransport(const Members& members, Bell& bell) : members_(members), bell_(bell) {}
+  TcpTransport(const Members& members, Bell& bell, Observer& observer)
+      : members_(members), bell_(bell), observer_(observer) {}
 
-  /// Starts to link with `peer`, unless that has begun.
-  void connect(int peer, Traffic traffic);
-  Link& on_stream(int peer, Traffic traffic, Descriptor socket);
+  [[nodiscard]] std::string_view name() const override { return "tcp"; }
+  [[nodiscard]] bool can_reach(int /*peer*/) const override { return true; }
+  [[nodiscard]] std::size_t piece_for(std::size_t bytes) const override;
+  void connect(int peer, Traffic traffic) override;
+  void on_message(int peer, const Message& message, const Descriptor& attached) override;
+  void on_stream(int peer, Traffic traffic, Descriptor& socket) override;
 
-  /// Has the network thread ring the bell once a stalled link can move. Sockets are watched only
-  /// for as long as a sleep, because a watched socket wakes that thread with every packet.
-  void ring_when_ready();
-  [[nodiscard]] std::vector<int> unacknowledged_peers() const;
-  /// By peer, with the reason.
-  [[nodiscard]] std::map<int, std::string> broken_links() const;
-  /// Closes the sockets, as soon as the network thread has let go of them.
-  void close();
+  /// Sockets are watched only for as long as a sleep, because a watched socket wakes the network
+  /// thread with every packet.
+  void prepare_to_sleep() override;
+  [[nodiscard]] std::map<int, std::string> broken_links() const override;
+  [[nodiscard]] std::vector<int> undelivered() const override;
+  /// The sockets close as soon as the network thread has let go of them.
+  void close() override;
 
  private:
   struct Watched {
@@ -44,6 +48,7 @@ class TcpTransport {
 
   const Members& members_;
   Bell& bell_;
+  Observer& observer_;
   std::map<std::pair<int, Traffic>, std::optional<TcpLink>> links_;
   std::list<Watched> watched_;  ///< The network thread's.
 };
