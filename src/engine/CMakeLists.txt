@@ -1,1 +1,1 @@
-hocket_add_layer(engine SOURCES engine.cpp helper.cpp operation_queue.cpp trace.cpp)
+hocket_add_layer(engine SOURCES completion.cpp engine.cpp helper.cpp operation_queue.cpp trace.cpp)

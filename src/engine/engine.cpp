@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/errors.hpp"
-#include "base/thread.hpp"
 #include "failure/explain.hpp"
 
 namespace hocket::detail {
@@ -15,20 +14,6 @@ constexpr Duration between_reviews = std::chrono::milliseconds(10);
 constexpr unsigned busy_steps_between_clock_reads = 32;
 /// A receive that is still unmatched this long into `close()` is taken to be a leftover.
 constexpr Duration wait_for_late_senders = std::chrono::seconds(2);
-constexpr Duration between_looks_at_callbacks = std::chrono::milliseconds(100);
-
-thread_local int callback_depth = 0;
-
-void call_back(const std::function<void(const Error*)>& callback, const Operation& operation) {
-  try {
-    callback(operation.error ? &*operation.error : nullptr);
-  } catch (const std::exception& error) {
-    warn(fmt::format("an on_complete callback threw: {}", error.what()));
-  } catch (...) {
-    warn("an on_complete callback threw");
-  }
-}
-
 }  // namespace
 
 /// Holds the lock for a user thread, which stands in for the helper meanwhile.
@@ -89,80 +74,10 @@ bool Engine::step() {
   return moved;
 }
 
-[[gnu::noinline]] void Engine::run_callbacks(Operation& operation,
-                                             std::vector<Operation::Callback>& called) {
-  std::shared_ptr<Mesh> mesh;
-  if (operation.error && queue_.failure() && !closed_ &&
-      !std::exchange(flushed_for_callbacks_, true)) {
-    mesh = monitor_.bulletin().members.mesh();
-  }
-  last_called_back_ = operation.called_back_at = Clock::now();
-  ++in_callbacks_;
-  ++callback_depth;
-  watch_callbacks();
-  while (!operation.callbacks.empty()) {  // Other threads may add more meanwhile.
-    std::vector<Operation::Callback> callbacks = std::exchange(operation.callbacks, {});
-    const Unlocked unlocked(mutex_);
-    if (mesh) {
-      std::exchange(mesh, nullptr)->flush();  // A callback may end the process, as an error may.
-    }
-    for (Operation::Callback& callback : callbacks) {
-      call_back(callback, operation);
-      called.push_back(std::exchange(callback, nullptr));
-    }
-  }
-  --callback_depth;
-  --in_callbacks_;
-}
-
-// Only late, since later callbacks then overtake the stuck one, and ranks may rely on their order.
-void Engine::watch_callbacks() {
-  if (in_callbacks_ == 0 || closed_ || !queue_.has_work() ||
-      std::exchange(is_watching_callbacks_, true)) {
-    return;
-  }
-  const Members& members = monitor_.bulletin().members;
-  members.mesh()->deliver_after(between_looks_at_callbacks, members.id(), [this] {
-    is_watching_callbacks_ = false;
-    if (in_callbacks_ > 0 && in_callbacks_ >= callers_ + helpers_ &&
-        Clock::now() - last_called_back_ >= monitor_.timeout() / 4) {
-      start_helper_thread("hocket-async", [self = self_.lock()] { self->stand_in(); }).detach();
-      ++helpers_;
-    }
-    watch_callbacks();
-  });
-}
-
 void Engine::stand_in() {
   const std::lock_guard lock(mutex_);
-  drive([&] { return in_callbacks_ == 0 || closed_ || !queue_.has_work(); }, Patience::of_helper());
-  --helpers_;
-  leave_work_to_helper();
-}
-
-void Engine::settle() {
-  // One at a time, because a callback may wait for the next.
-  while (std::shared_ptr<Operation> operation = queue_.take_unsettled()) {
-    if (!operation->error && operation->holdings.has_write_back()) {
-      const Unlocked unlocked(mutex_);
-      try {
-        operation->holdings.write_back();
-      } catch (const std::exception& error) {
-        operation->error = make_error(ErrorCode::system, error.what());
-      }
-    }
-    operation->settler = std::this_thread::get_id();
-    operation->state.store(Operation::State::calling_back, std::memory_order_release);
-    std::vector<Operation::Callback> called;
-    if (!operation->callbacks.empty()) {
-      run_callbacks(*operation, called);
-    }
-    operation->state.store(Operation::State::complete, std::memory_order_release);
-    const Unlocked unlocked(mutex_);  // Freeing a tensor can run user code too.
-    bell_.ring();
-    called.clear();
-    operation.reset();
-  }
+  drive([&] { return !queue_.has_work(); }, Patience::of_helper());
+  --stand_ins_;
 }
 
 void Engine::review(TimePoint now) {
@@ -340,9 +255,13 @@ bool Engine::wait(Operation& operation, Duration limit) {
   }
   const Caller caller(*this);
   // Two callbacks, on two threads, may each wait for the other's request.
+  std::optional<TimePoint> stuck_since;
   const auto is_stuck_in_callbacks = [&] {
-    return callback_depth > 0 && operation.state == Operation::State::calling_back &&
-           Clock::now() - operation.called_back_at >= monitor_.timeout();
+    if (!is_in_callback() || operation.state != Operation::State::calling_back) {
+      return false;
+    }
+    stuck_since = stuck_since.value_or(Clock::now());
+    return Clock::now() - *stuck_since >= monitor_.timeout();
   };
   ++operation.waiters;
   const bool is_over = drive([&] { return operation.is_complete() || is_stuck_in_callbacks(); },
@@ -483,9 +402,12 @@ std::optional<Error> Engine::close(Duration limit) {
     }
     channel_.close();
     step();
+    if (stand_ins_ > 0 && !is_on_helper()) {
+      drive([&] { return stand_ins_ == 0; }, Patience::of_helper(), limit);
+    }
   }
   bell_.ring();
-  helper_.dismiss();
+  is_on_helper() ? helper_.abandon() : helper_.dismiss();
   return unreported;
 }
 

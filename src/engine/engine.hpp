@@ -54,7 +54,7 @@ class Engine {
   /// Returns the group's error if no caller has had it. Once only.
   std::optional<Error> close(Duration limit);
 
-  [[nodiscard]] bool is_on_helper() const { return helper_.is_calling(); }
+  [[nodiscard]] bool is_on_helper() const;
   /// Whether this is a forked child's copy, which must not be touched.
   [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
   void check_not_inherited() const;
@@ -70,16 +70,21 @@ class Engine {
   bool sleep_unless_moving(const Done& done, Duration limit);
   void read_news();
   bool step();
-  void settle();
   void review(TimePoint now);
   void help();
   void leave_work_to_helper();
-  void run_callbacks(Operation& operation, std::vector<Operation::Callback>& called);
-  /// Lends another thread to the pending work if all the group's are stuck in callbacks.
-  void watch_callbacks();
   void stand_in();
   void take_error_as_reported();
   bool has_drained(TimePoint closing_since);
+
+  // completion.cpp
+  void settle();
+  static void call_back(const Operation::Callback& callback, const Operation& operation);
+  static bool is_in_callback();
+  void run_callbacks(Operation& operation, std::vector<Operation::Callback>& called);
+  /// If all the group's threads are stuck in callbacks for the timeout, fails it, and has another
+  /// thread deliver the error.
+  void watch_callbacks();
 
   Monitor& monitor_;
   DataChannel& channel_;
@@ -90,10 +95,11 @@ class Engine {
 
   HandoffMutex mutex_;
   Inbox inbox_;
-  int callers_ = 0;       ///< User threads that are driving.
-  int helpers_ = 0;       ///< Our own threads that are.
-  int in_callbacks_ = 0;  ///< Those of either kind that are running a callback instead.
-  TimePoint last_called_back_;
+  int callers_ = 0;  ///< User threads that are driving.
+  int helpers_ = 0;  ///< The helper, if it is.
+  int stand_ins_ = 0;
+  int in_callbacks_ = 0;  ///< Those of all three that are running a callback instead.
+  Duration stuck_for_{};
   bool is_watching_callbacks_ = false;
   int sleepers_ = 0;  ///< Threads of this process on the bell.
   TimePoint next_review_;

@@ -15,7 +15,7 @@ constexpr Duration parking = std::chrono::seconds(1);
 void Helper::summon(const std::weak_ptr<void>& owner, const std::function<void()>& work) {
   summoned_.store(true, std::memory_order_relaxed);
   parking_bell_.ring();
-  if (has_retired_ && has_retired_.exchange(false)) [[unlikely]] {
+  if ((has_retired_ && has_retired_.exchange(false)) || !thread_.joinable()) [[unlikely]] {
     if (thread_.joinable()) {
       thread_.join();
     }
@@ -53,11 +53,16 @@ void Helper::dismiss() {
   dismissed_ = true;
   parking_bell_.ring();
   napping_bell_.ring();
-  if (is_calling()) {
-    thread_.detach();  // A callback is closing the group.
-  } else if (thread_.joinable()) {
+  if (thread_.joinable()) {
     thread_.join();
   }
+}
+
+void Helper::abandon() {
+  if (thread_.joinable()) {
+    thread_.detach();
+  }
+  dismiss();
 }
 
 }  // namespace hocket::detail

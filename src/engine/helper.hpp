@@ -19,6 +19,8 @@ class Helper {
   void summon(const std::weak_ptr<void>& owner, const std::function<void()>& work);
   /// Ends the thread once `work` returns. Final.
   void dismiss();
+  /// The same without waiting for that, which a callback cannot.
+  void abandon();
   /// Whether the calling thread is this helper's.
   [[nodiscard]] bool is_calling() const { return id_ == std::this_thread::get_id(); }
 

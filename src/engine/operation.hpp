@@ -104,7 +104,6 @@ class Operation {
   TimePoint traced_start;
   std::shared_ptr<Operation> keep_alive;
   std::vector<Callback> callbacks;
-  TimePoint called_back_at;
   std::thread::id settler;
 };
 

@@ -115,6 +115,7 @@ bool OperationQueue::advance_collectives() {
 }
 
 void OperationQueue::end(Operation& operation, std::optional<Error> error) {
+  monitor_.end_waits();
   if (error) {
     operation.error = std::move(error);
   }

@@ -32,15 +32,15 @@ void Bulletin::announce() const {
   members.mesh()->leave_word(members.id(), own_notes(), members.to_world(members.neighbours()));
 }
 
-WaitChain Bulletin::trace_waits(const std::vector<int>& ranks, TimePoint since) {
+WaitChain Bulletin::trace_waits(const std::vector<int>& ranks, TimePoint since, Asking asking) {
   Mesh& mesh = *members.mesh();
   const int self = mesh.roster().rank;
   WaitChain chain = follow_waits(
       members.to_world(ranks), static_cast<int>(mesh.roster().peers.size()),
       [&](int rank) { return rank == self ? mesh.waits().own() : mesh.waits().of(rank, since); });
   std::vector<int> unheard = chain.silent;
-  if (!unheard.empty() && chain.reached_from.size() > ranks.size()) {
-    // A long chain would take too long to follow one rank at a time.
+  if (asking == Asking::all_at_once && !unheard.empty() &&
+      chain.reached_from.size() > ranks.size()) {
     unheard.insert(unheard.end(), members.world_ranks().begin(), members.world_ranks().end());
   }
   for (const int rank : unheard) {
@@ -49,6 +49,9 @@ WaitChain Bulletin::trace_waits(const std::vector<int>& ranks, TimePoint since) 
       mesh.send(rank, 0, Waits{.is_question = true});
     }
   }
+  chain.is_still_growing = std::ranges::any_of(chain.silent, [&](int rank) {
+    return Clock::now() - waits_asked_at_[rank] < std::chrono::milliseconds(700);
+  });
   return chain;
 }
 

@@ -37,9 +37,11 @@ class Bulletin {
   /// Tells our neighbours and every rank that could otherwise see us vanish.
   void announce() const;
 
+  /// Asking the whole group is quicker along a long chain, but connects to every rank.
+  enum class Asking { one_by_one, all_at_once };
   /// Follows who `ranks` wait for, in any group, as far as answers since `since` show, and asks
   /// those further on. So it gets further each time.
-  WaitChain trace_waits(const std::vector<int>& ranks, TimePoint since);
+  WaitChain trace_waits(const std::vector<int>& ranks, TimePoint since, Asking asking);
 
   /// Both return the updated sighting.
   const Sighting& hear(int peer, Notes notes);

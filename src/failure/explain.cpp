@@ -194,6 +194,16 @@ Error explain_broken_link(const Bulletin& bulletin, int peer, std::string_view r
       {members.rank(), peer});
 }
 
+Error explain_stuck_callback(const Bulletin& bulletin, Duration timeout) {
+  const Members& members = bulletin.members;
+  return make_error(
+      ErrorCode::timeout,
+      fmt::format("{} of group \"{}\" has been in an on_complete callback for its timeout of "
+                  "{}, which holds up the later requests and their callbacks",
+                  members.describe(members.rank()), members.name(), describe_duration(timeout)),
+      {members.rank()});
+}
+
 Error explain_abort(const Bulletin& bulletin) {
   const Members& members = bulletin.members;
   return make_error(ErrorCode::aborted,

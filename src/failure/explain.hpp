@@ -19,6 +19,7 @@ Error explain_death(const Bulletin& bulletin, int peer);
 Error explain_absence(const Bulletin& bulletin, const std::vector<int>& peers,
                       const std::string& call);
 Error explain_broken_link(const Bulletin& bulletin, int peer, std::string_view reason);
+Error explain_stuck_callback(const Bulletin& bulletin, Duration timeout);
 Error explain_abort(const Bulletin& bulletin);
 
 /// Whatever `culprits` have not said since `asked_at`, they are taken to be unable to say.

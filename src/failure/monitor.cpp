@@ -56,6 +56,7 @@ void Monitor::complete_through(std::uint64_t sequence) {
 }
 
 void Monitor::leave() {
+  end_waits();
   bulletin_.closed = true;
   bulletin_.announce();
 }
@@ -114,7 +115,7 @@ void Monitor::suspect_link(int peer, std::string_view reason) {
   const TimePoint now = Clock::now();
   // Only an answer from well after the break shows that the peer was not just leaving.
   const TimePoint settled = link_broken_at_.try_emplace(peer, now).first->second + grace;
-  if (sighting.heard_at >= settled) {
+  if (sighting.asked_at >= settled && sighting.heard_at >= sighting.asked_at) {
     fail(explain_broken_link(bulletin_, peer, reason));
   } else if (now >= settled) {
     bulletin_.ask(peer, now, settled);
@@ -192,7 +193,7 @@ void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
   }
 }
 
-void Monitor::publish_waits(std::span<const Stall> stalls, TimePoint now) {
+[[gnu::noinline]] void Monitor::publish_waits(std::span<const Stall> stalls, TimePoint now) {
   const Members& members = bulletin_.members;
   std::vector<Wait> waits;
   for (const Stall& stall : stalls) {
@@ -244,10 +245,12 @@ void Monitor::compare_notes(const Stall& stall, TimePoint now) {
   if (const TimePoint due = stall.since + long_wait;
       now >= due - time_to_answer && warned_at_ < due) {
     const std::vector<int> blockers = blockers_of(stall, now);
-    const WaitChain chain = bulletin_.trace_waits(blockers, due - time_to_answer);
+    const WaitChain chain =
+        bulletin_.trace_waits(blockers, due - time_to_answer, Bulletin::Asking::one_by_one);
     if (now >= due) {
       warned_at_ = now;
-      warn(explain_long_wait(bulletin_, stall, long_wait, timeout_, blockers, chain));
+      warn(explain_long_wait(bulletin_, stall, long_wait, timeout_, blockers,
+                             chain.is_still_growing ? WaitChain() : chain));
     }
   }
 }
@@ -264,7 +267,7 @@ std::vector<int> Monitor::blockers_of(const Stall& stall, TimePoint now) const {
     if (has_arrived(peer, stall, now - between_comparisons - time_to_answer)) {
       const std::vector<int>& further = bulletin_.of(peer).notes->blockers;
       blockers.insert(further.begin(), further.end());
-    } else {
+    } else if (!stall.any_will_do || !bulletin_.of(peer).left_at) {
       blockers.insert(peer);
     }
   }
@@ -289,9 +292,14 @@ void Monitor::check_timeout(const Stall& stall, TimePoint now) {
                                     peer == bulletin_.members.rank());
   }
   std::vector<int> missing = called;
-  std::erase_if(missing, [&](int peer) { return has_arrived(peer, stall, roll_called_at_); });
-  const WaitChain chain = bulletin_.trace_waits(missing, roll_called_at_);
-  if ((all_answered && chain.silent.empty()) || now - roll_called_at_ >= time_to_answer) {
+  std::erase_if(missing, [&](int peer) {
+    return has_arrived(peer, stall, roll_called_at_) ||
+           (stall.any_will_do && bulletin_.of(peer).left_at);
+  });
+  const WaitChain chain =
+      bulletin_.trace_waits(missing, roll_called_at_, Bulletin::Asking::all_at_once);
+  const Duration patience = chain.is_still_growing ? time_to_answer * 9 / 5 : time_to_answer;
+  if ((all_answered && chain.silent.empty()) || now - roll_called_at_ >= patience) {
     fail(explain_timeout(bulletin_, stall, timeout_, missing.empty() ? stall.peers : missing, chain,
                          roll_called_at_));
   }

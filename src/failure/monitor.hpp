@@ -28,6 +28,12 @@ class Monitor {
   void enter(Call& call);
   void enter(const Transfer& transfer);
   void complete_through(std::uint64_t sequence);
+  /// Takes back what reviews have told other processes that this one waits for.
+  void end_waits() {
+    if (has_published_waits_) [[unlikely]] {
+      publish_waits({}, {});
+    }
+  }
   /// Says farewell. Nothing may be called after this.
   void leave();
 

@@ -21,6 +21,8 @@ struct WaitChain {
   std::vector<int> ends;
   /// Those of the ends that have not answered.
   std::vector<int> silent;
+  /// Whether some of those have hardly had the time to.
+  bool is_still_growing = false;
   /// The way to the first end. If there is none, a cycle.
   std::vector<Link> links;
   /// For each rank that was reached, the one that waits for it. None for those at the start.

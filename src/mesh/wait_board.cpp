@@ -6,7 +6,6 @@ namespace hocket::detail {
 
 namespace {
 
-constexpr Duration stale_after = std::chrono::milliseconds(600);
 constexpr std::size_t most_waits_told = 64;
 
 }  // namespace
@@ -16,17 +15,15 @@ void WaitBoard::publish(GroupId group, std::vector<Wait> waits) {
   if (waits.empty()) {
     own_.erase(group);
   } else {
-    own_[group] = {Clock::now(), std::move(waits)};
+    own_[group] = std::move(waits);
   }
 }
 
 std::vector<Wait> WaitBoard::own() {
   const std::scoped_lock lock(mutex_);
-  const TimePoint now = Clock::now();
-  std::erase_if(own_, [&](const auto& each) { return now - each.second.at > stale_after; });
   std::vector<Wait> all;
-  for (const auto& [group, entry] : own_) {
-    all.insert(all.end(), entry.waits.begin(), entry.waits.end());
+  for (const auto& [group, waits] : own_) {
+    all.insert(all.end(), waits.begin(), waits.end());
   }
   all.resize(std::min(all.size(), most_waits_told));
   return all;

@@ -14,7 +14,7 @@ namespace hocket::detail {
 /// network thread answer for all groups without asking any. Thread-safe.
 class WaitBoard {
  public:
-  /// Must be repeated while it holds, so that a call which returns has nothing to take back.
+  /// Replaces what that group had published.
   void publish(GroupId group, std::vector<Wait> waits);
   [[nodiscard]] std::vector<Wait> own();
 
@@ -29,7 +29,7 @@ class WaitBoard {
   };
 
   std::mutex mutex_;
-  std::unordered_map<GroupId, Entry> own_;
+  std::unordered_map<GroupId, std::vector<Wait>> own_;
   std::unordered_map<int, Entry> heard_;
 };
 

@@ -113,13 +113,14 @@ void Connection::write_what_fits() {
         write_what_fits();
       });
     } else if (errno == ETOOMANYREFS && ++parcel.refusals < most_refusals) {
-      awaiting_room_ = true;
-      loop_.post_after(after_refusal, [weak = weak_from_this()] {
+      // Later frames go first: they may be last words, and none depends on a descriptor's order.
+      loop_.post_after(after_refusal, [weak = weak_from_this(), refused = std::move(parcel)] {
         if (const std::shared_ptr<Connection> self = weak.lock()) {
-          self->awaiting_room_ = false;
+          self->outbox_.push_back(refused);
           self->write_what_fits();
         }
       });
+      outbox_.pop_front();
     } else if (parcel.attached) {
       parcel.attached.reset();  // The peer notices and falls back.
     } else {

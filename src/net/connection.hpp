@@ -39,7 +39,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// For a new owner. May be called from a handler.
   void set_handlers(Handlers handlers);
 
-  /// Only once authenticated. A descriptor is left out where it cannot travel.
+  /// Only once authenticated. A descriptor is left out where it cannot travel, and a frame whose
+  /// descriptor has to wait may be overtaken.
   void send(const std::string& frame, std::shared_ptr<const Descriptor> attached = {});
   [[nodiscard]] bool has_unsent() const { return !outbox_.empty(); }
 

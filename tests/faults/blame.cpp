@@ -112,30 +112,51 @@ TEST(WaitChain, FindsTheCycleBehindATailHoweverLong) {
   EXPECT_EQ(chain.links.front().rank, 10);
 }
 
-TEST_P(Blame, ACallbackThatWaitsForALaterOneIsOvertaken) {
+TEST_P(Blame, ACallbackThatWaitsForALaterOneFailsTheGroupAndIsReleased) {
   for (const bool starts_it_itself : {false, true}) {
     Latch added(1);
     Latch finished(1);
     launch(2, [&](Communicator& world) {
       if (world.rank() == 1) {
         added.wait();
-        two_barriers(world);
+        world.barrier();
+        expect_error({ErrorCode::timeout, {{0}}, {"callback"}}, [&] { two_barriers(world); });
         return;
       }
-      world.barrier_async().on_complete([&] {
-        world.set_timeout(8s);
-        if (starts_it_itself) {
-          world.barrier_async().on_complete([&] { finished.count_down(); });
-        }
-        finished.wait();
-      });
+      const auto start_later_one = [&] {
+        world.recv_async(numbers(1, 0), 1).on_complete([&](const Error* error) {
+          EXPECT_THAT(error == nullptr ? "" : error->what(), HasSubstr("on_complete callback"));
+          finished.count_down();
+        });
+      };
       if (!starts_it_itself) {
-        world.barrier_async().on_complete([&] { finished.count_down(); });
+        start_later_one();
       }
+      Latch returned(1);
+      world.barrier_async().on_complete([&] {
+        if (starts_it_itself) {
+          start_later_one();
+        }
+        world.set_timeout(1s);
+        finished.wait();
+        returned.count_down();
+      });
       added.count_down();
-      finished.wait();
+      returned.wait();
+      expect_error({ErrorCode::timeout, {{0}}}, [&] { world.barrier(); });
     });
   }
+}
+
+TEST_P(Blame, ARankThatHasLeftHidesNoDeadlock) {
+  Latch ready(2);
+  launch(3, [&](Communicator& world) {
+    int value = 0;
+    if (world.rank() < 2) {
+      expect_verdict(world, ready, {ErrorCode::timeout, {{0, 1}}, {"deadlock"}},
+                     [&] { world.recv(value, world.rank() == 0 ? any_source : 0); });
+    }
+  });
 }
 
 TEST_P(Blame, CallbacksThatWaitForEachOthersRequestsFailAtTheTimeout) {

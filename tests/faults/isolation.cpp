@@ -173,6 +173,7 @@ TEST_P(Isolation, ACallbackMayCloseTheGroupThatAnotherThreadWaitsIn) {
     if (rank == 0) {
       Request request = group.all_reduce_async(numbers(1, 0));
       request.on_complete([&] {
+        expect_error({ErrorCode::aborted}, [&] { group.barrier(); });
         group.close();
         std::this_thread::sleep_for(100ms);
       });
