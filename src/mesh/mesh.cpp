@@ -62,7 +62,7 @@ void Mesh::detach(GroupId group) {
   });
 }
 
-void Mesh::deliver_after(Duration delay, GroupId group, std::function<void()> task) {
+void Mesh::deliver_after(Duration delay, GroupId group, const std::function<void()>& task) {
   loop_.post([=, this] {
     loop_.post_after(delay, [=, this] {
       if (groups_.contains(group)) {

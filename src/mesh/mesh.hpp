@@ -50,7 +50,7 @@ class Mesh : private Contacts::Observer {
   void detach(GroupId group);
 
   /// Runs `task` as a delivery to `group`, if that is still attached after `delay`.
-  void deliver_after(Duration delay, GroupId group, std::function<void()> task);
+  void deliver_after(Duration delay, GroupId group, const std::function<void()>& task);
 
   void connect(int peer);
   void send(int peer, GroupId group, const Message& message,

@@ -110,8 +110,9 @@ void GpuContext::cancel() {
 // An abort ends the kernels long before it returns, but a launch under way may yet add one.
 bool GpuContext::is_quiet() const {
   try {
-    return !(queue.is_launching && closer_ && !closer_->is_idle()) && to_host.is_completed() &&
-           to_gpu.is_completed() && queue.stream.is_completed();
+    const bool may_launch = queue.is_launching && closer_ && !closer_->is_idle();
+    return !may_launch && to_host.is_completed() && to_gpu.is_completed() &&
+           queue.stream.is_completed();
   } catch (const Error&) {
     return true;  // A broken GPU runs nothing more.
   }
