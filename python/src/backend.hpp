@@ -117,7 +117,7 @@ class Backend final : public c10d::Backend {
 
   /// Has `start` add the requests of `call` to a work.
   template <class Start>
-  Started launch(const Call& call, const Start& start) {
+  Started issue(const Call& call, const Start& start) {
     if (!c10d::isP2POp(call.type)) {
       ++collectives_;
     }

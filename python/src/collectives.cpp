@@ -50,7 +50,7 @@ std::vector<Tensor> share_rows(Work& work, const char* name, const at::Tensor& t
 
 Backend::Started Backend::broadcast(Tensors& tensors, const c10d::BroadcastOptions& options) {
   const Call call{OpType::BROADCAST, "hocket:broadcast", only(tensors), tensors, options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const int root = static_cast<int>(options.rootRank);
     work.add(communicator().broadcast_async(work.share(tensors.front()), root));
   });
@@ -69,7 +69,7 @@ Backend::Started Backend::allreduce_sparse(Tensors& tensors,
 Backend::Started Backend::allreduce_coalesced(Tensors& tensors,
                                               const c10d::AllreduceCoalescedOptions& options) {
   const Call call{OpType::ALLREDUCE, "hocket:all_reduce", tensors, tensors, options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const Reduction reduction(options.reduceOp);
     for (const at::Tensor& tensor : tensors) {
       const Tensor data = work.share(reduction.scaled_in_place(tensor));
@@ -85,7 +85,7 @@ Backend::Started Backend::allreduce_coalesced(Tensors& tensors,
 
 Backend::Started Backend::reduce(Tensors& tensors, const c10d::ReduceOptions& options) {
   const Call call{OpType::REDUCE, "hocket:reduce", only(tensors), tensors, options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const Reduction reduction(options.reduceOp);
     const int root = static_cast<int>(options.rootRank);
     const Tensor data = work.share(rank_ == root ? reduction.scaled_in_place(tensors.front())
@@ -98,7 +98,7 @@ Backend::Started Backend::allgather(TensorLists& outputs, Tensors& inputs,
                                     const c10d::AllgatherOptions& options) {
   const Call call{OpType::ALLGATHER, "hocket:all_gather", only(inputs), only(outputs),
                   options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const std::vector<Tensor> parts = work.share(call.outputs);
     work.add(communicator().all_gather_async(work.share(inputs.front()), parts));
   });
@@ -115,7 +115,7 @@ Backend::Started Backend::allgather_into_tensor_coalesced(Tensors& outputs, Tens
                                                           const c10d::AllgatherOptions& options) {
   check_pairs("all_gather", outputs.size(), inputs.size());
   const Call call{OpType::_ALLGATHER_BASE, "hocket:all_gather", inputs, outputs, options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       work.add(
           communicator().all_gather_async(work.share(inputs[index]), work.share(outputs[index])));
@@ -133,7 +133,7 @@ Backend::Started Backend::allgather_coalesced(TensorLists& outputs, Tensors& inp
   }
   const Call call{OpType::ALLGATHER_COALESCED, "hocket:all_gather", inputs, all_outputs,
                   options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       std::vector<Tensor> parts;
       for (const Tensors& of_rank : outputs) {
@@ -148,7 +148,7 @@ Backend::Started Backend::gather(TensorLists& outputs, Tensors& inputs,
                                  const c10d::GatherOptions& options) {
   const Call call{OpType::GATHER, "hocket:gather", only(inputs), list_at_root(outputs),
                   options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const std::vector<Tensor> parts = work.share(call.outputs);
     const int root = static_cast<int>(options.rootRank);
     work.add(communicator().gather_async(work.share(inputs.front()), parts, root));
@@ -157,7 +157,7 @@ Backend::Started Backend::gather(TensorLists& outputs, Tensors& inputs,
 
 Backend::Started Backend::gather_into_tensor(at::Tensor& output, at::Tensor& input,
                                              const c10d::GatherOptions& options) {
-  return launch({OpType::GATHER, "hocket:gather", input, output, options.timeout}, [&](Work& work) {
+  return issue({OpType::GATHER, "hocket:gather", input, output, options.timeout}, [&](Work& work) {
     const int root = static_cast<int>(options.rootRank);
     const Tensor whole = rank_ == root ? work.share(output) : Tensor();
     work.add(communicator().gather_async(work.share(input), whole, root));
@@ -168,7 +168,7 @@ Backend::Started Backend::scatter(Tensors& outputs, TensorLists& inputs,
                                   const c10d::ScatterOptions& options) {
   const Call call{OpType::SCATTER, "hocket:scatter", list_at_root(inputs), only(outputs),
                   options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const std::vector<Tensor> parts = work.share(call.inputs);
     const int root = static_cast<int>(options.rootRank);
     work.add(communicator().scatter_async(parts, work.share(outputs.front()), root));
@@ -179,7 +179,7 @@ Backend::Started Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
                                          const c10d::ReduceScatterOptions& options) {
   const Call call{OpType::REDUCE_SCATTER, "hocket:reduce_scatter", only(inputs), only(outputs),
                   options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const Reduction reduction(options.reduceOp);
     std::vector<Tensor> parts;
     for (const at::Tensor& input : call.inputs) {
@@ -202,7 +202,7 @@ Backend::Started Backend::reduce_scatter_tensor_coalesced(
   check_pairs("reduce_scatter", outputs.size(), inputs.size());
   const Call call{OpType::_REDUCE_SCATTER_BASE, "hocket:reduce_scatter", inputs, outputs,
                   options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const Reduction reduction(options.reduceOp);
     for (std::size_t index = 0; index < inputs.size(); ++index) {
       work.add(communicator().reduce_scatter_async(work.share(reduction.scaled(inputs[index])),
@@ -215,7 +215,7 @@ Backend::Started Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
                                         Splits& output_splits, Splits& input_splits,
                                         const c10d::AllToAllOptions& options) {
   const Call call{OpType::ALLTOALL_BASE, "hocket:all_to_all", input, output, options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const std::vector<Tensor> outgoing = share_rows(work, "input", input, input_splits, size_);
     const std::vector<Tensor> incoming = share_rows(work, "output", output, output_splits, size_);
     work.add(communicator().all_to_all_async(outgoing, incoming));
@@ -225,7 +225,7 @@ Backend::Started Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
 Backend::Started Backend::alltoall(Tensors& outputs, Tensors& inputs,
                                    const c10d::AllToAllOptions& options) {
   const Call call{OpType::ALLTOALL, "hocket:all_to_all", inputs, outputs, options.timeout};
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const std::vector<Tensor> outgoing = work.share(inputs);
     const std::vector<Tensor> incoming = work.share(outputs);
     work.add(communicator().all_to_all_async(outgoing, incoming));
@@ -233,8 +233,8 @@ Backend::Started Backend::alltoall(Tensors& outputs, Tensors& inputs,
 }
 
 Backend::Started Backend::barrier(const c10d::BarrierOptions& options) {
-  return launch({OpType::BARRIER, "hocket:barrier", {}, {}, options.timeout},
-                [&](Work& work) { work.add(communicator().barrier_async()); });
+  return issue({OpType::BARRIER, "hocket:barrier", {}, {}, options.timeout},
+               [&](Work& work) { work.add(communicator().barrier_async()); });
 }
 
 }  // namespace hocket::pytorch

@@ -23,7 +23,7 @@ Backend::Started Backend::recvAnysource(Tensors& tensors, int tag) {
 }
 
 Backend::Started Backend::transfer(const Call& call, int peer, int tag) {
-  return launch(call, [&](Work& work) {
+  return issue(call, [&](Work& work) {
     const Tensor data = work.share(call.inputs.front());
     const bool is_send = call.type == c10d::OpType::SEND;
     if (Block* block = open_block()) {

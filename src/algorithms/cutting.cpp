@@ -26,22 +26,22 @@ std::size_t Cutter::largest_piece(std::size_t side_by_side) const {
   return std::clamp(medium_.chunk / side_by_side, medium_.smallest_piece, medium_.largest_piece);
 }
 
-Slice Cutter::cut(std::size_t count, std::size_t lanes, std::size_t largest_bytes) const {
+Slice Cutter::cut(std::size_t count, std::size_t shards, std::size_t largest_bytes) const {
   // Equal pieces of whole cache lines: a short last chunk would cost a full round for little.
   const std::size_t line = cache_line_bytes / element_size(dtype_);
   const std::size_t largest = largest_bytes / partial_element_size(dtype_) / line * line;
-  const std::size_t chunks = std::max<std::size_t>(divide_up(count, lanes * largest), 1);
+  const std::size_t chunks = std::max<std::size_t>(divide_up(count, shards * largest), 1);
   const std::size_t piece =
-      std::max<std::size_t>(divide_up(count, lanes * chunks * line), 1) * line;
-  return {0, piece, lanes * piece, count};
+      std::max<std::size_t>(divide_up(count, shards * chunks * line), 1) * line;
+  return {0, piece, shards * piece, count};
 }
 
-std::vector<Slice> Cutter::deal(std::size_t count, int lanes) const {
+std::vector<Slice> Cutter::deal(std::size_t count, int shards) const {
   const std::size_t used =
-      std::clamp<std::size_t>(count * element_size(dtype_) / medium_.least_per_lane, 1, lanes);
+      std::clamp<std::size_t>(count * element_size(dtype_) / medium_.least_per_shard, 1, shards);
   std::vector<Slice> slices(used, cut(count, used, largest_piece(used)));
-  for (std::size_t lane = 0; lane < used; ++lane) {
-    slices[lane].first = lane * slices[lane].piece;
+  for (std::size_t shard = 0; shard < used; ++shard) {
+    slices[shard].first = shard * slices[shard].piece;
   }
   return slices;
 }

@@ -14,8 +14,8 @@ struct Medium {
   static const Medium& of(const Topology& topology);
 
   std::size_t small_message;
-  std::size_t least_per_lane;  ///< Below this, a lane costs more in messages than it saves.
-  std::size_t chunk;           ///< For all the pieces of one round together.
+  std::size_t least_per_shard;  ///< Below this, a shard costs more in messages than it saves.
+  std::size_t chunk;            ///< For all the pieces of one round together.
   std::size_t smallest_piece;
   std::size_t largest_piece;
   /// A stream's reader idles for the first piece and its writer for the last, so a short stream is
@@ -42,14 +42,14 @@ class Cutter {
   /// Whether a hop costs more than sending all of `count` elements to several peers.
   [[nodiscard]] bool is_small(std::size_t count) const;
 
-  /// Deals a part out to at most `lanes` lanes; to fewer if the pieces would be tiny.
-  [[nodiscard]] std::vector<Slice> deal(std::size_t count, int lanes) const;
+  /// Cuts a part into at most `shards`; into fewer if the pieces would be tiny.
+  [[nodiscard]] std::vector<Slice> deal(std::size_t count, int shards) const;
 
   /// Cuts a part that is one of `parts` in flight together.
   [[nodiscard]] Slice stream(std::size_t count, int parts = 1) const;
 
  private:
-  [[nodiscard]] Slice cut(std::size_t count, std::size_t lanes, std::size_t largest_bytes) const;
+  [[nodiscard]] Slice cut(std::size_t count, std::size_t shards, std::size_t largest_bytes) const;
   [[nodiscard]] std::size_t largest_piece(std::size_t side_by_side) const;
 
   const Medium& medium_;

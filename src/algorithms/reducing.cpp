@@ -7,8 +7,8 @@
 
 namespace hocket::detail {
 
-// A small message takes one lane and ends in an exchange, for the fewest hops. A large one is dealt
-// out to lanes, and each rank reduces its lanes and hands the results back: on one host that moves
+// A small message is one shard and ends in an exchange, for the fewest hops. A large one is cut
+// into shards, and each rank reduces its own and hands the results back: on one host that moves
 // 2 (n - 1) / n of the message per rank, which is the least possible.
 //
 // Between two subtrees an exchange moves no more than that, so it serves at any size, unless the
@@ -21,7 +21,7 @@ void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
       tree.height() > 1 && partial_element_size(signature.dtype) > element_size(signature.dtype);
   const bool in_place = problem.topology.lending && problem.topology.all_share_memory();
   const bool exchange = small || (tree.top_fan_in() == 2 && !widened && !in_place);
-  const bool one_lane = small || (exchange && tree.height() == 1);
+  const bool one_shard = small || (exchange && tree.height() == 1);
 
   if (!exchange && tree.height() == 1) {
     plan.note_returns_results();
@@ -29,30 +29,30 @@ void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
 
   int number = 0;
   for (const Slice& slice :
-       problem.cutter.deal(signature.count, one_lane ? 1 : tree.lane_count())) {
-    const Lane lane = Lane::numbered(number++);
+       problem.cutter.deal(signature.count, one_shard ? 1 : tree.shard_count())) {
+    const Shard shard = Shard::numbered(number++);
     if (exchange) {
-      tree.reduce_by_exchange(plan, slice, lane, Place::input(), Place::output());
+      tree.reduce_by_exchange(plan, slice, shard, Place::input(), Place::output());
     } else {
-      tree.reduce_up(plan, slice, lane, Place::input(), Place::output());
-      tree.spread_down(plan, slice, lane, tree.height(), Place::output());
+      tree.reduce_up(plan, slice, shard, Place::input(), Place::output());
+      tree.spread_down(plan, slice, shard, tree.height(), Place::output());
     }
   }
 }
 
-// The root works the top of every lane, so no other rank needs room for the result. Below it the
-// lanes share out the work.
+// The root works the top of every shard, so no other rank needs room for the result. Below it the
+// shards share out the work.
 void plan_reduce(const Problem& problem, PlanBuilder& plan) {
   const Signature& signature = problem.call.signature;
   const Tree tree(problem.topology, problem.rank);
   const std::vector<Slice> slices = tree.height() == 1
                                         ? std::vector{problem.cutter.stream(signature.count)}
-                                        : problem.cutter.deal(signature.count, tree.lane_count());
+                                        : problem.cutter.deal(signature.count, tree.shard_count());
   int number = 0;
   for (const Slice& slice : slices) {
-    Lane lane = Lane::numbered(number++);
-    lane.anchor = signature.root;
-    tree.reduce_up(plan, slice, lane, Place::input(), Place::output());
+    Shard shard = Shard::numbered(number++);
+    shard.anchor = signature.root;
+    tree.reduce_up(plan, slice, shard, Place::input(), Place::output());
   }
 }
 

@@ -20,22 +20,22 @@ void plan_broadcast(const Problem& problem, PlanBuilder& plan) {
     return;
   }
 
-  std::vector<Lane> lanes;
-  for (int number = 0; number < tree.lane_count(); ++number) {
-    const Lane lane{number, number, root, Lane::Reach::own_host};
-    if (tree.top_holder(lane) != root) {
-      lanes.push_back(lane);
+  std::vector<Shard> shards;
+  for (int number = 0; number < tree.shard_count(); ++number) {
+    const Shard shard{number, number, root, Shard::Reach::own_host};
+    if (tree.top_holder(shard) != root) {
+      shards.push_back(shard);
     }
   }
-  auto lane = lanes.begin();
-  for (const Slice& slice : problem.cutter.deal(signature.count, static_cast<int>(lanes.size()))) {
-    const int server = tree.top_holder(*lane);
+  auto shard = shards.begin();
+  for (const Slice& slice : problem.cutter.deal(signature.count, static_cast<int>(shards.size()))) {
+    const int server = tree.top_holder(*shard);
     if (problem.rank == root) {
       plan.send(0, slice, Place::output(), {server});
     } else if (problem.rank == server) {
       plan.receive(0, slice, root, Place::output());
     }
-    tree.spread_down(plan, slice, *lane++, 1, Place::output());
+    tree.spread_down(plan, slice, *shard++, 1, Place::output());
   }
 }
 

@@ -8,8 +8,8 @@ namespace hocket::detail {
 
 namespace {
 
-/// Bounds the connections of a rank that is alone in its subtree and so works all its lanes.
-constexpr int most_network_lanes = 32;
+/// Bounds the connections of a rank that is alone in its subtree and so works all its shards.
+constexpr int most_network_shards = 32;
 
 /// How many members each subtree spans at each level, bottom up, ending with all of them. A peer
 /// costs a cache line in memory but a connection and a system call on a network.
@@ -53,15 +53,15 @@ void Tree::add_levels(int first_stage, Subtree all, int own_index, bool shared_m
   }
 }
 
-int Tree::lane_count() const {
+int Tree::shard_count() const {
   if (topology_.all_share_memory()) {
     return topology_.size();
   }
   const int hosts = topology_.host_count();
-  return std::min((topology_.largest_host + hosts - 1) / hosts * hosts, most_network_lanes);
+  return std::min((topology_.largest_host + hosts - 1) / hosts * hosts, most_network_shards);
 }
 
-Lane Tree::anchored_at(int rank) const {
+Shard Tree::anchored_at(int rank) const {
   return {topology_.index_in_host[rank], topology_.host_of[rank], rank};
 }
 
@@ -72,22 +72,22 @@ bool Tree::contains(const Subtree& subtree, int rank) const {
          index < subtree.first + subtree.length;
 }
 
-int Tree::holder(const Subtree& subtree, const Lane& lane) const {
-  const int host = subtree.host < 0 ? subtree.first + (lane.host % subtree.length) : subtree.host;
-  if (lane.anchor != Lane::no_anchor && contains(subtree, lane.anchor) &&
-      (lane.reach == Lane::Reach::everywhere ||
-       (topology_.host_count() > 1 && host == topology_.host_of[lane.anchor]))) {
-    return lane.anchor;
+int Tree::holder(const Subtree& subtree, const Shard& shard) const {
+  const int host = subtree.host < 0 ? subtree.first + (shard.host % subtree.length) : subtree.host;
+  if (shard.anchor != Shard::no_anchor && contains(subtree, shard.anchor) &&
+      (shard.reach == Shard::Reach::everywhere ||
+       (topology_.host_count() > 1 && host == topology_.host_of[shard.anchor]))) {
+    return shard.anchor;
   }
   const std::vector<int>& ranks = topology_.hosts[host];
-  return subtree.host < 0 ? ranks[lane.local % ranks.size()]
-                          : ranks[subtree.first + (lane.local % subtree.length)];
+  return subtree.host < 0 ? ranks[shard.local % ranks.size()]
+                          : ranks[subtree.first + (shard.local % subtree.length)];
 }
 
-std::vector<Source> Tree::operands(const Level& level, const Lane& lane, Place own) const {
+std::vector<Source> Tree::operands(const Level& level, const Shard& shard, Place own) const {
   std::vector<Source> sources;
   for (const Subtree& child : level.children) {
-    const int peer = holder(child, lane);
+    const int peer = holder(child, shard);
     const bool several_ranks =
         child.length > 1 || (child.host < 0 && topology_.hosts[child.first].size() > 1);
     sources.push_back(peer == rank_ ? Source::local(own) : Source{peer, several_ranks});
@@ -95,73 +95,73 @@ std::vector<Source> Tree::operands(const Level& level, const Lane& lane, Place o
   return sources;
 }
 
-void Tree::join(PlanBuilder& plan, Slice slice, const Lane& lane, const Level& level, Place own,
+void Tree::join(PlanBuilder& plan, Slice slice, const Shard& shard, const Level& level, Place own,
                 Place into) const {
-  const int parent = holder(level.whole, lane);
+  const int parent = holder(level.whole, shard);
   if (parent == rank_) {
-    plan.reduce(level.stage, slice, operands(level, lane, own), into);
-  } else if (holder(level.children[level.own_child], lane) == rank_) {
+    plan.reduce(level.stage, slice, operands(level, shard, own), into);
+  } else if (holder(level.children[level.own_child], shard) == rank_) {
     plan.send(level.stage, slice, own, {parent});
   }
 }
 
-Place Tree::reduce_below_top(PlanBuilder& plan, Slice slice, const Lane& lane, Place from) const {
+Place Tree::reduce_below_top(PlanBuilder& plan, Slice slice, const Shard& shard, Place from) const {
   for (auto level = levels_.begin(); level + 1 != levels_.end(); ++level) {
-    const Place into = holder(level->whole, lane) == rank_
+    const Place into = holder(level->whole, shard) == rank_
                            ? plan.scratch(slice, level->stage, (level + 1)->stage)
                            : from;
-    join(plan, slice, lane, *level, from, into);
+    join(plan, slice, shard, *level, from, into);
     from = into;
   }
   return from;
 }
 
-void Tree::reduce_up(PlanBuilder& plan, Slice slice, const Lane& lane, Place from,
+void Tree::reduce_up(PlanBuilder& plan, Slice slice, const Shard& shard, Place from,
                      Place into) const {
-  join(plan, slice, lane, levels_.back(), reduce_below_top(plan, slice, lane, from), into);
+  join(plan, slice, shard, levels_.back(), reduce_below_top(plan, slice, shard, from), into);
 }
 
-void Tree::reduce_by_exchange(PlanBuilder& plan, Slice slice, const Lane& lane, Place from,
+void Tree::reduce_by_exchange(PlanBuilder& plan, Slice slice, const Shard& shard, Place from,
                               Place into) const {
-  const Place own = reduce_below_top(plan, slice, lane, from);
+  const Place own = reduce_below_top(plan, slice, shard, from);
   const Level& top = levels_.back();
-  const int spokesman = holder(top.children[top.own_child], lane);
+  const int spokesman = holder(top.children[top.own_child], shard);
   if (spokesman == rank_) {
     std::vector<int> others;
     for (int step = 1; step < top_fan_in(); ++step) {
-      others.push_back(holder(top.children[(top.own_child + step) % top_fan_in()], lane));
+      others.push_back(holder(top.children[(top.own_child + step) % top_fan_in()], shard));
     }
     plan.send_before_overwriting(top.stage, slice, own, std::move(others));
-    plan.reduce(top.stage, slice, operands(top, lane, own), into);
+    plan.reduce(top.stage, slice, operands(top, shard, own), into);
   }
-  spread_from(plan, slice, lane, top.stage, into, into, static_cast<int>(levels_.size()) - 2,
+  spread_from(plan, slice, shard, top.stage, into, into, static_cast<int>(levels_.size()) - 2,
               spokesman);
 }
 
-void Tree::spread_down(PlanBuilder& plan, Slice slice, const Lane& lane, int first_stage,
+void Tree::spread_down(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage,
                        Place into, Place at_anchor) const {
-  spread_from(plan, slice, lane, first_stage, into, at_anchor, static_cast<int>(levels_.size()) - 1,
-              top_holder(lane));
+  spread_from(plan, slice, shard, first_stage, into, at_anchor,
+              static_cast<int>(levels_.size()) - 1, top_holder(shard));
 }
 
-void Tree::spread_from(PlanBuilder& plan, Slice slice, const Lane& lane, int first_stage,
+void Tree::spread_from(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage,
                        Place into, Place at_anchor, int top_level, int distributor) const {
   for (int index = top_level; index >= 0; --index) {
     const Level& level = levels_[index];
     const int stage = first_stage + (height() - 1 - level.stage);
     const auto entry_of = [&](std::size_t child) {
       const Subtree& subtree = level.children[child % level.children.size()];
-      return contains(subtree, distributor) ? distributor : holder(subtree, lane);
+      return contains(subtree, distributor) ? distributor : holder(subtree, shard);
     };
     if (distributor == rank_) {
       std::vector<int> readers;
       for (std::size_t step = 1; step < level.children.size(); ++step) {
-        if (const int reader = entry_of(level.own_child + step); reader != lane.anchor) {
+        if (const int reader = entry_of(level.own_child + step); reader != shard.anchor) {
           readers.push_back(reader);
         }
       }
-      plan.send(stage, slice, rank_ == lane.anchor ? at_anchor : into, std::move(readers));
-    } else if (entry_of(level.own_child) == rank_ && rank_ != lane.anchor) {
+      plan.send(stage, slice, rank_ == shard.anchor ? at_anchor : into, std::move(readers));
+    } else if (entry_of(level.own_child) == rank_ && rank_ != shard.anchor) {
       plan.receive(stage, slice, distributor, into);
     }
     distributor = entry_of(level.own_child);

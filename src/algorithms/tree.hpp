@@ -7,9 +7,9 @@
 
 namespace hocket::detail {
 
-/// Says which rank does the work of each node of the tree. Slices of a message take different
-/// lanes, which spreads the work and the traffic without changing the order of reduction.
-struct Lane {
+/// Says which rank does the work of each node of the tree. The shards of a message choose
+/// differently, which spreads the work and the traffic without changing the order of reduction.
+struct Shard {
   static constexpr int no_anchor = -1;
   enum class Reach { everywhere, own_host };
 
@@ -19,7 +19,7 @@ struct Lane {
   int anchor = no_anchor;
   Reach reach = Reach::everywhere;
 
-  static Lane numbered(int number) { return {number, number}; }
+  static Shard numbered(int number) { return {number, number}; }
 };
 
 /// The fixed tree over a host's ranks and then over hosts, as far as one rank has to know it.
@@ -34,21 +34,21 @@ class Tree {
   [[nodiscard]] int top_fan_in() const { return static_cast<int>(levels_.back().children.size()); }
   /// How many stages the way up takes, and likewise the way down.
   [[nodiscard]] int height() const { return levels_.back().stage + 1; }
-  /// How many lanes give every rank and every host an even share.
-  [[nodiscard]] int lane_count() const;
-  [[nodiscard]] Lane anchored_at(int rank) const;
-  [[nodiscard]] int top_holder(const Lane& lane) const {
-    return holder(levels_.back().whole, lane);
+  /// How many shards give every rank and every host an even share.
+  [[nodiscard]] int shard_count() const;
+  [[nodiscard]] Shard anchored_at(int rank) const;
+  [[nodiscard]] int top_holder(const Shard& shard) const {
+    return holder(levels_.back().whole, shard);
   }
 
   /// Reduces every rank's `from` into the top holder's `into`, starting in stage 0.
-  void reduce_up(PlanBuilder& plan, Slice slice, const Lane& lane, Place from, Place into) const;
+  void reduce_up(PlanBuilder& plan, Slice slice, const Shard& shard, Place from, Place into) const;
   /// Copies the top holder's data to every other rank's `into`, starting in `first_stage`. The
   /// anchor has the data already, in `at_anchor`.
-  void spread_down(PlanBuilder& plan, Slice slice, const Lane& lane, int first_stage, Place into,
+  void spread_down(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage, Place into,
                    Place at_anchor = Place::output()) const;
   /// Both in one, a stage shorter: the top node's children swap their values and each reduces.
-  void reduce_by_exchange(PlanBuilder& plan, Slice slice, const Lane& lane, Place from,
+  void reduce_by_exchange(PlanBuilder& plan, Slice slice, const Shard& shard, Place from,
                           Place into) const;
 
  private:
@@ -68,12 +68,13 @@ class Tree {
 
   void add_levels(int first_stage, Subtree all, int own_index, bool shared_memory);
   [[nodiscard]] bool contains(const Subtree& subtree, int rank) const;
-  [[nodiscard]] int holder(const Subtree& subtree, const Lane& lane) const;
-  [[nodiscard]] std::vector<Source> operands(const Level& level, const Lane& lane, Place own) const;
-  Place reduce_below_top(PlanBuilder& plan, Slice slice, const Lane& lane, Place from) const;
-  void join(PlanBuilder& plan, Slice slice, const Lane& lane, const Level& level, Place own,
+  [[nodiscard]] int holder(const Subtree& subtree, const Shard& shard) const;
+  [[nodiscard]] std::vector<Source> operands(const Level& level, const Shard& shard,
+                                             Place own) const;
+  Place reduce_below_top(PlanBuilder& plan, Slice slice, const Shard& shard, Place from) const;
+  void join(PlanBuilder& plan, Slice slice, const Shard& shard, const Level& level, Place own,
             Place into) const;
-  void spread_from(PlanBuilder& plan, Slice slice, const Lane& lane, int first_stage, Place into,
+  void spread_from(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage, Place into,
                    Place at_anchor, int top_level, int distributor) const;
 
   const Topology& topology_;

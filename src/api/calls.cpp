@@ -89,8 +89,8 @@ void set_count(Call& call) {
 }
 
 /// Fills in the call's input and output.
-void describe_buffers(Verb verb, const Invocation& invocation, int rank, int size,
-                      Arguments& arguments, Call& call) {
+void marshal_buffers(Verb verb, const Invocation& invocation, int rank, int size,
+                     Arguments& arguments, Call& call) {
   const bool is_root = rank == invocation.root;
   if (verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::broadcast) {
     Access access = verb == Verb::all_reduce || is_root ? Access::read_write : Access::read;
@@ -137,18 +137,18 @@ void describe_buffers(Verb verb, const Invocation& invocation, int rank, int siz
 /// One copy for each verb, in which only the checks that it needs are left. Whatever is long and
 /// called from here must be `noinline`, or it is compiled eight times.
 template <Verb verb>
-[[gnu::flatten]] void describe_call(const Invocation& invocation, int rank, int size,
-                                    Operation& operation) {
+[[gnu::flatten]] void marshal_call(const Invocation& invocation, int rank, int size,
+                                   Operation& operation) {
   Call& call = operation.call;
   check_rank(verb, "root", invocation.root, size);
   if (const Tensor* sparse = sparse_tensor_of(verb, invocation.out)) [[unlikely]] {
     call.signature.dtype = sparse->dtype();
     check_op(verb, call.signature);
-    describe_sparse(*sparse, rank, size, operation);
+    marshal_sparse(*sparse, rank, size, operation);
     return;
   }
   Arguments arguments(verb, operation);
-  describe_buffers(verb, invocation, rank, size, arguments, call);
+  marshal_buffers(verb, invocation, rank, size, arguments, call);
   call.signature.dtype = arguments.dtype();
   call.device = arguments.device();
   set_count(call);
@@ -157,23 +157,23 @@ template <Verb verb>
 
 }  // namespace
 
-void describe_collective(const Invocation& invocation, int rank, int size, Operation& operation) {
+void marshal_collective(const Invocation& invocation, int rank, int size, Operation& operation) {
   operation.call.signature = {
       .root = invocation.root, .verb = invocation.verb, .op = invocation.op};
   // In the order of Verb.
-  static constexpr std::array describers{
-      describe_call<Verb::all_reduce>,     describe_call<Verb::reduce>,
-      describe_call<Verb::broadcast>,      describe_call<Verb::gather>,
-      describe_call<Verb::scatter>,        describe_call<Verb::all_gather>,
-      describe_call<Verb::reduce_scatter>, describe_call<Verb::all_to_all>};
+  static constexpr std::array marshallers{
+      marshal_call<Verb::all_reduce>,     marshal_call<Verb::reduce>,
+      marshal_call<Verb::broadcast>,      marshal_call<Verb::gather>,
+      marshal_call<Verb::scatter>,        marshal_call<Verb::all_gather>,
+      marshal_call<Verb::reduce_scatter>, marshal_call<Verb::all_to_all>};
   const Verb like = invocation.verb == Verb::split ? Verb::all_gather : invocation.verb;
-  if (const auto index = static_cast<std::size_t>(like); index < describers.size()) {
-    describers[index](invocation, rank, size, operation);
+  if (const auto index = static_cast<std::size_t>(like); index < marshallers.size()) {
+    marshallers[index](invocation, rank, size, operation);
   }
 }
 
-[[gnu::flatten]] Transfer describe_transfer(const TransferInvocation& invocation, int size,
-                                            Operation& operation) {
+[[gnu::flatten]] Transfer marshal_transfer(const TransferInvocation& invocation, int size,
+                                           Operation& operation) {
   const auto& [verb, data, peer, tag] = invocation;
   const bool is_send = verb == Verb::send;
   if (is_send || peer != any_source) {

@@ -26,7 +26,7 @@ struct TransferInvocation {
 // `unsupported`.
 
 /// Fills in the operation's call.
-void describe_collective(const Invocation& invocation, int rank, int size, Operation& operation);
-Transfer describe_transfer(const TransferInvocation& invocation, int size, Operation& operation);
+void marshal_collective(const Invocation& invocation, int rank, int size, Operation& operation);
+Transfer marshal_transfer(const TransferInvocation& invocation, int size, Operation& operation);
 
 }  // namespace hocket::detail

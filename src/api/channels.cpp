@@ -2,7 +2,6 @@
 
 #include "base/errors.hpp"
 #include "gpu/gpu_channel.hpp"
-#include "native/native_channel.hpp"
 
 #ifdef HOCKET_HAS_GLOO
 #include "gloo/gloo_channel.hpp"
@@ -45,17 +44,25 @@ void check_channel_available(ChannelKind kind) {
   }
 }
 
-std::unique_ptr<DataChannel> make_channel(ChannelKind kind, const Members& members,
-                                          Monitor& monitor) {
+Channels::Channels(ChannelKind kind, const Members& members, Monitor& monitor)
+    : uses_gloo_(kind == ChannelKind::gloo && members.size() > 1),
+      native_(
+          members, monitor,
+          kind == ChannelKind::shm || kind == ChannelKind::tcp ? kind : ChannelKind::automatic) {
 #ifdef HOCKET_HAS_GLOO
-  if (kind == ChannelKind::gloo) {
-    return with_gpu_support(make_gloo_channel(members, monitor), monitor, NcclUse::never);
+  if (uses_gloo_) {
+    add_gloo(stack_, monitor);
   }
 #endif
-  // Beside NCCL, the native channel carries CPU tensors and whatever is staged.
-  const ChannelKind host = kind == ChannelKind::nccl ? ChannelKind::automatic : kind;
-  return with_gpu_support(std::make_unique<NativeChannel>(members, monitor, host), monitor,
-                          nccl_use_of(kind));
+  add_gpu_support(stack_, monitor, nccl_use_of(kind));
+}
+
+Tensor Channels::allocate_shared(const Sizes& sizes, DType dtype) {
+  return uses_gloo_ ? Tensor::empty(sizes, dtype) : native_.allocate_shared(sizes, dtype);
+}
+
+std::string_view Channels::transport_to(int peer) const {
+  return uses_gloo_ ? "gloo" : native_.transport_to(peer);
 }
 
 }  // namespace hocket::detail

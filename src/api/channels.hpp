@@ -1,18 +1,29 @@
 #pragma once
 
-#include <memory>
+#include <string_view>
 
-#include "engine/data_channel.hpp"
-#include "failure/monitor.hpp"
-#include "rendezvous/settings.hpp"
+#include "native/native_channel.hpp"
 
 namespace hocket::detail {
 
-/// Throws `unsupported` if this build or machine lacks the channel.
+/// Throws `unsupported` if this build or machine lacks the channel. Needs no other rank.
 void check_channel_available(ChannelKind kind);
 
-/// Never blocks: a channel connects when it is first used.
-std::unique_ptr<DataChannel> make_channel(ChannelKind kind, const Members& members,
-                                          Monitor& monitor);
+/// The layers that one group needs for a kind of channel.
+class Channels {
+ public:
+  Channels(ChannelKind kind, const Members& members, Monitor& monitor);
+
+  [[nodiscard]] DataChannel& stack() { return stack_; }
+  [[nodiscard]] NativeChannel& native() { return native_; }
+  Tensor allocate_shared(const Sizes& sizes, DType dtype);
+  /// How a collective's data travels to `peer`, for people.
+  [[nodiscard]] std::string_view transport_to(int peer) const;
+
+ private:
+  bool uses_gloo_;
+  NativeChannel native_;
+  DataChannel stack_{native_};
+};
 
 }  // namespace hocket::detail

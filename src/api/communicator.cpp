@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "api/close_at_exit.hpp"
+#include "api/entry.hpp"
 #include "api/group.hpp"
-#include "api/launch.hpp"
 #include "base/errors.hpp"
 #include "base/text.hpp"
 
@@ -82,14 +82,11 @@ Communicator Communicator::subgroup(const std::vector<int>& ranks) {
 
 Tensor Communicator::shared_empty(const Sizes& sizes, DType dtype) {
   Tensor tensor;
-  try {
-    group().inspect([&](const detail::Members&, detail::DataChannel& channel) {
-      tensor = channel.allocate_shared(sizes, dtype);
+  detail::prepare_collective(group(), Verb::shared_empty, [&] {
+    group().inspect([&](const detail::Members&, detail::Channels& channels) {
+      tensor = channels.allocate_shared(sizes, dtype);
     });
-  } catch (const Error&) {
-    group().engine().refuse(Verb::shared_empty);
-    throw;
-  }
+  });
   detail::run(group(), {Verb::shared_empty});
   return tensor;
 }

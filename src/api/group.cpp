@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "api/channels.hpp"
 #include "base/errors.hpp"
 #include "failure/survivor_vote.hpp"
 
@@ -28,11 +27,11 @@ Group::Group(const Job& job, Members members, Duration timeout)
       channel_kind_(job.channel),
       members_(std::move(members)),
       monitor_(members_, timeout),
-      channel_(make_channel(job.channel, members_, monitor_)),
-      engine_(monitor_, *channel_, job.trace) {}
+      channels_(job.channel, members_, monitor_),
+      engine_(monitor_, channels_.stack(), job.trace) {}
 
-void Group::inspect(const std::function<void(const Members&, DataChannel&)>& action) {
-  engine_.while_open([&] { action(members_, *channel_); });
+void Group::inspect(const std::function<void(const Members&, Channels&)>& action) {
+  engine_.while_open([&] { action(members_, channels_); });
 }
 
 void Group::set_timeout(Duration timeout) {
@@ -110,12 +109,12 @@ void Group::on_message(int peer, Message message, Descriptor attached) {
   } else if (const auto* confirmation = std::get_if<Confirmation>(&message)) {
     monitor_.confirmer().hear(*confirmation);
   } else {
-    channel_->on_message(rank, message, std::move(attached));
+    channels_.native().on_message(rank, message, attached);
   }
 }
 
 void Group::on_stream(int peer, Traffic traffic, Descriptor socket) {
-  channel_->on_stream(members_.rank_of(peer), traffic, std::move(socket));
+  channels_.native().on_stream(members_.rank_of(peer), traffic, std::move(socket));
 }
 
 void Group::on_departure(int peer, Departure departure) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "api/channels.hpp"
 #include "engine/engine.hpp"
 #include "hocket/communicator.hpp"
 #include "rendezvous/settings.hpp"
@@ -36,7 +37,7 @@ class Group : private Mesh::Recipient {
   [[nodiscard]] Engine& engine() { return engine_; }
 
   /// Runs `action` with the group to itself. Throws if the group is closed.
-  void inspect(const std::function<void(const Members&, DataChannel&)>& action);
+  void inspect(const std::function<void(const Members&, Channels&)>& action);
   void set_timeout(Duration timeout);
 
   /// A group of `ranks`, this one among them. Every call with one `purpose` and list makes another.
@@ -59,7 +60,7 @@ class Group : private Mesh::Recipient {
   ChannelKind channel_kind_;
   Members members_;
   Monitor monitor_;
-  std::unique_ptr<DataChannel> channel_;
+  Channels channels_;
   Engine engine_;
   std::map<GroupId, std::uint64_t> times_derived_;
   std::recursive_timed_mutex closing_;

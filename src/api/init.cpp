@@ -1,3 +1,5 @@
+#include "api/init.hpp"
+
 #include <numeric>
 #include <utility>
 
@@ -9,10 +11,13 @@
 namespace hocket {
 
 Communicator init(const Options& options) {
-  using namespace detail;
-  const Settings settings = resolve_settings(options);
-  check_channel_available(settings.channel);
-  Job job{.mesh = std::make_shared<Mesh>(meet(options, settings)), .channel = settings.channel};
+  const detail::Settings settings = detail::resolve_settings(options);
+  detail::check_channel_available(settings.channel);
+  return detail::open_world(detail::meet(options, settings), settings);
+}
+
+Communicator detail::open_world(Roster met, const Settings& settings) {
+  Job job{.mesh = std::make_shared<Mesh>(std::move(met)), .channel = settings.channel};
   const Roster& roster = job.mesh->roster();
   if (!settings.trace_folder.empty()) {
     job.trace = std::make_shared<Trace>(settings.trace_folder, roster);

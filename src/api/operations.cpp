@@ -1,8 +1,8 @@
 // The members of Communicator that move data.
 
 #include "api/calls.hpp"
+#include "api/entry.hpp"
 #include "api/group.hpp"
-#include "api/launch.hpp"
 
 namespace hocket {
 
@@ -100,6 +100,7 @@ void Communicator::batch(const std::vector<std::variant<Send, Recv>>& transfers)
 
 Request Communicator::batch_async(const std::vector<std::variant<Send, Recv>>& transfers) {
   std::vector<detail::TransferInvocation> invocations;
+  invocations.reserve(transfers.size());
   for (const auto& transfer : transfers) {
     if (const Send* outgoing = std::get_if<Send>(&transfer)) {
       invocations.push_back({Verb::send, argument_of(outgoing->in), outgoing->to, outgoing->tag});

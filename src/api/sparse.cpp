@@ -53,26 +53,26 @@ Block bytes_of_tensor(const Tensor& contiguous) {
   return {static_cast<std::byte*>(contiguous.data_ptr()), contiguous.nbytes()};
 }
 
-class SparseSteps final : public Steps {
+class SparsePhases final : public Phases {
  public:
   /// `offered` is what this rank contributes, on the host.
-  SparseSteps(const Tensor& tensor, const Tensor& offered, const Operation& operation, int rank,
-              int size)
+  SparsePhases(const Tensor& tensor, const Tensor& offered, const Operation& operation, int rank,
+               int size)
       : tensor_(tensor),
         whole_(operation.call),
         gpu_(operation.holdings.gpu.get()),
         rank_(rank),
         own_{offered.indices().contiguous(), offered.values().contiguous()},
         outlines_(size, {SparseShape(tensor), offered.nnz()}) {
-    step_.signature = {.count = sizeof(Outline), .verb = Verb::all_gather};
-    step_.input.first = {reinterpret_cast<std::byte*>(&outlines_[rank]), sizeof(Outline)};
-    step_.output.first = {reinterpret_cast<std::byte*>(outlines_.data()), sizeof(Outline)};
+    phase_.signature = {.count = sizeof(Outline), .verb = Verb::all_gather};
+    phase_.input.first = {reinterpret_cast<std::byte*>(&outlines_[rank]), sizeof(Outline)};
+    phase_.output.first = {reinterpret_cast<std::byte*>(outlines_.data()), sizeof(Outline)};
   }
 
-  Call& current() override { return step_; }
+  Call& current() override { return phase_; }
 
   bool advance() override {
-    switch (++steps_done_) {
+    switch (++phases_done_) {
       case 1:
         check_shapes();
         make_room();
@@ -155,18 +155,18 @@ class SparseSteps final : public Steps {
     }
   }
 
-  /// Makes the next step the one that fills `parts`.
+  /// Makes the next phase the one that fills `parts`.
   void spread(const Tensor& own, const std::vector<Tensor>& parts) {
-    step_ = {};
+    phase_ = {};
     if (is_sum()) {
-      step_.signature = {.verb = Verb::all_gather, .traits = trait::uneven};
-      step_.input.first = bytes_of_tensor(own);
+      phase_.signature = {.verb = Verb::all_gather, .traits = trait::uneven};
+      phase_.input.first = bytes_of_tensor(own);
       for (const Tensor& part : parts) {
-        step_.signature.count += step_.output.list.emplace_back(bytes_of_tensor(part)).count;
+        phase_.signature.count += phase_.output.list.emplace_back(bytes_of_tensor(part)).count;
       }
     } else {
-      step_.input.first = step_.output.first = bytes_of_tensor(parts.front());
-      step_.signature = {step_.output.first.count, whole_.signature.root, Verb::broadcast};
+      phase_.input.first = phase_.output.first = bytes_of_tensor(parts.front());
+      phase_.signature = {phase_.output.first.count, whole_.signature.root, Verb::broadcast};
     }
   }
 
@@ -179,8 +179,8 @@ class SparseSteps final : public Steps {
   std::vector<Tensor> indices_;
   std::vector<Tensor> values_;  ///< Views of `all_values_`.
   Tensor all_values_;
-  Call step_;
-  int steps_done_ = 0;
+  Call phase_;
+  int phases_done_ = 0;
 };
 
 Tensor without_entries(const Tensor& tensor) {
@@ -192,8 +192,8 @@ Tensor without_entries(const Tensor& tensor) {
 
 }  // namespace
 
-[[gnu::noinline]] void describe_sparse(const Tensor& tensor, int rank, int size,
-                                       Operation& operation) {
+[[gnu::noinline]] void marshal_sparse(const Tensor& tensor, int rank, int size,
+                                      Operation& operation) {
   Signature& signature = operation.call.signature;
   signature.traits = trait::sparse;
   if (is_on_gpu(tensor)) {
@@ -214,7 +214,8 @@ Tensor without_entries(const Tensor& tensor) {
   }
   operation.holdings.borrows =
       TensorAccess::is_borrowed(offered.indices()) || TensorAccess::is_borrowed(offered.values());
-  operation.holdings.steps = std::make_unique<SparseSteps>(tensor, offered, operation, rank, size);
+  operation.holdings.phases =
+      std::make_unique<SparsePhases>(tensor, offered, operation, rank, size);
 }
 
 }  // namespace hocket::detail

@@ -1,7 +1,7 @@
 find_path(HOCKET_CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
 
 add_library(hocket_commands STATIC
-  bench.cpp bench_call.cpp bench_pattern.cpp cores.cpp doctor.cpp job_environment.cpp launch.cpp
+  bench.cpp bench_call.cpp bench_pattern.cpp cores.cpp doctor.cpp job_environment.cpp run_job.cpp
   rank_processes.cpp relay.cpp stopwatch.cpp)
 target_link_libraries(hocket_commands PUBLIC hocket_internals)
 

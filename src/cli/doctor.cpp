@@ -157,12 +157,12 @@ bool examine_link(Communicator& world, Pair ends, const Views& views, detail::Du
   return !report.failed;
 }
 
-int examine(Communicator& world, const std::string& launch) {
+int examine(Communicator& world, const std::string& launcher) {
   const Views views = detail::inspect(world);
   const Hosts hosts = ranks_by_host(views);
   const std::vector<Pair> links = links_to_try(hosts);
   if (world.rank() == 0) {
-    fmt::print("launcher: {}\n", launch);
+    fmt::print("launcher: {}\n", launcher);
     print_hosts(hosts, views);
     fmt::print("{}", links.empty() ? "" : "links (transport, one-way latency, bandwidth):\n");
   }
@@ -191,7 +191,7 @@ int examine(Communicator& world, const std::string& launch) {
 }  // namespace
 
 int run_doctor() {
-  const std::string launch = detail::describe_launch();
+  const std::string launcher = detail::describe_launcher();
   std::optional<Communicator> world;
   try {
     world = init({.timeout = patience()});
@@ -202,10 +202,10 @@ int run_doctor() {
         "  - Check that every host can reach the meeting point; HOCKET_INTERFACE and\n"
         "    HOCKET_PORT_RANGE choose the network and the ports.\n"
         "  - If ranks are only slow to start, raise HOCKET_TIMEOUT.\n",
-        launch, error.what());
+        launcher, error.what());
     return 1;
   }
-  return examine(*world, launch);
+  return examine(*world, launcher);
 }
 
 }  // namespace hocket::cli

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "cli/bench.hpp"
 #include "cli/doctor.hpp"
-#include "cli/launch.hpp"
+#include "cli/run_job.hpp"
 #include "rendezvous/settings.hpp"
 
 namespace hocket::cli {
@@ -152,7 +152,7 @@ int run_command_line(Words words) {
   }
 
   if (run.parsed()) {
-    return launch(job);
+    return run_job(job);
   }
   if (!bench.parsed() && !doctor.parsed()) {
     std::cerr << app.help();
@@ -162,7 +162,7 @@ int run_command_line(Words words) {
     detail::resolve_settings({.channel = settings.channel});  // One error, not one per rank.
     job.command = {std::filesystem::read_symlink("/proc/self/exe"), words.front(), as_rank_flag};
     job.command.insert(job.command.end(), words.begin() + 1, words.end());
-    return launch(job);
+    return run_job(job);
   }
   return bench.parsed() ? run_bench(settings) : run_doctor();
 }

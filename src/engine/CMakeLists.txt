@@ -1,1 +1,2 @@
-hocket_add_layer(engine SOURCES completion.cpp engine.cpp helper.cpp operation_queue.cpp trace.cpp)
+hocket_add_layer(engine
+  SOURCES completion.cpp data_channel.cpp engine.cpp helper.cpp operation_queue.cpp trace.cpp)

@@ -37,7 +37,7 @@ void Engine::settle() {
     }
     operation->state.store(Operation::State::complete, std::memory_order_release);
     const Unlocked unlocked(mutex_);  // Freeing a tensor can run user code too.
-    bell_.ring();
+    wakeup_.notify();
     called.clear();
     operation.reset();
   }

@@ -1,14 +1,16 @@
 #pragma once
 
-#include <string_view>
+#include <memory>
+#include <string>
+#include <utility>
 #include <vector>
 
-#include "base/bell.hpp"
-#include "base/descriptor.hpp"
+#include "base/futex_event.hpp"
 #include "call/call.hpp"
 #include "engine/operation.hpp"
-#include "hocket/tensor.hpp"
-#include "mesh/messages.hpp"
+
+// What moves the data of one group. Nothing here may block: the engine owns waiting, deadlines and
+// failure, and calls from one thread at a time. An exception fails the group.
 
 namespace hocket::detail {
 
@@ -25,55 +27,95 @@ enum class Idling {
 /// How far a cancelled channel has got with stopping.
 enum class Teardown { uses_buffers, busy, done };
 
-/// Moves the data of one group. No member may block: the engine owns waiting, deadlines and
-/// failure, and calls the channel from one thread at a time. An exception from any member but
-/// `admit_operation` fails the group.
-class DataChannel {
+/// Runs collectives one at a time, in order.
+class CollectiveRunner {
  public:
-  virtual ~DataChannel() = default;
+  virtual ~CollectiveRunner() = default;
 
-  /// Sees each operation on the caller's thread, in the order of calls. Throws `unsupported` for
-  /// one that this channel cannot carry. Nothing has been sent yet.
-  virtual void admit_operation(Operation& /*operation*/) {}
-
-  // Collectives run one at a time, in order. The call outlives its run.
+  /// The call outlives its run.
   virtual void start(const Call& call) = 0;
   virtual Progress advance() = 0;
   /// The ranks that the present collective needs next.
   virtual std::vector<int> awaited() = 0;
+  /// How the present stall is best spent.
+  [[nodiscard]] virtual Idling idling() const = 0;
+};
 
-  // Sends and receives run side by side.
+/// Carries sends and receives side by side.
+class MessageCarrier {
+ public:
+  virtual ~MessageCarrier() = default;
+
   virtual void post(Transfer& transfer) = 0;
   /// Appends the transfers that have finished, and says whether anything moved.
   virtual bool advance_transfers(std::vector<Transfer*>& finished) = 0;
   /// Takes back a receive, unless a message has matched it.
   virtual bool withdraw(Transfer& receive) = 0;
+};
+
+/// What calls have left behind them.
+class Backlog {
+ public:
+  virtual ~Backlog() = default;
+
   /// Whether `advance_transfers` has work that belongs to no pending transfer.
-  [[nodiscard]] virtual bool has_backlog() const = 0;
+  [[nodiscard]] virtual bool has_work() const = 0;
   /// The ranks that would lose data of finished calls if this process ended now.
   virtual std::vector<int> undelivered() = 0;
+  /// The sends that have reached this rank and met no receive, with `peer` as their source. Only
+  /// while no transfer is pending.
+  virtual std::vector<Transfer> unreceived() = 0;
+};
 
-  /// How the present stall is best spent.
-  [[nodiscard]] virtual Idling idling() const = 0;
-  /// The engine sleeps on this.
-  virtual Bell& bell() = 0;
-  /// See to it that the bell rings when whatever just stalled can move.
-  virtual void prepare_to_sleep() = 0;
+/// One level of a channel, as far as waiting and stopping go. Each hears of both for itself.
+class ChannelLayer {
+ public:
+  virtual ~ChannelLayer() = default;
+
+  /// Sees each operation with data on a GPU, on the caller's thread and in the order of calls. An
+  /// exception only refuses that operation.
+  virtual void admit_gpu_work(Operation& /*operation*/) {}
+  /// See to it that the wakeup is notified when whatever just stalled can move.
+  virtual void prepare_to_sleep() {}
   /// The group has failed or closed: stop all work.
   virtual void cancel() = 0;
-  /// Polled after `cancel`, for channels that cannot stop at once. It is `done` within a bound.
+  /// Polled after `cancel`, for layers that cannot stop at once. It is `done` within a bound.
   virtual Teardown tear_down() noexcept { return Teardown::done; }
   /// The last call, once that is done: let go of the network. Tasks on the mesh's loop still run.
   virtual void close() = 0;
+};
 
-  /// Memory for `Communicator::shared_empty`, which every rank is calling.
-  virtual Tensor allocate_shared(const Sizes& sizes, DType dtype) = 0;
-  /// How data travels to `peer`, for people: "shm", "tcp" and so on.
-  [[nodiscard]] virtual std::string_view transport_to(int peer) const = 0;
+/// Which layer does each job.
+struct Carriers {
+  CollectiveRunner* collectives = nullptr;
+  MessageCarrier* messages = nullptr;
+};
 
-  // From the control plane.
-  virtual void on_message(int peer, const Message& message, Descriptor attached) = 0;
-  virtual void on_stream(int peer, Traffic traffic, Descriptor socket) = 0;
+/// A stack of layers. The bottom one can do every job, and those above take over what they are for.
+class DataChannel : public Carriers {
+ public:
+  /// `bottom` must outlive the channel.
+  template <class Bottom>
+  explicit DataChannel(Bottom& bottom)
+      : Carriers{&bottom, &bottom}, backlog(bottom), wakeup(bottom.wakeup()), layers_{&bottom} {}
+  DataChannel(const DataChannel&) = delete;
+  ~DataChannel();
+
+  void push(std::unique_ptr<ChannelLayer> layer);
+
+  // Each goes to every layer, from the bottom up.
+  void admit_gpu_work(Operation& operation);
+  void prepare_to_sleep();
+  void cancel();
+  Teardown tear_down() noexcept;
+  void close();
+
+  Backlog& backlog;
+  FutexEvent& wakeup;  ///< The engine sleeps on this.
+
+ private:
+  std::vector<ChannelLayer*> layers_;
+  std::vector<std::unique_ptr<ChannelLayer>> pushed_;
 };
 
 }  // namespace hocket::detail

@@ -41,12 +41,12 @@ class Engine::Caller {
 Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace)
     : monitor_(monitor),
       channel_(channel),
-      bell_(channel.bell()),
+      wakeup_(channel.wakeup),
       queue_(monitor, channel, std::move(trace)) {}
 
 void Engine::check_not_inherited() const {
   if (is_inherited()) [[unlikely]] {
-    detail::refuse("a communicator cannot be used in a forked child of the process that made it");
+    refuse("a communicator cannot be used in a forked child of the process that made it");
   }
 }
 
@@ -56,7 +56,7 @@ void Engine::check_not_inherited() const {
       queue_.guarded(news);
     }
   }
-  bell_.ring();
+  wakeup_.notify();
 }
 
 bool Engine::step() {
@@ -69,7 +69,7 @@ bool Engine::step() {
     moved = true;
   }
   if (moved && sleepers_ > 0) [[unlikely]] {
-    bell_.ring();
+    wakeup_.notify();
   }
   return moved;
 }
@@ -93,7 +93,7 @@ void Engine::review(TimePoint now) {
 
 template <class Done>
 bool Engine::sleep_unless_moving(const Done& done, Duration limit) {
-  const Bell::Ticket ticket = bell_.arm();
+  const FutexEvent::Ticket ticket = wakeup_.arm();
   if (step() || done()) {
     return true;
   }
@@ -103,7 +103,7 @@ bool Engine::sleep_unless_moving(const Done& done, Duration limit) {
   ++sleepers_;
   {
     const Unlocked unlocked(mutex_);
-    bell_.sleep(ticket, limit);
+    wakeup_.sleep(ticket, limit);
   }
   --sleepers_;
   return false;
@@ -125,7 +125,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       if (++busy_steps % busy_steps_between_clock_reads != 0) {
         continue;
       }
-    } else if (spins < patience.spins_for(channel_.idling())) {
+    } else if (spins < patience.spins_for(channel_.collectives->idling())) {
       ++spins;
       relax_processor();
       continue;
@@ -141,11 +141,12 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       continue;
     }
     stalled_since = stalled_since.value_or(now);
-    if (now - *stalled_since < patience.yields_for && channel_.idling() != Idling::sleep) {
+    if (now - *stalled_since < patience.yields_for &&
+        channel_.collectives->idling() != Idling::sleep) {
       const Unlocked unlocked(mutex_);
       sched_yield();
     } else {
-      const Duration nap = channel_.idling() == Idling::sleep
+      const Duration nap = channel_.collectives->idling() == Idling::sleep
                                ? Patience::deepest_sleep
                                : Patience::longest_sleep(now - *stalled_since);
       moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
@@ -159,7 +160,7 @@ void Engine::leave_work_to_helper() {
     return;
   }
   if (sleepers_ > 0) {
-    bell_.ring();  // They know nothing of the newest work.
+    wakeup_.notify();  // They know nothing of the newest work.
   }
   if (in_callbacks_ > 0) [[unlikely]] {
     watch_callbacks();
@@ -181,7 +182,7 @@ void Engine::help() {
 
 void Engine::check_open() const {
   if (closing_) [[unlikely]] {
-    detail::refuse("this communicator is closed");
+    refuse("this communicator is closed");
   }
 }
 
@@ -196,15 +197,21 @@ void Engine::accept(Operation& operation) {
     operation.keep_alive.reset();
     return;
   }
+  if (operation.holdings.gpu) [[unlikely]] {
+    admit_gpu_work(operation);
+  }
+  queue_.add(operation);
+}
+
+[[gnu::noinline]] void Engine::admit_gpu_work(Operation& operation) {
   try {
-    channel_.admit_operation(operation);
+    channel_.admit_gpu_work(operation);
   } catch (const Error&) {
     if (operation.transfers.empty()) {
       queue_.add_refused(operation.call.signature.verb);
     }
     throw;
   }
-  queue_.add(operation);
 }
 
 void Engine::run(Operation& operation) {
@@ -242,7 +249,7 @@ void Engine::submit(const std::shared_ptr<Operation>& operation) {
   report(*operation);
 }
 
-void Engine::refuse(Verb verb) {
+void Engine::count_refused(Verb verb) {
   const Caller caller(*this);
   if (!closing_ && !queue_.failure()) {
     queue_.add_refused(verb);
@@ -345,7 +352,7 @@ bool Engine::try_to_deliver_news() {
     read_news();
     leave_work_to_helper();
   } else {
-    bell_.ring();
+    wakeup_.notify();
   }
   return !inbox_.has_news();
 }
@@ -373,8 +380,14 @@ bool Engine::has_drained(TimePoint closing_since) {
   }
   const std::optional<int> unconfirmed = monitor_.confirmer().awaited();
   closing_stall_->sequence = unconfirmed ? monitor_.bulletin().history.last_run().sequence : 0;
-  closing_stall_->peers = unconfirmed ? std::vector{*unconfirmed} : channel_.undelivered();
+  closing_stall_->peers = unconfirmed ? std::vector{*unconfirmed} : channel_.backlog.undelivered();
   return closing_stall_->peers.empty();
+}
+
+void Engine::warn_of_unreceived() {
+  if (const std::vector<Transfer> sends = channel_.backlog.unreceived(); !sends.empty()) {
+    warn(explain_unreceived(monitor_.bulletin(), sends));
+  }
 }
 
 std::optional<Error> Engine::close(Duration limit) {
@@ -387,6 +400,9 @@ std::optional<Error> Engine::close(Duration limit) {
     closing_stall_.reset();
     if (monitor_.has_cause()) {
       review(Clock::now());
+    }
+    if (!queue_.failure() && !queue_.has_operations()) {
+      queue_.guarded([&] { warn_of_unreceived(); });
     }
     if (!reported_) {
       unreported = queue_.failure();
@@ -406,7 +422,7 @@ std::optional<Error> Engine::close(Duration limit) {
       drive([&] { return stand_ins_ == 0; }, Patience::of_helper(), limit);
     }
   }
-  bell_.ring();
+  wakeup_.notify();
   is_on_helper() ? helper_.abandon() : helper_.dismiss();
   return unreported;
 }

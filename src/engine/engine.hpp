@@ -27,7 +27,7 @@ class Engine {
   void run(Operation& operation);
   void submit(const std::shared_ptr<Operation>& operation);
   /// Uses up a sequence number for a collective with bad arguments.
-  void refuse(Verb verb);
+  void count_refused(Verb verb);
 
   /// Says whether the operation completed within `limit`. Does not throw its error. In a
   /// callback, it is also true once the operation's own callbacks have taken the whole timeout.
@@ -64,6 +64,7 @@ class Engine {
 
   void check_open() const;
   void accept(Operation& operation);
+  void admit_gpu_work(Operation& operation);
   template <class Done>
   bool drive(const Done& done, Patience patience, Duration limit = longest_wait);
   template <class Done>
@@ -76,6 +77,7 @@ class Engine {
   void stand_in();
   void take_error_as_reported();
   bool has_drained(TimePoint closing_since);
+  void warn_of_unreceived();
 
   // completion.cpp
   void settle();
@@ -88,7 +90,7 @@ class Engine {
 
   Monitor& monitor_;
   DataChannel& channel_;
-  Bell& bell_;
+  FutexEvent& wakeup_;
   OperationQueue queue_;
   unsigned generation_ = fork_generation();
   std::weak_ptr<Engine> self_;
@@ -101,7 +103,7 @@ class Engine {
   int in_callbacks_ = 0;  ///< Those of all three that are running a callback instead.
   Duration stuck_for_{};
   bool is_watching_callbacks_ = false;
-  int sleepers_ = 0;  ///< Threads of this process on the bell.
+  int sleepers_ = 0;  ///< Threads of this process on the wakeup.
   TimePoint next_review_;
   bool reported_ = false;
   bool flushed_for_callbacks_ = false;

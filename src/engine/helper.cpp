@@ -14,7 +14,7 @@ constexpr Duration parking = std::chrono::seconds(1);
 
 void Helper::summon(const std::weak_ptr<void>& owner, const std::function<void()>& work) {
   summoned_.store(true, std::memory_order_relaxed);
-  parking_bell_.ring();
+  parking_wakeup_.notify();
   if ((has_retired_ && has_retired_.exchange(false)) || !thread_.joinable()) [[unlikely]] {
     if (thread_.joinable()) {
       thread_.join();
@@ -37,13 +37,13 @@ void Helper::run(const std::function<void()>& work) {
       idle_naps = 0;
     }
     const bool parks = idle_naps >= naps_before_parking;
-    Bell& bell = parks ? parking_bell_ : napping_bell_;
-    const Bell::Ticket ticket = bell.arm();
+    FutexEvent& wakeup = parks ? parking_wakeup_ : napping_wakeup_;
+    const FutexEvent::Ticket ticket = wakeup.arm();
     if (dismissed_) {
       break;
     }
     if (!parks || !summoned_) {
-      bell.sleep(ticket, parks ? parking : nap);
+      wakeup.sleep(ticket, parks ? parking : nap);
     }
   }
   id_ = std::thread::id();
@@ -51,8 +51,8 @@ void Helper::run(const std::function<void()>& work) {
 
 void Helper::dismiss() {
   dismissed_ = true;
-  parking_bell_.ring();
-  napping_bell_.ring();
+  parking_wakeup_.notify();
+  napping_wakeup_.notify();
   if (thread_.joinable()) {
     thread_.join();
   }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <thread>
 
-#include "base/bell.hpp"
+#include "base/futex_event.hpp"
 
 namespace hocket::detail {
 
@@ -28,11 +28,11 @@ class Helper {
   void run(const std::function<void()>& work);
 
   std::thread thread_;
-  Bell parking_bell_;
+  FutexEvent parking_wakeup_;
   std::atomic<bool> summoned_{false};
   std::atomic<bool> has_retired_{true};
   std::atomic<bool> dismissed_{false};
-  Bell napping_bell_;
+  FutexEvent napping_wakeup_;
   std::atomic<std::thread::id> id_;
 };
 

@@ -18,14 +18,14 @@ namespace hocket::detail {
 class Engine;
 class GpuWork;
 
-/// Stands in for a collective whose sizes are not known at first. Its steps run back to back under
+/// Stands in for a collective whose sizes are not known at first. Its phases run back to back under
 /// that collective's number, so no other call can come between them.
-class Steps {
+class Phases {
  public:
-  virtual ~Steps() = default;
+  virtual ~Phases() = default;
 
   virtual Call& current() = 0;
-  /// Moves on from a step that has finished, and says whether there is another.
+  /// Moves on from a phase that has finished, and says whether there is another.
   virtual bool advance() = 0;
   /// Delivers the result, outside the engine's lock.
   virtual void finish() = 0;
@@ -38,17 +38,17 @@ struct Holdings {
     Tensor destination;
   };
 
-  [[nodiscard]] bool has_write_back() const { return !write_backs.empty() || steps; }
+  [[nodiscard]] bool has_write_back() const { return !write_backs.empty() || phases; }
   void write_back() const {
-    if (steps) [[unlikely]] {
-      steps->finish();
+    if (phases) [[unlikely]] {
+      phases->finish();
     }
     for (const auto& [packed, destination] : write_backs) {
       destination.copy_(packed);
     }
   }
 
-  std::unique_ptr<Steps> steps;
+  std::unique_ptr<Phases> phases;
   std::vector<Tensor> kept;
   std::vector<WriteBack> write_backs;  ///< For outputs that are not contiguous.
   bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.

@@ -31,7 +31,7 @@ OperationQueue::OperationQueue(Monitor& monitor, DataChannel& channel, std::shar
       for (Transfer& transfer : operation.transfers) {
         transfer.owner = &operation;
         monitor_.enter(transfer);
-        channel_.post(transfer);
+        channel_.messages->post(transfer);
       }
     });
   }
@@ -55,7 +55,7 @@ void OperationQueue::add_refused(Verb verb) {
   }
   guarded([&] {
     moved = first_ != nullptr && advance_collectives();
-    if (!exchanges_.empty() || channel_.has_backlog()) {
+    if (!exchanges_.empty() || channel_.backlog.has_work()) {
       moved = advance_transfers() || moved;
     }
   });
@@ -68,15 +68,15 @@ void OperationQueue::add_refused(Verb verb) {
 
 bool OperationQueue::advance_collectives() {
   Operation& operation = *first_;
-  Steps* const steps = operation.holdings.steps.get();
+  Phases* const phases = operation.holdings.phases.get();
   if (!std::exchange(first_started_, true)) {
-    Call& call = steps != nullptr ? steps->current() : operation.call;
+    Call& call = phases != nullptr ? phases->current() : operation.call;
     call.sequence = operation.call.sequence;
     call.digest = operation.call.digest;
-    channel_.start(call);
+    channel_.collectives->start(call);
   }
-  Progress progress = channel_.advance();
-  if (progress == Progress::finished && steps != nullptr && steps->advance()) [[unlikely]] {
+  Progress progress = channel_.collectives->advance();
+  if (progress == Progress::finished && phases != nullptr && phases->advance()) [[unlikely]] {
     first_started_ = false;
     progress = Progress::moved;
   }
@@ -94,7 +94,7 @@ bool OperationQueue::advance_collectives() {
 }
 
 [[gnu::noinline]] bool OperationQueue::advance_transfers() {
-  const bool moved = channel_.advance_transfers(finished_transfers_);
+  const bool moved = channel_.messages->advance_transfers(finished_transfers_);
   for (Transfer* transfer : finished_transfers_) {
     transfer->finished = true;
     Operation& owner = *transfer->owner;
@@ -188,13 +188,13 @@ void OperationQueue::add_transfer_stalls(TimePoint now, std::vector<Stall>& stal
       }
       more.push_back({first_->stalled_since,
                       fmt::format("#{} {}", call.sequence, describe(call.signature)), call.sequence,
-                      channel_.awaited(), false, awaited != nullptr});
+                      channel_.collectives->awaited(), false, awaited != nullptr});
     }
     add_transfer_stalls(now, more);
-    if (exchanges_.empty() && channel_.has_backlog()) {
+    if (exchanges_.empty() && channel_.backlog.has_work()) {
       backlog_stalled_since_ = backlog_stalled_since_.value_or(now);
-      more.push_back(
-          {*backlog_stalled_since_, "a buffered send", 0, channel_.undelivered(), false, false});
+      more.push_back({*backlog_stalled_since_, "a buffered send", 0, channel_.backlog.undelivered(),
+                      false, false});
     }
     monitor_.review(more, now);
   }
@@ -241,7 +241,7 @@ void OperationQueue::poison(const Error& error) {
   if (trace_) {
     trace_->flush();
   }
-  channel_.bell().ring();
+  channel_.wakeup.notify();
   return true;
 }
 
@@ -249,7 +249,7 @@ void OperationQueue::cancel_unmatched_receives() {
   for (Operation* exchange : std::vector(exchanges_)) {
     for (Transfer& transfer : exchange->transfers) {
       if (!transfer.finished && transfer.signature.verb == Verb::recv &&
-          channel_.withdraw(transfer)) {
+          channel_.messages->withdraw(transfer)) {
         exchange->error =
             make_error(ErrorCode::aborted,
                        fmt::format("the communicator was closed before a message came for {}",

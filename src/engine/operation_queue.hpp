@@ -35,7 +35,7 @@ class OperationQueue {
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   [[nodiscard]] bool has_operations() const { return first_ != nullptr || !exchanges_.empty(); }
   [[nodiscard]] bool has_work() const {
-    return has_operations() || !unsettled_.empty() || (!failure_ && channel_.has_backlog());
+    return has_operations() || !unsettled_.empty() || (!failure_ && channel_.backlog.has_work());
   }
   /// An async operation that has ended, for the engine to settle. Null if there is none.
   std::shared_ptr<Operation> take_unsettled();

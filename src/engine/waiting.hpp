@@ -79,7 +79,7 @@ struct Patience {
   static Patience of_helper() { return {0, std::chrono::microseconds(100)}; }
 
   static constexpr Duration deepest_sleep = std::chrono::milliseconds(50);
-  /// Bells end most sleeps. This bounds how late deadlines, and things that ring none, are seen.
+  /// Wakeups end most sleeps. This bounds how late deadlines, and things that send none, are seen.
   static Duration longest_sleep(Duration stalled_for) {
     return std::clamp<Duration>(stalled_for / 8, std::chrono::milliseconds(1), deepest_sleep);
   }

@@ -204,6 +204,19 @@ Error explain_stuck_callback(const Bulletin& bulletin, Duration timeout) {
       {members.rank()});
 }
 
+std::string explain_unreceived(const Bulletin& bulletin, const std::vector<Transfer>& sends) {
+  constexpr std::size_t most_shown = 3;
+  const Members& members = bulletin.members;
+  std::string text = fmt::format(
+      "rank {} closed group \"{}\" with {} that it never received", members.rank(), members.name(),
+      sends.size() == 1 ? "a message" : fmt::format("{} messages", sends.size()));
+  for (const Transfer& send : std::span(sends).first(std::min(sends.size(), most_shown))) {
+    text += fmt::format("\n  {}: {}", members.describe(send.peer),
+                        describe(send.signature, members.rank()));
+  }
+  return text;
+}
+
 Error explain_abort(const Bulletin& bulletin) {
   const Members& members = bulletin.members;
   return make_error(ErrorCode::aborted,

@@ -21,6 +21,8 @@ Error explain_absence(const Bulletin& bulletin, const std::vector<int>& peers,
 Error explain_broken_link(const Bulletin& bulletin, int peer, std::string_view reason);
 Error explain_stuck_callback(const Bulletin& bulletin, Duration timeout);
 Error explain_abort(const Bulletin& bulletin);
+/// The `peer` of each is its source.
+std::string explain_unreceived(const Bulletin& bulletin, const std::vector<Transfer>& sends);
 
 /// Whatever `culprits` have not said since `asked_at`, they are taken to be unable to say.
 Error explain_timeout(const Bulletin& bulletin, const Stall& stall, Duration timeout,

@@ -4,3 +4,5 @@ hocket_add_layer(net
 target_include_directories(hocket_net SYSTEM PRIVATE ${HOCKET_ASIO_INCLUDE_DIR})
 # Our Asio must not be mixed up with one that the user's program brings.
 target_compile_definitions(hocket_net PRIVATE ASIO_DISABLE_VISIBILITY)
+# The simulator links its own in its place, so it must be an object by itself.
+set_source_files_properties(event_loop.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,11 +1,11 @@
 hocket_add_layer(rendezvous
   SOURCES addresses.cpp rendezvous.cpp settings.cpp stream.cpp variables.cpp
-          launchers/init_method.cpp launchers/launch.cpp launchers/launchers.cpp
+          launchers/detection.cpp launchers/init_method.cpp launchers/launchers.cpp
           protocol/guest.cpp protocol/leader.cpp protocol/lobby.cpp protocol/participant.cpp
           protocol/seating.cpp
-          venues/address_venue.cpp venues/board_venue.cpp venues/file_venue.cpp
-          venues/invitation.cpp venues/multicast.cpp venues/multicast_venue.cpp venues/pmi.cpp
-          venues/store_venue.cpp venues/torchrun_store.cpp
+          methods/address_rendezvous.cpp methods/board_rendezvous.cpp methods/file_rendezvous.cpp
+          methods/invitation.cpp methods/multicast.cpp methods/multicast_rendezvous.cpp
+          methods/pmi.cpp methods/store_rendezvous.cpp methods/torchrun_store.cpp
   LIBRARIES ${CMAKE_DL_LIBS})
 
 option(HOCKET_WITH_PMIX "Start under Open MPI and srun --mpi=pmix, if PMIx is found" ON)
@@ -14,9 +14,9 @@ if(HOCKET_WITH_PMIX)
 endif()
 if(HOCKET_WITH_PMIX AND pmix_FOUND)
   # Only its header: the library is loaded when a launcher needs it.
-  target_sources(hocket_rendezvous PRIVATE venues/pmix.cpp)
+  target_sources(hocket_rendezvous PRIVATE methods/pmix.cpp)
   target_include_directories(hocket_rendezvous SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
   target_compile_definitions(hocket_rendezvous PRIVATE HOCKET_PMIX_FOLDER="${pmix_LIBDIR}")
 else()
-  target_sources(hocket_rendezvous PRIVATE venues/without_pmix.cpp)
+  target_sources(hocket_rendezvous PRIVATE methods/without_pmix.cpp)
 endif()

@@ -3,15 +3,15 @@
 #include <unistd.h>
 
 #include "base/errors.hpp"
-#include "rendezvous/launchers/launch.hpp"
+#include "rendezvous/launchers/detection.hpp"
 
 namespace hocket::detail {
 
 Roster meet(const Options& options, const Settings& settings) {
   meeting::Participant self = meeting::make_participant(options, settings);
-  const meeting::Launch launch = meeting::plan_launch(options, self);
+  const meeting::Detection detected = meeting::detect_launcher(options, self);
   if (self.size > 1) {
-    return meeting::attend(self, *launch.make_venue(), launch.place);
+    return meeting::attend(self, *detected.make_method(), detected.place);
   }
   Roster alone;
   alone.peers.push_back({meeting::own_host_name(), getpid(), 0, meeting::loopback_ips()[0].at(0)});
@@ -19,15 +19,15 @@ Roster meet(const Options& options, const Settings& settings) {
   return alone;
 }
 
-std::string describe_launch(const Options& options) {
+std::string describe_launcher(const Options& options) {
   meeting::Participant self = meeting::make_participant(options, resolve_settings(options));
-  const meeting::Launch launch = meeting::plan_launch(options, self);
+  const meeting::Detection detected = meeting::detect_launcher(options, self);
   if (self.size == 1) {
-    return fmt::format("{}, a world of one", launch.launcher);
+    return fmt::format("{}, a world of one", detected.launcher);
   }
-  return fmt::format("{}, {} of {}, meeting {}", launch.launcher,
+  return fmt::format("{}, {} of {}, meeting {}", detected.launcher,
                      self.rank ? fmt::format("rank {}", *self.rank) : "one", self.size,
-                     launch.place);
+                     detected.place);
 }
 
 }  // namespace hocket::detail

@@ -14,6 +14,6 @@ Roster meet(const Options& options, const Settings& settings);
 
 /// One line on what `meet` would do, such as "torchrun, rank 1 of 4, meeting through the agent's
 /// store at node-a:29500". Sends nothing, and refuses the same bad settings as `meet`.
-std::string describe_launch(const Options& options = {});
+std::string describe_launcher(const Options& options = {});
 
 }  // namespace hocket::detail

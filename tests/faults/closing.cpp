@@ -51,6 +51,30 @@ TEST_P(Closing, DeliversSendsThatNobodyWaitedFor) {
   });
 }
 
+TEST_P(Closing, WarnsOfMessagesThatWereNeverReceived) {
+  launch(2, [&](Communicator& world) {
+    int value = 0;
+    if (world.rank() == 0) {
+      world.send(std::vector<float>(5), 1, 7);
+      world.send(value, 1, 8);
+    } else {
+      world.recv(value, 0, 8);
+      world.send(value, 1, 9);
+    }
+    CapturedStderr captured;
+    world.close();
+    const std::string warning = captured.finish();
+    if (world.rank() == 0) {
+      EXPECT_EQ(warning, "");
+      return;
+    }
+    for (const char* part : {"rank 1 closed group \"world\" with 2 messages that it never received",
+                             "send(float32 x 5, to 1, tag 7)", "send(int32 x 1, to 1, tag 9)"}) {
+      EXPECT_NE(warning.find(part), std::string::npos) << warning;
+    }
+  });
+}
+
 TEST_P(Closing, GivesUpOnPendingWorkAtTheTimeout) {
   Latch closed(1);
   launch(2, [&](Communicator& world) {

@@ -10,9 +10,9 @@
 #include "mesh/messages.hpp"
 #include "net/handshake.hpp"
 #include "rendezvous/launchers/init_method.hpp"
+#include "rendezvous/methods/board.hpp"
+#include "rendezvous/methods/invitation.hpp"
 #include "rendezvous/protocol/seating.hpp"
-#include "rendezvous/venues/board.hpp"
-#include "rendezvous/venues/invitation.hpp"
 
 namespace hocket::detail {
 namespace {

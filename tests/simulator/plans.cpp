@@ -16,7 +16,7 @@ using detail::Topology;
 using detail::Verb;
 using Elements = std::vector<std::uint64_t>;
 
-/// With pieces of a few elements, a short message has many lanes and many chunks.
+/// With pieces of a few elements, a short message has many shards and many chunks.
 constexpr detail::Medium miniature{64, 64, 256, 64, 128, 8};
 constexpr std::size_t few = 5;
 constexpr std::size_t many = 1203;

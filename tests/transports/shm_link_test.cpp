@@ -46,23 +46,23 @@ class LinkedPair {
   detail::Mailbox& outbox() { return ours_.mailbox(tagged, 1); }
 
   void relink() {
-    bells_.ring();
+    wakeups_.notify();
     const auto read = static_cast<std::uint32_t>(outbox().consumed);
     for (std::uint32_t back = 0; back < detail::Mailbox::capacity; ++back) {
       outbox().slots.at((read - back - 1) % detail::Mailbox::capacity).stamp = read - back;
     }
     detail::Mailbox& back = theirs_.mailbox(tagged, 0);
     writer_.emplace(ShmLink::Ends{1, ours_, theirs_, outbox(), arena_, back, theirs_.arena(tagged)},
-                    regions_, bells_);
+                    regions_, wakeups_);
     reader_.emplace(ShmLink::Ends{0, theirs_, ours_, back, arena_, outbox(), ours_.arena(tagged)},
-                    regions_, bells_);
+                    regions_, wakeups_);
   }
 
   Segment ours_ = make_segment();
   Segment theirs_ = make_segment();
   detail::Arena arena_{ours_.arena(tagged)};
   detail::Regions regions_;
-  detail::DueBells bells_;
+  detail::DueWakeups wakeups_;
   std::optional<ShmLink> writer_;
   std::optional<ShmLink> reader_;
   int carried_ = 0;

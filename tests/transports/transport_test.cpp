@@ -67,7 +67,7 @@ class End final : private detail::Mesh::Recipient {
   /// Sleeps for as long as the test may take, so that a lost wake-up fails it.
   void until(const std::function<bool()>& is_done) {
     while (true) {
-      const detail::Bell::Ticket ticket = shm_.bell().arm();
+      const detail::FutexEvent::Ticket ticket = shm_.wakeup().arm();
       for (const auto& news : inbox_.take()) {
         news();
       }
@@ -77,7 +77,7 @@ class End final : private detail::Mesh::Recipient {
         return;
       }
       transport_.prepare_to_sleep();
-      shm_.bell().sleep(ticket, 1h);
+      shm_.wakeup().sleep(ticket, 1h);
     }
   }
 
@@ -96,7 +96,7 @@ class End final : private detail::Mesh::Recipient {
     inbox_.add([this, delivery] { delivery(*this); });
   }
   bool try_to_run_deliveries() override {
-    shm_.bell().ring();
+    shm_.wakeup().notify();
     return true;
   }
   void on_message(int from, detail::Message message, detail::Descriptor attached) override {
@@ -113,7 +113,7 @@ class End final : private detail::Mesh::Recipient {
   detail::Inbox inbox_;
   detail::LinkTable table_{members_};
   detail::ShmTransport shm_{members_, topology_, table_};
-  detail::TcpTransport tcp_{members_, shm_.bell(), table_};
+  detail::TcpTransport tcp_{members_, shm_.wakeup(), table_};
   detail::Transport& transport_;
 };
 

@@ -15,7 +15,6 @@
 #include "failure/explain.hpp"
 #include "gloo/gloo_collectives.hpp"
 #include "gloo/gloo_parts.hpp"
-#include "native/native_channel.hpp"
 
 namespace hocket::detail {
 
@@ -32,60 +31,32 @@ struct Intent {
   std::uint64_t is_flat = 0;
 };
 
-/// Digests alone do not do, as the steps of one collective have the same.
+/// Digests alone do not do, as the phases of one collective have the same.
 Signature shared_part_of(Signature signature) {
   signature.count = has_pairwise_sizes(signature.verb) ? 0 : signature.count;
   signature.traits &= ~trait::uneven;
   return signature;
 }
 
-class GlooChannel final : public DataChannel {
+class GlooChannel final : public ChannelLayer, public CollectiveRunner {
  public:
-  GlooChannel(const Members& members, Monitor& monitor)
-      : members_(members),
+  GlooChannel(DataChannel& channel, Monitor& monitor)
+      : members_(monitor.bulletin().members),
         monitor_(monitor),
-        native_(members, monitor, ChannelKind::automatic),
-        own_intents_(members.size()),
-        their_intents_(members.size()),
-        worker_(native_.bell(), [this] { context_.reset(); }) {}
+        native_(*std::exchange(channel.collectives, this)),
+        own_intents_(members_.size()),
+        their_intents_(members_.size()),
+        worker_(channel.wakeup, [this] { context_.reset(); }) {}
 
   void start(const Call& call) override;
   Progress advance() override;
   std::vector<int> awaited() override;
-
-  void post(Transfer& transfer) override { native_.post(transfer); }
-  bool advance_transfers(std::vector<Transfer*>& finished) override {
-    return native_.advance_transfers(finished);
-  }
-  bool withdraw(Transfer& receive) override { return native_.withdraw(receive); }
-  [[nodiscard]] bool has_backlog() const override { return native_.has_backlog(); }
-  std::vector<int> undelivered() override { return native_.undelivered(); }
-
   [[nodiscard]] Idling idling() const override {
     return worker_.is_busy() ? Idling::sleep : Idling::yield;
   }
-  Bell& bell() override { return native_.bell(); }
-  void prepare_to_sleep() override { native_.prepare_to_sleep(); }
-  void cancel() override {
-    worker_.stop();
-    native_.cancel();
-  }
-  void close() override {
-    worker_.join();
-    native_.close();
-  }
 
-  Tensor allocate_shared(const Sizes& sizes, DType dtype) override {
-    return Tensor::empty(sizes, dtype);
-  }
-  [[nodiscard]] std::string_view transport_to(int /*peer*/) const override { return "gloo"; }
-
-  void on_message(int peer, const Message& message, Descriptor attached) override {
-    native_.on_message(peer, message, std::move(attached));
-  }
-  void on_stream(int peer, Traffic traffic, Descriptor socket) override {
-    native_.on_stream(peer, traffic, std::move(socket));
-  }
+  void cancel() override { worker_.stop(); }
+  void close() override { worker_.join(); }
 
  private:
   /// The middle two are for the first collective only.
@@ -100,7 +71,7 @@ class GlooChannel final : public DataChannel {
 
   const Members& members_;
   Monitor& monitor_;
-  NativeChannel native_;
+  CollectiveRunner& native_;
   const Call* call_ = nullptr;
   Phase phase_ = Phase::comparing;
   Call exchange_;
@@ -237,11 +208,8 @@ std::vector<int> GlooChannel::awaited() {
 
 }  // namespace
 
-std::unique_ptr<DataChannel> make_gloo_channel(const Members& members, Monitor& monitor) {
-  if (members.size() == 1) {  // There is nothing to connect.
-    return std::make_unique<NativeChannel>(members, monitor, ChannelKind::automatic);
-  }
-  return std::make_unique<GlooChannel>(members, monitor);
+void add_gloo(DataChannel& channel, Monitor& monitor) {
+  channel.push(std::make_unique<GlooChannel>(channel, monitor));
 }
 
 }  // namespace hocket::detail

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <memory>
-
 #include "engine/data_channel.hpp"
 #include "failure/monitor.hpp"
 
 namespace hocket::detail {
 
-/// The channel "gloo", for host memory. Gloo connects during the group's first collective.
-std::unique_ptr<DataChannel> make_gloo_channel(const Members& members, Monitor& monitor);
+/// Hands the collectives of two ranks or more to Gloo, which connects during the first.
+void add_gloo(DataChannel& channel, Monitor& monitor);
 
 }  // namespace hocket::detail

@@ -43,7 +43,7 @@ void GlooWorker::serve() {
     lock.lock();
     busy_ = false;
     changed_.notify_all();
-    bell_.ring();
+    wakeup_.notify();
   }
   lock.unlock();
   last_();

@@ -9,7 +9,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/bell.hpp"
+#include "base/futex_event.hpp"
 
 namespace hocket::detail {
 
@@ -20,8 +20,8 @@ class GlooWorker {
   using Task = std::function<void()>;
   static constexpr int nobody = -1;
 
-  /// `bell` rings when a task ends. `last` runs on the thread once it has been stopped.
-  GlooWorker(Bell& bell, Task last) : bell_(bell), last_(std::move(last)) {}
+  /// `wakeup` is notified when a task ends. `last` runs on the thread once it has been stopped.
+  GlooWorker(FutexEvent& wakeup, Task last) : wakeup_(wakeup), last_(std::move(last)) {}
   GlooWorker(const GlooWorker&) = delete;
   ~GlooWorker() { join(); }
 
@@ -48,7 +48,7 @@ class GlooWorker {
   void serve();
   void set_interrupt(const Task* interrupt);
 
-  Bell& bell_;
+  FutexEvent& wakeup_;
   Task last_;
   std::thread thread_;
 

@@ -69,7 +69,7 @@ void GpuCollectives::start_errand(Stage stage, Verb verb, void* input, void* out
              .digest = call().digest};
   stage_ = stage;
   is_on_errand_ = true;
-  context_.host.start(errand_);
+  context_.host.collectives->start(errand_);
 }
 
 void GpuCollectives::start() {
@@ -213,7 +213,8 @@ Progress GpuCollectives::advance_stage() {
 // Goes through all the stages that it can, so as to keep up with a caller who never waits.
 Progress GpuCollectives::advance() {
   for (Progress so_far = Progress::stalled;; so_far = Progress::moved) {
-    const Progress progress = is_on_errand_ ? context_.host.advance() : advance_stage();
+    const Progress progress =
+        is_on_errand_ ? context_.host.collectives->advance() : advance_stage();
     if (progress == Progress::stalled || (progress == Progress::moved && staged_)) {
       return std::max(progress, so_far);
     }
@@ -229,7 +230,7 @@ Progress GpuCollectives::advance() {
 
 std::vector<int> GpuCollectives::awaited() {
   if (is_on_errand_ || (staged_ && staged_->is_carrying())) {
-    return context_.host.awaited();
+    return context_.host.collectives->awaited();
   }
   std::vector<int> ranks;
   if (stage_ == Stage::joining || stage_ == Stage::in_nccl) {

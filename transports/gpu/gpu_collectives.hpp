@@ -23,7 +23,7 @@ class GpuCollectives {
   /// Gives NCCL whatever it can take now, and says whether there was anything.
   bool launch_ahead();
 
-  // As in DataChannel, for the oldest call.
+  // As in CollectiveRunner, for the oldest call.
   void start();
   Progress advance();
   std::vector<int> awaited();

@@ -39,9 +39,9 @@ class Alone final : public Clique {
 
 }  // namespace
 
-GpuContext::GpuContext(Device gpu, DataChannel& host_channel, Monitor& group_monitor, NcclUse use)
+GpuContext::GpuContext(Device gpu, Carriers host_carriers, Monitor& group_monitor, NcclUse use)
     : device(gpu),
-      host(host_channel),
+      host(host_carriers),
       monitor(group_monitor),
       members(group_monitor.bulletin().members),
       nccl_use(members.size() > 1 ? use : NcclUse::never),

@@ -25,7 +25,7 @@ struct GpuCard {
 /// What a group's collectives and messages on one GPU have in common.
 class GpuContext {
  public:
-  GpuContext(Device gpu, DataChannel& host_channel, Monitor& group_monitor, NcclUse use);
+  GpuContext(Device gpu, Carriers host_carriers, Monitor& group_monitor, NcclUse use);
 
   /// Whether ranks with these cards use NCCL with each other.
   [[nodiscard]] bool suits_nccl(std::span<const GpuCard> cards) const;
@@ -34,19 +34,19 @@ class GpuContext {
   void begin(const std::shared_ptr<GpuWork>& work, std::size_t parts);
   void end(GpuWork& work);
 
-  /// The GPU rings no bell, so whoever waits for it to finish something short says so each time.
+  /// The GPU wakes nobody, so whoever waits for it to finish something short says so each time.
   void expect_news() { expects_news_ = true; }
   /// The same for work of any length, which is worth a core only if the program waits for it.
   void expect_news_for_caller();
   bool take_expectation() { return std::exchange(expects_news_, false); }
 
-  // As in DataChannel. Whatever can block happens on other threads.
+  // As in ChannelLayer. Whatever can block happens on other threads.
   void cancel();
   Teardown tear_down() noexcept;
   [[nodiscard]] bool is_cancelled() const { return give_up_at_.has_value(); }
 
   const Device device;
-  DataChannel& host;
+  const Carriers host;
   Monitor& monitor;
   const Members& members;
   const NcclUse nccl_use;

@@ -65,7 +65,7 @@ bool GpuMessage::needs_answer() const {
 
 void GpuMessage::post(Signature signature, void* data) {
   errand_ = {signature, transfer_.peer, static_cast<std::byte*>(data)};
-  context_.host.post(errand_);
+  context_.host.messages->post(errand_);
 }
 
 void GpuMessage::pass_forth(void* data, std::size_t bytes) {
@@ -78,7 +78,7 @@ void GpuMessage::pass_back(void* data, std::size_t bytes) {
 
 bool GpuMessage::withdraw(const Transfer& receive) {
   if (&receive != &transfer_ || stage_ != Stage::offering || errand_.finished ||
-      !context_.host.withdraw(errand_)) {
+      !context_.host.messages->withdraw(errand_)) {
     return false;
   }
   work_.skip_write_backs();

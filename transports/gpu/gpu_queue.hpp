@@ -26,13 +26,13 @@ struct GpuQueue {
   };
 
   /// Launches one collective or message, over several calls. The last returns the point after it.
-  /// `describe` runs once, with the stream current and behind the caller's, and says which.
-  std::optional<cuda::Event> launch(GpuWork& work, const auto& describe) {
+  /// `choose` runs once, with the stream current and behind the caller's, and says which.
+  std::optional<cuda::Event> launch(GpuWork& work, const auto& choose) {
     if (!is_launching && clique->is_ready()) {
       stream.wait(work.called());
       const cuda::StreamGuard guard(stream);
       is_launching = true;
-      clique->launch(describe());
+      clique->launch(choose());
     }
     if (!is_launching || !clique->is_ready()) {
       return std::nullopt;

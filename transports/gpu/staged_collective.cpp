@@ -97,7 +97,7 @@ void StagedCollective::start_carrying(std::size_t round, std::byte* room) {
         std::accumulate(pieces.list.begin(), pieces.list.end(), std::size_t{0},
                         [](std::size_t sum, const Block& piece) { return sum + piece.count; });
   }
-  context().host.start(round_);
+  context().host.collectives->start(round_);
 }
 
 void StagedCollective::unload(std::size_t round, std::byte* /*room*/) {

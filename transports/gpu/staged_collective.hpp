@@ -27,7 +27,7 @@ class StagedCollective final : public Pipeline {
 
   void load(std::size_t round, std::byte* room) override;
   void start_carrying(std::size_t round, std::byte* room) override;
-  Progress carry() override { return context().host.advance(); }
+  Progress carry() override { return context().host.collectives->advance(); }
   void unload(std::size_t round, std::byte* room) override;
 
   /// The round's share of `parts`, laid end to end from `start`.

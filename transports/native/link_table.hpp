@@ -26,7 +26,7 @@ class LinkTable final : public Transport::Observer {
   /// The peers that have a link for tagged messages, in the order in which they got it.
   [[nodiscard]] const std::vector<int>& tagged_peers() const { return tagged_peers_; }
 
-  /// The bell rings once the link is there.
+  /// The group is woken once the link is there.
   void connect(int peer, Traffic traffic);
 
  private:

@@ -74,4 +74,16 @@ bool PostedReceives::remove(const Transfer& receive) {
   return extract(by_tag_, with_tag, extract(by_source_and_tag_, found, found->second.begin()));
 }
 
+std::vector<Transfer> UnexpectedMessages::list() const {
+  std::vector<Transfer> sends;
+  for (const auto& [tag, queue] : by_tag_) {
+    for (const std::shared_ptr<Arrival>& arrival : queue) {
+      sends.push_back({arrival->signature, arrival->source});
+    }
+  }
+  std::ranges::stable_sort(sends, {},
+                           [](const auto& send) { return key_of(send.peer, send.tag()); });
+  return sends;
+}
+
 }  // namespace hocket::detail

@@ -66,6 +66,8 @@ class UnexpectedMessages {
   std::shared_ptr<Arrival> take(int source, int tag) {
     return by_tag_.empty() ? nullptr : take_from_queues(source, tag);
   }
+  /// By source and tag, with `peer` as the source.
+  [[nodiscard]] std::vector<Transfer> list() const;
 
  private:
   using Queue = std::list<std::shared_ptr<Arrival>>;

@@ -30,7 +30,7 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
       topology_(topology_of(members, kind)),
       links_(members),
       shm_(members, topology_, links_),
-      tcp_(members, shm_.bell(), links_),
+      tcp_(members, shm_.wakeup(), links_),
       matcher_(members, links_, monitor),
       runner_(links_.links(Traffic::collective)) {
   if (kind == ChannelKind::shm && topology_.host_count() > 1) {
@@ -164,7 +164,7 @@ std::string_view NativeChannel::transport_to(int peer) const {
   return links_.transport_to(peer).name();
 }
 
-void NativeChannel::on_message(int peer, const Message& message, Descriptor attached) {
+void NativeChannel::on_message(int peer, const Message& message, const Descriptor& attached) {
   if (std::holds_alternative<Nudge>(message)) {
     matcher_.on_nudge(peer);
   }

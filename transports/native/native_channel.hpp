@@ -14,32 +14,41 @@
 
 namespace hocket::detail {
 
-/// Our own algorithms over shared memory and TCP: the channels "auto", "shm" and "tcp".
-class NativeChannel final : public DataChannel {
+/// Our own algorithms over shared memory and TCP: the channels "auto", "shm" and "tcp", and the
+/// bottom layer of the others.
+class NativeChannel final : public ChannelLayer,
+                            public CollectiveRunner,
+                            public MessageCarrier,
+                            public Backlog {
  public:
   NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind);
 
   void start(const Call& call) override;
   Progress advance() override;
   std::vector<int> awaited() override { return runner_.awaited(); }
+  [[nodiscard]] Idling idling() const override;
 
   void post(Transfer& transfer) override { matcher_.post(transfer); }
   bool advance_transfers(std::vector<Transfer*>& finished) override;
   bool withdraw(Transfer& receive) override { return matcher_.withdraw(receive); }
-  [[nodiscard]] bool has_backlog() const override { return matcher_.has_backlog(); }
-  std::vector<int> undelivered() override;
 
-  [[nodiscard]] Idling idling() const override;
-  Bell& bell() override { return shm_.bell(); }
+  [[nodiscard]] bool has_work() const override { return matcher_.has_backlog(); }
+  std::vector<int> undelivered() override;
+  std::vector<Transfer> unreceived() override { return matcher_.unreceived(); }
+
   void prepare_to_sleep() override;
   void cancel() override;
   void close() override;
 
-  Tensor allocate_shared(const Sizes& sizes, DType dtype) override;
-  [[nodiscard]] std::string_view transport_to(int peer) const override;
+  FutexEvent& wakeup() { return shm_.wakeup(); }
+  /// Memory for `Communicator::shared_empty`, which every rank is calling.
+  Tensor allocate_shared(const Sizes& sizes, DType dtype);
+  /// How data travels to `peer`, for people: "shm" or "tcp".
+  [[nodiscard]] std::string_view transport_to(int peer) const;
 
-  void on_message(int peer, const Message& message, Descriptor attached) override;
-  void on_stream(int peer, Traffic traffic, Descriptor socket) override;
+  // From the control plane.
+  void on_message(int peer, const Message& message, const Descriptor& attached);
+  void on_stream(int peer, Traffic traffic, Descriptor socket);
 
  private:
   struct Prepared {

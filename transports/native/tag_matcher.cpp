@@ -332,6 +332,15 @@ std::vector<int> TagMatcher::peers_owed_data() const {
   return peers;
 }
 
+std::vector<Transfer> TagMatcher::unreceived() {
+  constexpr int most_reads = 100'000;  // A peer may still be sending.
+  for (const int peer : std::vector(links_.tagged_peers())) {
+    for (int reads = 0; reads < most_reads && read_one(peer, route_to(peer)); ++reads) {
+    }
+  }
+  return arrivals_.list();
+}
+
 void TagMatcher::nudge_peers() {
   const auto is_blocked = [&](int peer) {
     return !routes_[peer]->outbox.empty() && links_.links(Traffic::tagged)[peer] != nullptr;

@@ -29,6 +29,8 @@ class TagMatcher {
 
   [[nodiscard]] bool has_backlog() const { return has_backlog_; }
   [[nodiscard]] std::vector<int> peers_owed_data() const;
+  /// Empties the links, and returns what no receive has taken.
+  std::vector<Transfer> unreceived();
   /// Asks peers to empty their links, if what they have left there is in our way.
   void nudge_peers();
   void on_nudge(int peer);

@@ -40,7 +40,7 @@ class Transport {
   /// `peer` will read nothing more. May be repeated.
   virtual void on_departure(int /*peer*/) {}
 
-  /// See to it that the group's bell rings when a link that has stalled can move.
+  /// See to it that the group's wakeup is notified when a link that has stalled can move.
   virtual void prepare_to_sleep() {}
   /// By peer, with the reason. A peer that has ended breaks its links too.
   [[nodiscard]] virtual std::map<int, std::string> broken_links() const { return {}; }

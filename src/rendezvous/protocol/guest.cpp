@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "rendezvous/protocol/lobby.hpp"
-#include "rendezvous/protocol/venue.hpp"
+#include "rendezvous/protocol/method.hpp"
 
 namespace hocket::detail::meeting {
 
@@ -172,7 +172,7 @@ class Search {
 
 }  // namespace
 
-Roster attend(const Participant& self, Venue& venue, const std::string& place) {
+Roster attend(const Participant& self, RendezvousMethod& method, const std::string& place) {
   // A second rank 0 knocks like any guest, so that the first learns of the clash and tells all.
   const bool should_lead = self.rank == 0;
   const TimePoint give_up =
@@ -181,11 +181,11 @@ Roster attend(const Participant& self, Venue& venue, const std::string& place) {
   Search search(self, place);
   Backoff backoff;
   do {
-    if (std::optional<Door> door = venue.open()) {
-      return lead(self, venue, std::move(*door));
+    if (std::optional<Door> door = method.open()) {
+      return lead(self, method, std::move(*door));
     }
     if (std::optional<Roster> roster =
-            search.follow(venue.find(std::min(give_up, warn_at)), give_up)) {
+            search.follow(method.find(std::min(give_up, warn_at)), give_up)) {
       return std::move(*roster);
     }
     if (Clock::now() >= warn_at && Clock::now() < give_up) {
@@ -196,8 +196,8 @@ Roster attend(const Participant& self, Venue& venue, const std::string& place) {
   } while (Clock::now() < give_up);
 
   if (should_lead) {
-    if (std::optional<Door> door = venue.open()) {
-      return lead(self, venue, std::move(*door));
+    if (std::optional<Door> door = method.open()) {
+      return lead(self, method, std::move(*door));
     }
     fail(ErrorCode::rendezvous, "rank 0 cannot hold the meeting {}, which is already in use\n  {}",
          place, search.problems());

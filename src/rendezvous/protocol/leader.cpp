@@ -7,8 +7,8 @@
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "rendezvous/protocol/lobby.hpp"
+#include "rendezvous/protocol/method.hpp"
 #include "rendezvous/protocol/seating.hpp"
-#include "rendezvous/protocol/venue.hpp"
 
 namespace hocket::detail::meeting {
 
@@ -32,9 +32,9 @@ std::string frame_of(const Reply& reply) { return encode(encode(reply)); }
 
 class Leader {
  public:
-  Leader(const Participant& self, Venue& venue, Door door)
+  Leader(const Participant& self, RendezvousMethod& method, Door door)
       : self_(self),
-        venue_(venue),
+        method_(method),
         key_(self.meeting_key(door.fresh_secret)),
         lobby_(std::move(door.listener), key_),
         seating_(self.hello()),
@@ -64,12 +64,12 @@ class Leader {
         throw make_error(
             ErrorCode::timeout,
             fmt::format("init timed out after {} waiting for {}{}", describe_duration(timeout_),
-                        seating_.describe_awaited(), venue_.caveat()),
+                        seating_.describe_awaited(), method_.caveat()),
             seating_.awaited_ranks());
       }
       if (now > self_.start + warn_after && !std::exchange(warned_, true)) {
         warn(fmt::format("init is still waiting for {}{}", seating_.describe_awaited(),
-                         venue_.caveat()));
+                         method_.caveat()));
       }
       remind();
       events_ = lobby_.wait(std::min(deadline_, next_reminder_));
@@ -83,7 +83,7 @@ class Leader {
     if (const TimePoint now = Clock::now(); now >= next_reminder_) {
       next_reminder_ = now + reminder_interval;
       if (door_is_open_) {
-        venue_.remind();
+        method_.remind();
       }
     }
   }
@@ -136,7 +136,7 @@ class Leader {
   void close_door() {
     if (std::exchange(door_is_open_, false)) {
       lobby_.stop_listening();
-      venue_.close();
+      method_.close();
     }
   }
 
@@ -205,7 +205,7 @@ class Leader {
   }
 
   const Participant& self_;
-  Venue& venue_;
+  RendezvousMethod& method_;
   Key key_;
   Lobby lobby_;
   Seating seating_;
@@ -220,9 +220,9 @@ class Leader {
 
 }  // namespace
 
-Roster lead(const Participant& self, Venue& venue, Door door) {
+Roster lead(const Participant& self, RendezvousMethod& method, Door door) {
   allow_descriptors_for(self.size);
-  return Leader(self, venue, std::move(door)).run();
+  return Leader(self, method, std::move(door)).run();
 }
 
 }  // namespace hocket::detail::meeting

@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "base/bell.hpp"
+#include "base/futex_event.hpp"
 #include "mesh/messages.hpp"
 #include "native/link.hpp"
 #include "native/shm/shared_memory.hpp"
@@ -75,7 +75,7 @@ class Segment {
   explicit Segment(std::shared_ptr<SharedMemory> memory) : memory_(std::move(memory)) {}
 
   [[nodiscard]] const SharedMemory& memory() const { return *memory_; }
-  [[nodiscard]] Bell& bell() const { return head().bell; }
+  [[nodiscard]] FutexEvent& wakeup() const { return head().wakeup; }
   /// Set once the owner may reuse memory that it has lent.
   [[nodiscard]] std::atomic<bool>& loans_recalled() const { return head().loans_recalled; }
   /// Where the owner last ran. Kept only when ranks outnumber cores.
@@ -90,7 +90,7 @@ class Segment {
 
  private:
   struct Head {
-    Bell bell;
+    FutexEvent wakeup;
     std::atomic<bool> loans_recalled;
     std::atomic<int> core;
     alignas(4096) std::array<std::array<std::byte, arena_bytes>, 2> arenas;

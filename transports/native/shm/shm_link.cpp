@@ -75,7 +75,7 @@ bool ShmLink::send(const Outgoing& message) {
   if (message.is_swapped) {  // So the peer is not yet polling the next slots.
     prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
   }
-  due_bells_.add(bell_);
+  due_wakeups_.add(wakeup_);
   return true;
 }
 
@@ -142,7 +142,7 @@ bool ShmLink::release() {
     }
   }
   ends_.inbox.consumed.store(++received_, std::memory_order_release);
-  due_bells_.add(bell_);
+  due_wakeups_.add(wakeup_);
   return true;
 }
 

@@ -12,12 +12,13 @@
 
 namespace hocket::detail {
 
-/// The bells of the peers that have been given a message or room, rung together behind one fence.
-class DueBells {
+/// The wakeups of the peers that have been given a message or room, notified together behind one
+/// fence.
+class DueWakeups {
  public:
   /// One for each link.
   struct Entry {
-    Bell& bell;
+    FutexEvent& wakeup;
     bool is_due = false;
     Entry* next = nullptr;
   };
@@ -27,12 +28,12 @@ class DueBells {
       entry.next = std::exchange(first_, &entry);
     }
   }
-  void ring() {
+  void notify() {
     if (first_ != nullptr) {
-      Bell::fence();
+      FutexEvent::fence();
       for (; first_ != nullptr; first_ = first_->next) {
         first_->is_due = false;
-        first_->bell.ring_after_fence();
+        first_->wakeup.notify_after_fence();
       }
     }
   }
@@ -54,8 +55,8 @@ class ShmLink final : public Link {
     const std::byte* peer_arena;
   };
 
-  ShmLink(Ends ends, Regions& regions, DueBells& due_bells)
-      : ends_(ends), regions_(regions), due_bells_(due_bells), bell_{ends.theirs.bell()} {}
+  ShmLink(Ends ends, Regions& regions, DueWakeups& due_wakeups)
+      : ends_(ends), regions_(regions), due_wakeups_(due_wakeups), wakeup_{ends.theirs.wakeup()} {}
 
   bool send(const Outgoing& message) override;
   std::size_t assured_length() override;
@@ -87,8 +88,8 @@ class ShmLink final : public Link {
 
   Ends ends_;
   Regions& regions_;
-  DueBells& due_bells_;
-  DueBells::Entry bell_;
+  DueWakeups& due_wakeups_;
+  DueWakeups::Entry wakeup_;
   std::uint64_t sent_ = ends_.outbox.consumed;
   std::uint64_t known_consumed_ = sent_;
   std::optional<std::uint64_t> last_loan_;

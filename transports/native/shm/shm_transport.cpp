@@ -87,7 +87,7 @@ void ShmTransport::conclude(int peer, Pairing& pairing) {
                         .arena = arenas_[index],
                         .inbox = theirs.mailbox(traffic, topology_.index_in_host[members_.rank()]),
                         .peer_arena = theirs.arena(traffic)},
-          regions_, due_bells_);
+          regions_, due_wakeups_);
     }
     observer_.on_linked(peer, traffic, *pairing.links[index]);
   }
@@ -106,7 +106,7 @@ void ShmTransport::publish_core() {
 
 void ShmTransport::cancel() {
   own_.loans_recalled().store(true, std::memory_order_relaxed);
-  Bell::fence();
+  FutexEvent::fence();
 }
 
 }  // namespace hocket::detail

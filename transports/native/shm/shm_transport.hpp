@@ -30,10 +30,10 @@ class ShmTransport final : public Transport {
   /// Makes peers distrust whatever they read from this rank's loans from now on.
   void cancel() override;
 
-  // The group's bell and `shared_empty` are in shared memory whatever its links are.
-  [[nodiscard]] Bell& bell() const { return own_.bell(); }
+  // The group's wakeup and `shared_empty` are in shared memory whatever its links are.
+  [[nodiscard]] FutexEvent& wakeup() const { return own_.wakeup(); }
   [[nodiscard]] Regions& regions() { return regions_; }
-  void wake_peers() { due_bells_.ring(); }
+  void wake_peers() { due_wakeups_.notify(); }
   /// Tells peers which core this rank is on.
   void publish_core();
 
@@ -57,7 +57,7 @@ class ShmTransport final : public Transport {
   Segment own_;
   std::array<Arena, 2> arenas_;
   Regions regions_;
-  DueBells due_bells_;
+  DueWakeups due_wakeups_;
   std::unordered_map<int, Pairing> pairings_;
 };
 

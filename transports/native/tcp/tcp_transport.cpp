@@ -45,7 +45,7 @@ void TcpTransport::prepare_to_sleep() {
     watched_.clear();
     const auto wake = [this] {
       watched_.clear();
-      bell_.ring();
+      wakeup_.notify();
     };
     for (const auto& [socket, wants] : stalled) {
       EventLoop::Watch& watch = watched_.emplace_back(loop, socket).watch;

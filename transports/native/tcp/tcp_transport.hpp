@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/bell.hpp"
+#include "base/futex_event.hpp"
 #include "mesh/members.hpp"
 #include "native/tcp/tcp_link.hpp"
 #include "native/transport.hpp"
@@ -19,8 +19,8 @@ namespace hocket::detail {
 /// rank of the pair.
 class TcpTransport final : public Transport {
  public:
-  TcpTransport(const Members& members, Bell& bell, Observer& observer)
-      : members_(members), bell_(bell), observer_(observer) {}
+  TcpTransport(const Members& members, FutexEvent& wakeup, Observer& observer)
+      : members_(members), wakeup_(wakeup), observer_(observer) {}
 
   [[nodiscard]] std::string_view name() const override { return "tcp"; }
   [[nodiscard]] bool can_reach(int /*peer*/) const override { return true; }
@@ -47,7 +47,7 @@ class TcpTransport final : public Transport {
   };
 
   const Members& members_;
-  Bell& bell_;
+  FutexEvent& wakeup_;
   Observer& observer_;
   std::map<std::pair<int, Traffic>, std::optional<TcpLink>> links_;
   std::list<Watched> watched_;  ///< The network thread's.

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/wire.hpp"
+#include "rendezvous/methods/methods.hpp"
 #include "rendezvous/stream.hpp"
-#include "rendezvous/venues/venues.hpp"
 
 namespace hocket::detail::meeting {
 

@@ -1,5 +1,5 @@
 #include "base/errors.hpp"
-#include "rendezvous/venues/board.hpp"
+#include "rendezvous/methods/board.hpp"
 
 namespace hocket::detail::meeting {
 

@@ -1,4 +1,4 @@
-#include "rendezvous/venues/multicast.hpp"
+#include "rendezvous/methods/multicast.hpp"
 
 #include <netinet/in.h>
 #include <poll.h>

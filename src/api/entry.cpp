@@ -1,36 +1,33 @@
-#include "api/launch.hpp"
+#include "api/entry.hpp"
 
 namespace hocket::detail {
 
 namespace {
 
-void describe_or_refuse(Group& group, const Invocation& invocation, Operation& operation) {
-  try {
-    describe_collective(invocation, group.rank(), group.size(), operation);
-  } catch (...) {
-    group.engine().refuse(invocation.verb);
-    throw;
-  }
+void marshal(Group& group, const Invocation& invocation, Operation& operation) {
+  prepare_collective(group, invocation.verb, [&] {
+    marshal_collective(invocation, group.rank(), group.size(), operation);
+  });
 }
 
 }  // namespace
 
 void run(Group& group, const Invocation& invocation) {
   Operation operation;
-  describe_or_refuse(group, invocation, operation);
+  marshal(group, invocation, operation);
   group.engine().run(operation);
 }
 
 std::shared_ptr<Operation> start(Group& group, const Invocation& invocation) {
   std::shared_ptr<Operation> operation = group.engine().make_async();
-  describe_or_refuse(group, invocation, *operation);
+  marshal(group, invocation, *operation);
   group.engine().submit(operation);
   return operation;
 }
 
 Status run_transfer(Group& group, const TransferInvocation& invocation) {
   Operation operation;
-  Transfer transfer = describe_transfer(invocation, group.size(), operation);
+  Transfer transfer = marshal_transfer(invocation, group.size(), operation);
   operation.transfers = {&transfer, 1};
   group.engine().run(operation);
   return operation.status();
@@ -39,8 +36,9 @@ Status run_transfer(Group& group, const TransferInvocation& invocation) {
 std::shared_ptr<Operation> start_transfers(Group& group,
                                            std::span<const TransferInvocation> invocations) {
   std::shared_ptr<Operation> operation = group.engine().make_async();
+  operation->transfer_storage.reserve(invocations.size());
   for (const TransferInvocation& invocation : invocations) {
-    operation->transfer_storage.push_back(describe_transfer(invocation, group.size(), *operation));
+    operation->transfer_storage.push_back(marshal_transfer(invocation, group.size(), *operation));
   }
   operation->transfers = operation->transfer_storage;
   group.engine().submit(operation);

@@ -8,11 +8,11 @@
 namespace hocket::detail {
 
 /// Wakes sleeping threads, of other processes too if it lies in shared memory (which
-/// `std::atomic::wait` cannot). Ringing costs no system call unless somebody sleeps.
+/// `std::atomic::wait` cannot). Notifying costs no system call unless somebody sleeps.
 ///
-/// The sleeper arms, looks for work once more, then sleeps. The waker publishes work, then rings.
-/// Each has a full fence between its two steps, so at least one sees what the other did.
-class Bell {
+/// The sleeper arms, looks for work once more, then sleeps. The waker publishes work, then
+/// notifies. Each has a full fence between its two steps, so at least one sees what the other did.
+class FutexEvent {
  public:
   using Ticket = std::uint32_t;
 
@@ -21,15 +21,15 @@ class Bell {
     fence();
     return ticket;
   }
-  /// Returns when rung since `arm`, after `limit`, or on a signal.
+  /// Returns when notified since `arm`, after `limit`, or on a signal.
   void sleep(Ticket ticket, Duration limit);
 
-  void ring() {
+  void notify() {
     fence();
-    ring_after_fence();
+    notify_after_fence();
   }
-  /// For ringing several bells behind one `fence`.
-  void ring_after_fence() {
+  /// For notifying several behind one `fence`.
+  void notify_after_fence() {
     if ((word_.load(std::memory_order_relaxed) & armed) != 0) [[unlikely]] {
       wake_sleepers();
     }

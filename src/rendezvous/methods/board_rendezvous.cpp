@@ -3,8 +3,8 @@
 
 #include "base/text.hpp"
 #include "base/wire.hpp"
-#include "rendezvous/venues/invitation.hpp"
-#include "rendezvous/venues/venues.hpp"
+#include "rendezvous/methods/invitation.hpp"
+#include "rendezvous/methods/methods.hpp"
 
 namespace hocket::detail::meeting {
 
@@ -72,9 +72,9 @@ std::optional<Door> exchange_invitation(const Participant& self, Board& board,
   return door;
 }
 
-class AllGatherVenue : public Venue {
+class AllGatherRendezvous : public RendezvousMethod {
  public:
-  AllGatherVenue(const Participant& self, AllGather all_gather) {
+  AllGatherRendezvous(const Participant& self, AllGather all_gather) {
     AllGatherBoard board(std::move(all_gather), self.size);
     door_ = exchange_invitation(self, board, invitation_);
   }
@@ -87,9 +87,9 @@ class AllGatherVenue : public Venue {
   std::optional<Door> door_;
 };
 
-class LauncherVenue : public Venue {
+class LauncherRendezvous : public RendezvousMethod {
  public:
-  LauncherVenue(const Participant& self, const BoardOpener& open_board)
+  LauncherRendezvous(const Participant& self, const BoardOpener& open_board)
       : self_(self), turn_(memory().mutex) {
     Memory& first = memory();
     is_first_ = !std::exchange(first.board_is_spent, true);
@@ -149,12 +149,14 @@ class LauncherVenue : public Venue {
 
 }  // namespace
 
-std::unique_ptr<Venue> all_gather_venue(const Participant& self, AllGather all_gather) {
-  return std::make_unique<AllGatherVenue>(self, std::move(all_gather));
+std::unique_ptr<RendezvousMethod> all_gather_rendezvous(const Participant& self,
+                                                        AllGather all_gather) {
+  return std::make_unique<AllGatherRendezvous>(self, std::move(all_gather));
 }
 
-std::unique_ptr<Venue> launcher_venue(const Participant& self, const BoardOpener& open_board) {
-  return std::make_unique<LauncherVenue>(self, open_board);
+std::unique_ptr<RendezvousMethod> launcher_rendezvous(const Participant& self,
+                                                      const BoardOpener& open_board) {
+  return std::make_unique<LauncherRendezvous>(self, open_board);
 }
 
 void fail_in_barrier(const Participant& self) {

@@ -18,6 +18,6 @@ struct Job {
 
 /// Runs the job to its end. Returns 0, or the status of the first failure as a shell would give it.
 /// If a signal interrupted the job, this process then dies of that signal.
-int launch(const Job& job);
+int run_job(const Job& job);
 
 }  // namespace hocket::cli

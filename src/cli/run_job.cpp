@@ -1,4 +1,4 @@
-#include "cli/launch.hpp"
+#include "cli/run_job.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -233,7 +233,7 @@ void die_of(int signal) {
 
 }  // namespace
 
-int launch(const Job& job) {
+int run_job(const Job& job) {
   prepare_descriptors(job.ranks);
   const detail::Descriptor port_holder = export_job_variables(job.ranks);
   std::optional<Supervisor> supervisor(job);

@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "base/wire.hpp"
-#include "rendezvous/venues/invitation.hpp"
-#include "rendezvous/venues/multicast.hpp"
-#include "rendezvous/venues/venues.hpp"
+#include "rendezvous/methods/invitation.hpp"
+#include "rendezvous/methods/methods.hpp"
+#include "rendezvous/methods/multicast.hpp"
 
 // Processes without ranks each repeat a random id. The one that has heard from a whole world, and
 // has the lowest id in it, leads. Anyone on the link can listen, so no secret is sent.
@@ -14,9 +14,9 @@ namespace hocket::detail::meeting {
 
 namespace {
 
-class MulticastVenue : public Venue {
+class MulticastRendezvous : public RendezvousMethod {
  public:
-  MulticastVenue(const Participant& self, const Endpoint& group)
+  MulticastRendezvous(const Participant& self, const Endpoint& group)
       : self_(self),
         group_(*Ip::parse(group.host), group.port, self.interface),
         own_{derive_key(encode(*Ip::parse(group.host), self.job)),
@@ -112,8 +112,9 @@ class MulticastVenue : public Venue {
 
 }  // namespace
 
-std::unique_ptr<Venue> multicast_venue(const Participant& self, const Endpoint& group) {
-  return std::make_unique<MulticastVenue>(self, group);
+std::unique_ptr<RendezvousMethod> multicast_rendezvous(const Participant& self,
+                                                       const Endpoint& group) {
+  return std::make_unique<MulticastRendezvous>(self, group);
 }
 
 }  // namespace hocket::detail::meeting

@@ -1,8 +1,8 @@
 #include <utility>
 
+#include "rendezvous/methods/invitation.hpp"
+#include "rendezvous/methods/methods.hpp"
 #include "rendezvous/stream.hpp"
-#include "rendezvous/venues/invitation.hpp"
-#include "rendezvous/venues/venues.hpp"
 
 // A store outlives restarts, and nothing that a launcher provides tells old keys from new. So
 // meetings have names. One key holds the name of the next meeting, and the leader replaces it
@@ -15,9 +15,9 @@ namespace hocket::detail::meeting {
 
 namespace {
 
-class StoreVenue : public Venue {
+class StoreRendezvous : public RendezvousMethod {
  public:
-  StoreVenue(const Participant& self, Store store, bool one_host)
+  StoreRendezvous(const Participant& self, Store store, bool one_host)
       : self_(self),
         store_(std::move(store)),
         one_host_(one_host),
@@ -66,8 +66,9 @@ class StoreVenue : public Venue {
 
 }  // namespace
 
-std::unique_ptr<Venue> store_venue(const Participant& self, Store store, bool one_host) {
-  return std::make_unique<StoreVenue>(self, std::move(store), one_host);
+std::unique_ptr<RendezvousMethod> store_rendezvous(const Participant& self, Store store,
+                                                   bool one_host) {
+  return std::make_unique<StoreRendezvous>(self, std::move(store), one_host);
 }
 
 }  // namespace hocket::detail::meeting

@@ -29,9 +29,9 @@ struct Directions {
 
 /// How ranks find the leader: the only part of start-up that differs between launchers and init
 /// methods. Until a process is in the meeting, it calls `open` and then `find`, again and again.
-class Venue {
+class RendezvousMethod {
  public:
-  virtual ~Venue() = default;
+  virtual ~RendezvousMethod() = default;
 
   /// If this process is to lead, starts to listen and tells the others where.
   virtual std::optional<Door> open() = 0;
@@ -39,7 +39,7 @@ class Venue {
   virtual Directions find(TimePoint until) = 0;
   /// Called on the leader every so often while guests are missing.
   virtual void remind() {}
-  /// Lines for the leader to add when guests are missing, if the venue may be why.
+  /// Lines for the leader to add when guests are missing, if the method may be why.
   [[nodiscard]] virtual std::string caveat() const { return {}; }
   /// Called once on the leader, before any rank can return from a successful `init()`.
   virtual void close() {}
@@ -58,9 +58,9 @@ auto call_back(std::string_view name, const Call& call) {
 }
 
 /// The leader's side of the meeting.
-Roster lead(const Participant& self, Venue& venue, Door door);
+Roster lead(const Participant& self, RendezvousMethod& method, Door door);
 
-/// Leads or joins the meeting at `venue`, which `place` describes for messages.
-Roster attend(const Participant& self, Venue& venue, const std::string& place);
+/// Leads or joins the meeting by `method`, which `place` describes for messages.
+Roster attend(const Participant& self, RendezvousMethod& method, const std::string& place);
 
 }  // namespace hocket::detail::meeting

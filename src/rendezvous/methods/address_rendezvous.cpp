@@ -2,16 +2,16 @@
 #include <utility>
 
 #include "base/errors.hpp"
-#include "rendezvous/venues/venues.hpp"
+#include "rendezvous/methods/methods.hpp"
 
 namespace hocket::detail::meeting {
 
 namespace {
 
-class AddressVenue : public Venue {
+class AddressRendezvous : public RendezvousMethod {
  public:
-  AddressVenue(const Participant& self, std::string host, std::vector<std::uint16_t> ports,
-               bool one_host)
+  AddressRendezvous(const Participant& self, std::string host, std::vector<std::uint16_t> ports,
+                    bool one_host)
       : self_(self), host_(std::move(host)), ports_(std::move(ports)), one_host_(one_host) {}
 
   std::optional<Door> open() override {
@@ -85,9 +85,10 @@ class AddressVenue : public Venue {
 
 }  // namespace
 
-std::unique_ptr<Venue> address_venue(const Participant& self, std::string host,
-                                     std::vector<std::uint16_t> ports, bool one_host) {
-  return std::make_unique<AddressVenue>(self, std::move(host), std::move(ports), one_host);
+std::unique_ptr<RendezvousMethod> address_rendezvous(const Participant& self, std::string host,
+                                                     std::vector<std::uint16_t> ports,
+                                                     bool one_host) {
+  return std::make_unique<AddressRendezvous>(self, std::move(host), std::move(ports), one_host);
 }
 
 }  // namespace hocket::detail::meeting

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "rendezvous/protocol/venue.hpp"
+#include "rendezvous/protocol/method.hpp"
 
 namespace hocket::detail::meeting {
 

@@ -1,4 +1,4 @@
-#include "rendezvous/venues/invitation.hpp"
+#include "rendezvous/methods/invitation.hpp"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include <future>
 
 #include "base/errors.hpp"
-#include "rendezvous/venues/board.hpp"
+#include "rendezvous/methods/board.hpp"
 
 namespace hocket::detail::meeting {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/errors.hpp"
+#include "rendezvous/methods/board.hpp"
 #include "rendezvous/stream.hpp"
-#include "rendezvous/venues/board.hpp"
 
 namespace hocket::detail::meeting {
 

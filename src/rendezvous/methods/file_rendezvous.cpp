@@ -5,8 +5,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "rendezvous/venues/invitation.hpp"
-#include "rendezvous/venues/venues.hpp"
+#include "rendezvous/methods/invitation.hpp"
+#include "rendezvous/methods/methods.hpp"
 
 // Locks end with the process that holds them, so they tell a live leader's file from one that a
 // killed job left behind. The leader locks one byte to claim the file, and another once it has
@@ -16,16 +16,16 @@ namespace hocket::detail::meeting {
 
 namespace {
 
-class FileVenue : public Venue {
+class FileRendezvous : public RendezvousMethod {
  public:
-  FileVenue(const Participant& self, std::string path) : self_(self), path_(std::move(path)) {
+  FileRendezvous(const Participant& self, std::string path) : self_(self), path_(std::move(path)) {
     const std::string folder = path_.substr(0, path_.rfind('/') + 1);
     if (access(folder.c_str(), X_OK) != 0) {
       refuse("the folder of the rendezvous file {} cannot be used: {}", path_, errno_text(errno));
     }
   }
 
-  ~FileVenue() override { remove_file(); }
+  ~FileRendezvous() override { remove_file(); }
 
   std::optional<Door> open() override {
     if (self_.rank.value_or(0) != 0) {
@@ -138,8 +138,8 @@ class FileVenue : public Venue {
 
 }  // namespace
 
-std::unique_ptr<Venue> file_venue(const Participant& self, std::string path) {
-  return std::make_unique<FileVenue>(self, std::move(path));
+std::unique_ptr<RendezvousMethod> file_rendezvous(const Participant& self, std::string path) {
+  return std::make_unique<FileRendezvous>(self, std::move(path));
 }
 
 }  // namespace hocket::detail::meeting

@@ -1,4 +1,4 @@
-#include "rendezvous/launchers/launch.hpp"
+#include "rendezvous/launchers/detection.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 #include "rendezvous/launchers/launchers.hpp"
-#include "rendezvous/venues/venues.hpp"
+#include "rendezvous/methods/methods.hpp"
 
 namespace hocket::detail::meeting {
 
@@ -53,7 +53,7 @@ class Planner {
     }
   }
 
-  Launch plan() {
+  Detection plan() {
     using enum InitMethod::Kind;
     read_rank_and_size();
     if (self_.size == 1) {
@@ -61,20 +61,22 @@ class Planner {
       return {innermost_.name};
     }
     if (options_.store) {
-      return launch("through the caller's store", store_venue, *options_.store, seems_one_host());
+      return meeting_by("through the caller's store", store_rendezvous, *options_.store,
+                        seems_one_host());
     }
     if (options_.all_gather) {
-      return launch("through the caller's all-gather", all_gather_venue, options_.all_gather);
+      return meeting_by("through the caller's all-gather", all_gather_rendezvous,
+                        options_.all_gather);
     }
     switch (method_.kind) {
       case tcp:
         return at(method_.endpoint);
       case multicast:
-        return launch("in the multicast group " + method_.endpoint.to_string(), multicast_venue,
-                      method_.endpoint);
+        return meeting_by("in the multicast group " + method_.endpoint.to_string(),
+                          multicast_rendezvous, method_.endpoint);
       case file: {
         const std::string path = method_.path + (self_.job.empty() ? "" : "." + self_.job);
-        return launch("through the file " + path, file_venue, path);
+        return meeting_by("through the file " + path, file_rendezvous, path);
       }
       case env:
         return at_master_address();
@@ -135,24 +137,24 @@ class Planner {
   }
 
   template <class Make, class... Arguments>
-  Launch launch(std::string place, Make make, const Arguments&... arguments) {
+  Detection meeting_by(std::string place, Make make, const Arguments&... arguments) {
     return {innermost_.name, std::move(place),
             [&self = self_, make, arguments...] { return make(self, arguments...); }};
   }
 
-  Launch at(const Endpoint& endpoint) {
+  Detection at(const Endpoint& endpoint) {
     if (agent_holds_master_port() && endpoint.port == master_port()) {
-      return launch("through the agent's store at " + endpoint.to_string(), store_venue,
-                    torchrun_store(endpoint, self_.deadline()), seems_one_host());
+      return meeting_by("through the agent's store at " + endpoint.to_string(), store_rendezvous,
+                        torchrun_store(endpoint, self_.deadline()), seems_one_host());
     }
-    return launch("at " + endpoint.to_string(), address_venue, endpoint.host,
-                  std::vector{endpoint.port}, innermost_.one_host && !self_.interface);
+    return meeting_by("at " + endpoint.to_string(), address_rendezvous, endpoint.host,
+                      std::vector{endpoint.port}, innermost_.one_host && !self_.interface);
   }
 
-  Launch at_master_address() { return at({parse_host(variable("MASTER_ADDR")), master_port()}); }
+  Detection at_master_address() { return at({parse_host(variable("MASTER_ADDR")), master_port()}); }
 
   /// A launcher's exchange can be used only if it knows this process by the same rank and size.
-  Launch through_launcher() {
+  Detection through_launcher() {
     using enum Launcher::Exchange;
     for (const Launcher& launcher : launchers_) {
       if (launcher.exchange == master_address) {
@@ -165,19 +167,19 @@ class Planner {
           return in_slurm_step(launcher);
         }
         if (launcher.exchange == pmix) {
-          return launch("through PMIx", launcher_venue,
-                        BoardOpener([&self = self_] { return open_pmix(self); }));
+          return meeting_by("through PMIx", launcher_rendezvous,
+                            BoardOpener([&self = self_] { return open_pmix(self); }));
         }
         const int fd = variable("PMI_FD").integer(0, INT_MAX);
-        return launch("through PMI-1", launcher_venue,
-                      BoardOpener([&self = self_, fd] { return open_pmi(self, fd); }));
+        return meeting_by("through PMI-1", launcher_rendezvous,
+                          BoardOpener([&self = self_, fd] { return open_pmi(self, fd); }));
       }
     }
     return at_master_address();
   }
 
   /// With no exchange at all, the ranks work out the same place from what each of them is told.
-  Launch in_slurm_step(const Launcher& srun) {
+  Detection in_slurm_step(const Launcher& srun) {
     self_.job =
         fmt::format("slurm-{}.{}", variable("SLURM_JOB_ID").text, variable("SLURM_STEP_ID").text);
     const Given master = variable("MASTER_ADDR");
@@ -187,8 +189,8 @@ class Planner {
     }
     const auto ports =
         variable("MASTER_PORT") ? std::vector{master_port()} : ports_of_slurm_step(self_);
-    return launch("at " + Endpoint{host, ports[0]}.to_string(), address_venue, host, ports,
-                  srun.one_host && !self_.interface);
+    return meeting_by("at " + Endpoint{host, ports[0]}.to_string(), address_rendezvous, host, ports,
+                      srun.one_host && !self_.interface);
   }
 
   const Options& options_;
@@ -201,7 +203,7 @@ class Planner {
 
 }  // namespace
 
-Launch plan_launch(const Options& options, Participant& self) {
+Detection detect_launcher(const Options& options, Participant& self) {
   return Planner(options, self).plan();
 }
 

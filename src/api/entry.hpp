@@ -8,7 +8,20 @@
 
 namespace hocket::detail {
 
-// From a call as the user wrote it to the group's engine: `run` blocks and `start` does not.
+// The one door from a call as the user wrote it to the group's engine.
+
+/// Runs whatever may refuse a collective. If it throws, the call still takes its number, so that
+/// this rank's next call cannot pair with the one that the others are in.
+void prepare_collective(Group& group, Verb verb, const auto& prepare) {
+  try {
+    prepare();
+  } catch (...) {
+    group.engine().count_refused(verb);
+    throw;
+  }
+}
+
+// `run` blocks and `start` does not.
 
 void run(Group& group, const Invocation& invocation);
 std::shared_ptr<Operation> start(Group& group, const Invocation& invocation);
