@@ -27,8 +27,9 @@ Communicator detail::open_world(Roster met, const Settings& settings) {
   constexpr GroupId world = 1;
   Communicator communicator = CommunicatorAccess::make(Group::create(
       job, world, "world", std::move(everyone), std::min(settings.timeout, longest_wait)));
-  // Only a rank that we have greeted can tell our death from a clean exit.
-  job.mesh->flush(std::min<Duration>(settings.timeout, std::chrono::seconds(5)));
+  // Only a rank that we have greeted can tell our death from a clean exit. If one is stopped,
+  // this rank must be in its first call before the others time out, or it would seem late itself.
+  job.mesh->flush(std::min<Duration>(settings.timeout / 2, std::chrono::seconds(5)));
   return communicator;
 }
 

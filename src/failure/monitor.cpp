@@ -109,12 +109,13 @@ void Monitor::suspect(const Disagreement& disagreement) {
 
 void Monitor::suspect_link(int peer, std::string_view reason) {
   const Sighting& sighting = bulletin_.of(peer);
+  const TimePoint now = Clock::now();
+  // Only an answer from well after the break shows that the peer was not just leaving.
+  const TimePoint settled =
+      broken_links_.try_emplace(peer, Break{now, std::string(reason)}).first->second.at + grace;
   if (has_cause() || sighting.left_at) {
     return;
   }
-  const TimePoint now = Clock::now();
-  // Only an answer from well after the break shows that the peer was not just leaving.
-  const TimePoint settled = link_broken_at_.try_emplace(peer, now).first->second + grace;
   if (sighting.asked_at >= settled && sighting.heard_at >= sighting.asked_at) {
     fail(explain_broken_link(bulletin_, peer, reason));
   } else if (now >= settled) {
@@ -221,6 +222,11 @@ void Monitor::check_peers_remain(const Stall& stall, TimePoint now) {
   // A rank that made a different call and then closed did not just leave.
   if (const std::optional<Notes>& notes = bulletin_.of(gone.front()).notes) {
     compare_with(gone.front(), *notes);
+    // One that completed this very call had sent its share.
+    const auto broken = broken_links_.find(gone.front());
+    if (broken != broken_links_.end() && stall.sequence > 0 && notes->completed >= stall.sequence) {
+      fail(explain_broken_link(bulletin_, gone.front(), broken->second.reason));
+    }
   }
   fail(explain_absence(bulletin_, gone, stall.call));
 }

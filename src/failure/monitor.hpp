@@ -81,7 +81,11 @@ class Monitor {
   std::optional<Leaver> earliest_leaver_;
   std::optional<Disagreement> suspicion_;
   TimePoint suspected_at_;
-  std::map<int, TimePoint> link_broken_at_;
+  struct Break {
+    TimePoint at;
+    std::string reason;
+  };
+  std::map<int, Break> broken_links_;
   TimePoint warned_at_;
   TimePoint roll_called_at_;
   bool has_published_waits_ = false;

@@ -13,6 +13,8 @@ namespace {
 constexpr Duration heartbeat = std::chrono::milliseconds(250);
 /// Also all that a rank gets if the group failed by timing out on it.
 constexpr Duration least_patience = std::chrono::seconds(2);
+/// Nobody is taken for silent without this long to answer, however late it is first asked.
+constexpr Duration least_notice = std::chrono::seconds(1);
 
 bool holds_rank(const std::vector<int>& ranks, int rank) {
   return std::find(ranks.begin(), ranks.end(), rank) != ranks.end();
@@ -23,18 +25,29 @@ bool holds_rank(const std::vector<int>& ranks, int rank) {
 SurvivorVote::SurvivorVote(Bulletin& bulletin, Duration timeout)
     : bulletin_(bulletin), timeout_(std::max(timeout, least_patience)) {}
 
-bool SurvivorVote::may_yet_come(int peer, TimePoint now) const {
+bool SurvivorVote::may_yet_come(int peer, TimePoint now) {
+  const bool is_just_asked =
+      now - first_asked_at_.try_emplace(peer, now).first->second < least_notice;
   const Sighting& sighting = bulletin_.of(peer);
   const bool timed_out =
       bulletin_.cause->code == ErrorCode::timeout && holds_rank(bulletin_.cause->ranks, peer);
   const bool is_voting = sighting.notes && sighting.notes->follows;
   const TimePoint last_sign = is_voting ? std::max(started_, sighting.heard_at) : started_;
-  return !sighting.left_at && now - last_sign < (timed_out ? least_patience : timeout_);
+  return !sighting.left_at &&
+         (is_just_asked || now - last_sign < (timed_out ? least_patience : timeout_));
 }
 
 void SurvivorVote::follow(int leader, TimePoint now) {
   const bool is_news = std::exchange(bulletin_.follows, leader) != leader;
   bulletin_.ask(leader, now, is_news ? TimePoint::max() : now - heartbeat);
+  // A lost host is a run of silent ranks, so ask as many ahead as have been passed over.
+  for (int next = leader + 1;
+       is_news && has_met_silence_ && next < std::min(2 * leader, bulletin_.members.rank());
+       ++next) {
+    if (first_asked_at_.try_emplace(next, now).second) {
+      bulletin_.ask(next, now);
+    }
+  }
 }
 
 std::optional<std::vector<int>> SurvivorVote::advance(TimePoint now) {
@@ -47,6 +60,7 @@ std::optional<std::vector<int>> SurvivorVote::advance(TimePoint now) {
       follow(leader, now);
       return std::nullopt;
     }
+    has_met_silence_ = has_met_silence_ || !bulletin_.of(leader).left_at;
   }
   bulletin_.follows = bulletin_.members.rank();
   return lead(now);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "failure/bulletin.hpp"
@@ -24,7 +25,7 @@ class SurvivorVote {
   std::optional<std::vector<int>> advance(TimePoint now);
 
  private:
-  [[nodiscard]] bool may_yet_come(int peer, TimePoint now) const;
+  [[nodiscard]] bool may_yet_come(int peer, TimePoint now);
   void follow(int leader, TimePoint now);
   std::optional<std::vector<int>> lead(TimePoint now);
   std::vector<int> settle_on(std::vector<int> survivors);
@@ -32,6 +33,8 @@ class SurvivorVote {
   Bulletin& bulletin_;
   Duration timeout_;
   TimePoint started_ = Clock::now();
+  std::unordered_map<int, TimePoint> first_asked_at_;
+  bool has_met_silence_ = false;
 };
 
 }  // namespace hocket::detail

@@ -5,6 +5,37 @@
 
 namespace hocket::detail {
 
+namespace {
+
+/// A rank that everything it waits for leads back to. Others may be in cycles too, as a receive
+/// from any source easily is, but those would be released if this one's were.
+int deepest_waiter(const std::vector<int>& ranks, const std::map<int, std::vector<Wait>>& waiting) {
+  std::map<int, std::vector<int>> waiters_of;
+  for (const auto& [rank, waits] : waiting) {
+    for (const Wait& wait : waits) {
+      for (const int other : wait.awaited) {
+        waiters_of[other].push_back(rank);
+      }
+    }
+  }
+  // It is the last that leads to no earlier one.
+  int deepest = ranks.front();
+  std::set<int> covered;
+  for (const int rank : ranks) {
+    deepest = covered.contains(rank) ? deepest : rank;
+    for (std::vector<int> open{rank}; !open.empty();) {
+      const int next = open.back();
+      open.pop_back();
+      if (covered.insert(next).second) {
+        open.insert(open.end(), waiters_of[next].begin(), waiters_of[next].end());
+      }
+    }
+  }
+  return deepest;
+}
+
+}  // namespace
+
 WaitChain follow_waits(const std::vector<int>& awaited, int world_size,
                        const std::function<std::optional<std::vector<Wait>>(int)>& waits_of) {
   WaitChain chain;
@@ -50,7 +81,7 @@ WaitChain follow_waits(const std::vector<int>& awaited, int world_size,
     std::ranges::reverse(chain.links);
   } else if (!queue.empty()) {
     // Every rank waits for another, so any walk comes round.
-    int rank = queue.front();
+    int rank = deepest_waiter(queue, waiting);
     for (std::set<int> seen; seen.insert(rank).second;
          rank = waiting[rank].front().awaited.front()) {
       chain.links.push_back({rank, waiting[rank].front()});

@@ -161,15 +161,21 @@ void Contacts::on_end(int peer, const Connection* connection, Connection::Ending
   }
 }
 
-// If both ranks dialled, the peer's last words may lie on a connection whose handshake we have yet
-// to finish. They are in the kernel already, so the loop needs only a turn or two to read them.
 void Contacts::presume(int peer, Departure departure) {
-  constexpr Duration wait_for_last_words = std::chrono::milliseconds(10);
-  Contact& contact = contacts_[peer];
-  contact.presumed = std::make_shared<Departure>(departure);
-  loop_.post_after(wait_for_last_words, [this, peer, weak = std::weak_ptr(contact.presumed)] {
-    if (const auto presumed = weak.lock(); presumed && contacts_[peer].connections.empty()) {
-      depart(peer, *presumed);
+  constexpr int turns_for_last_words = 50;
+  contacts_[peer].presumed = std::make_shared<Departure>(departure);
+  await_last_words(peer, turns_for_last_words);
+}
+
+// If both ranks dialled, the peer's last words may lie on a connection whose handshake we have yet
+// to finish. Mostly they are in the kernel already, but a lost packet holds them up.
+void Contacts::await_last_words(int peer, int turns) {
+  constexpr Duration turn = std::chrono::milliseconds(10);
+  loop_.post_after(turn, [=, this, weak = std::weak_ptr(contacts_[peer].presumed)] {
+    const Contact& contact = contacts_[peer];
+    if (const auto presumed = weak.lock(); presumed && contact.connections.empty()) {
+      const bool may_yet_come = turns > 1 && (contact.dialler || !unnamed_.empty());
+      may_yet_come ? await_last_words(peer, turns - 1) : depart(peer, *presumed);
     }
   });
 }

@@ -70,6 +70,7 @@ class Contacts {
   void on_frame(int peer, const std::string& frame, Descriptor attached);
   void on_end(int peer, const Connection* connection, Connection::Ending ending);
   void presume(int peer, Departure departure);
+  void await_last_words(int peer, int turns);
   void depart(int peer, Departure departure);
 
   EventLoop& loop_;

@@ -1,0 +1,113 @@
+// Narrow races, each staged so that some of its seeds are sure to hit it.
+
+#include <gmock/gmock.h>
+#include <sys/mman.h>
+
+#include "cluster/cluster.hpp"
+#include "cluster/workload.hpp"
+
+namespace hocket::test {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(Races, OneSeedIsOneRun) {
+  auto* ends = static_cast<TimePoint*>(mmap(nullptr, 3 * sizeof(TimePoint), PROT_READ | PROT_WRITE,
+                                            MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  for (int run = 0; run < 3; ++run) {
+    Cluster::for_seed(run < 2 ? 1 : 2, [&](Cluster& cluster) {
+      cluster.run(4, [](Communicator& world) {
+        for (int call = 0; call < 20; ++call) {
+          make_random_call(world, call);
+        }
+      });
+      ends[run] = cluster.now();
+    });
+  }
+  EXPECT_EQ(ends[0], ends[1]);
+  EXPECT_NE(ends[0], ends[2]);
+}
+
+// Two ranks that dial each other at once have two connections. The one without the last words may
+// be the first to end.
+TEST(Races, LastWordsOnASecondConnectionAreHeard) {
+  Cluster::for_seeds(400, [](Cluster& cluster) {
+    cluster.run(2, [&](Communicator& world) {
+      if (world.rank() == 0) {
+        world.abort();
+        cluster.kill(0);
+      }
+      const std::optional<Error> error = error_of([&] { world.barrier(); });
+      ASSERT_TRUE(error);
+      EXPECT_EQ(error->code(), ErrorCode::aborted) << error->what();
+    });
+  });
+}
+
+TEST(Races, SurvivorsAgreeThoughEachLeaderDiesDuringTheVote) {
+  Cluster::for_seeds(100, [](Cluster& cluster) {
+    std::set<std::vector<int>> outcomes;
+    cluster.run(6, [&](Communicator& world) {
+      const int rank = world.rank();
+      world.barrier();
+      cluster.sleep(1s);
+      if (rank < 3) {
+        cluster.kill(rank, cluster.dice().up_to(20ms));
+      }
+      do {
+        world = world.shrink();
+      } while (error_of([&] { world.barrier(); }) || world.size() > 3);
+      std::vector<int> members(world.size());
+      world.all_gather(rank, members);
+      outcomes.insert(members);
+    });
+    EXPECT_THAT(outcomes, ElementsAre(ElementsAre(3, 4, 5)));
+  });
+}
+
+TEST(Races, SurvivorsPassOverSilentLeadersWhichCannotGoOnLater) {
+  Cluster::for_seeds(50, [](Cluster& cluster) {
+    cluster.run(5, [&](Communicator& world) {
+      const int rank = world.rank();
+      world.barrier();
+      if (rank < 2) {
+        cluster.stop(rank, {}, 4 * Cluster::timeout);
+        EXPECT_TRUE(error_of([&] { world = world.shrink(); })) << "went on as " << world.size();
+        return;
+      }
+      cluster.sleep(1s);
+      world = world.shrink();
+      EXPECT_EQ(world.size(), 3);
+      cluster.sleep(6 * Cluster::timeout);
+      world.barrier();
+    });
+  });
+}
+
+TEST(Races, ThreadsOfOneRankShareAGroupWithoutLosingAWakeup) {
+  Cluster::for_seeds(100, [](Cluster& cluster) {
+    cluster.run(2, [&](Communicator& world) {
+      std::vector<std::thread> threads;
+      for (int tag = 0; tag < 3; ++tag) {
+        threads.push_back(cluster.scheduler().start_thread(world.rank(), [&, tag] {
+          for (int round = 0; round < 5; ++round) {
+            const int own = (10 * round) + tag;
+            int theirs = -1;
+            int callbacks = 0;
+            Request request = world.recv_async(theirs, 1 - world.rank(), tag);
+            request.on_complete([&] { ++callbacks; });
+            world.send(own, 1 - world.rank(), tag);
+            request.wait();
+            EXPECT_EQ(theirs, own);
+            EXPECT_EQ(callbacks, 1);
+          }
+        }));
+      }
+      make_random_call(world, 0);
+      std::ranges::for_each(threads, [](std::thread& thread) { thread.join(); });
+    });
+  });
+}
+
+}  // namespace
+}  // namespace hocket::test
