@@ -14,7 +14,8 @@
 namespace hocket::detail {
 
 struct EventLoop::State {
-  asio::io_context context{1};
+  // Told that it has one thread, Asio would let other threads' tasks overtake that thread's own.
+  asio::io_context context;
   asio::executor_work_guard<asio::io_context::executor_type> keep_running{context.get_executor()};
   // Makes Asio open its own descriptors now, where a failure can be thrown to the caller.
   asio::steady_timer opens_reactor{context};

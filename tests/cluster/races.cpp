@@ -31,7 +31,7 @@ TEST(Races, OneSeedIsOneRun) {
 // Two ranks that dial each other at once have two connections. The one without the last words may
 // be the first to end.
 TEST(Races, LastWordsOnASecondConnectionAreHeard) {
-  Cluster::for_seeds(400, [](Cluster& cluster) {
+  Cluster::for_seeds(2500, [](Cluster& cluster) {
     cluster.run(2, [&](Communicator& world) {
       if (world.rank() == 0) {
         world.abort();

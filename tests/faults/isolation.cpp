@@ -186,6 +186,26 @@ TEST_P(Isolation, ACallbackMayCloseTheGroupThatAnotherThreadWaitsIn) {
   });
 }
 
+// With a search for each, these would outlast the test's limit many times over.
+TEST_P(Isolation, ManyPendingTransfersMatchInAnyOrder) {
+  launch(2, [&](Communicator& world) {
+    constexpr int count = 100'000;
+    std::vector<int> sent(count);
+    std::iota(sent.begin(), sent.end(), 0);
+    for (const bool is_reversed : {false, true}) {
+      std::vector<int> received(count);
+      std::vector<std::variant<Send, Recv>> batch;
+      for (int tag = 0; tag < count; ++tag) {
+        const int wanted = is_reversed ? count - 1 - tag : tag;
+        batch.emplace_back(Send{sent[tag], 1 - world.rank(), tag});
+        batch.emplace_back(Recv{received[wanted], 1 - world.rank(), wanted});
+      }
+      world.batch(batch);
+      EXPECT_TRUE(received == sent);
+    }
+  });
+}
+
 TEST_P(Isolation, AnIdleGroupHoldsNoThreadAndGetsOneBack) {
   const auto threads = [] {
     return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task"));

@@ -1,2 +1,2 @@
-hocket_add_test(transports SOURCES matching_test.cpp shm_link_test.cpp transport_test.cpp
+hocket_add_test(transports SOURCES event_loop_test.cpp matching_test.cpp shm_link_test.cpp transport_test.cpp
                 LIBRARIES hocket_test_jobs)

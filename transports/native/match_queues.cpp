@@ -23,15 +23,15 @@ auto extract(Queues& queues, typename Queues::iterator found, Position position)
 
 }  // namespace
 
-[[gnu::noinline]] void PostedReceives::add_to_queues(Transfer& receive) {
-  for (Transfer* each : {std::exchange(only_, nullptr), &receive}) {
-    if (each != nullptr) {
-      queues_[key_of(each->peer, each->tag())].push_back({added_++, each});
-    }
+void PostedReceives::sort_into_queues() {
+  for (Transfer* receive : newest_) {
+    queues_[key_of(receive->peer, receive->tag())].push_back({added_++, receive});
   }
+  newest_.clear();
 }
 
 [[gnu::noinline]] Transfer* PostedReceives::take_from_queues(int source, int tag) {
+  sort_into_queues();
   auto found = queues_.find(key_of(source, tag));
   const auto for_any = queues_.find(key_of(any_source, tag));
   if (for_any != queues_.end() &&
@@ -42,10 +42,7 @@ auto extract(Queues& queues, typename Queues::iterator found, Position position)
 }
 
 bool PostedReceives::remove(const Transfer& receive) {
-  if (only_ == &receive) {
-    only_ = nullptr;
-    return true;
-  }
+  sort_into_queues();
   const auto found = queues_.find(key_of(receive.peer, receive.tag()));
   if (found == queues_.end()) {
     return false;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <list>
 #include <memory>
 #include <optional>
@@ -18,20 +19,15 @@ namespace hocket::detail {
 /// Receives that no message has matched.
 class PostedReceives {
  public:
-  void add(Transfer& receive) {
-    if (only_ == nullptr && queues_.empty()) {
-      only_ = &receive;
-    } else {
-      add_to_queues(receive);
-    }
-  }
+  void add(Transfer& receive) { newest_.push_back(&receive); }
   /// Null if none fits.
   Transfer* take(int source, int tag) {
-    if (only_ == nullptr) {
+    if (!queues_.empty() || newest_.empty() || !fits(*newest_.front(), source, tag)) {
       return take_from_queues(source, tag);
     }
-    const bool fits = only_->tag() == tag && (only_->peer == any_source || only_->peer == source);
-    return fits ? std::exchange(only_, nullptr) : nullptr;
+    Transfer* oldest = newest_.front();
+    newest_.size() == 1 ? newest_.pop_back() : newest_.pop_front();  // That one never frees.
+    return oldest;
   }
   /// Says whether it was there.
   bool remove(const Transfer& receive);
@@ -42,10 +38,14 @@ class PostedReceives {
     Transfer* receive;
   };
 
-  void add_to_queues(Transfer& receive);
+  static bool fits(const Transfer& receive, int source, int tag) {
+    return receive.tag() == tag && (receive.peer == any_source || receive.peer == source);
+  }
+  void sort_into_queues();
   Transfer* take_from_queues(int source, int tag);
 
-  Transfer* only_ = nullptr;  ///< One by itself is the usual case, and then needs no allocation.
+  /// Messages mostly come in the order of their receives, which then need no queues.
+  std::deque<Transfer*> newest_;
   std::unordered_map<std::uint64_t, std::list<Entry>> queues_;  ///< None is empty.
   std::uint64_t added_ = 0;
 };

@@ -64,6 +64,12 @@ std::size_t TagMatcher::piece_size(int peer, std::size_t bytes) const {
 
 void TagMatcher::post_send(Transfer& send) {
   Route& route = route_to(send.peer);
+  if (!route.held.empty() || !dispatch(route, send)) [[unlikely]] {
+    route.held.push_back(&send);
+  }
+}
+
+bool TagMatcher::dispatch(Route& route, Transfer& send) {
   const std::size_t bytes = send.bytes();
   const auto has_credit = [&] { return route.credit_spent + credit_for(bytes) <= credit_per_peer; };
   while (bytes <= largest_eager_bytes && !has_credit() && read_one(send.peer, route)) {
@@ -73,6 +79,8 @@ void TagMatcher::post_send(Transfer& send) {
     route.outbox.add_eager(links_.links(Traffic::tagged)[send.peer], send,
                            piece_size(send.peer, bytes));
     finished_.push_back(&send);
+  } else if (bytes <= largest_eager_bytes && route.outbox.holds_eager()) {
+    return false;  // An announcement would wait behind those, and by then credit may be back.
   } else {
     // Ids wrap, and an old send may still be waiting for its receive.
     while (!route.announced.try_emplace(++route.last_id, &send).second) {
@@ -80,6 +88,17 @@ void TagMatcher::post_send(Transfer& send) {
     route.outbox.add_signal(Purpose::announce, send.signature, route.last_id);
   }
   route.sent_since_nudging = true;
+  return true;
+}
+
+[[gnu::noinline]] bool TagMatcher::dispatch_held(Route& route) {
+  int dispatched = 0;
+  for (; dispatched < reads_per_burst && !route.held.empty() && !route.outbox.holds_eager() &&
+         dispatch(route, *route.held.front());
+       ++dispatched) {
+    route.held.pop_front();
+  }
+  return dispatched > 0;
 }
 
 [[gnu::noinline]] void TagMatcher::send_to_self(Transfer& send) {
@@ -312,6 +331,9 @@ bool TagMatcher::advance(std::vector<Transfer*>& finished) {
       if (route.outbox.pump(*link, finished_)) {
         route.sent_since_nudging = moved = true;
       }
+    }
+    if (!route.held.empty()) [[unlikely]] {
+      moved = dispatch_held(route) || moved;
     }
     has_backlog_ = has_backlog_ || route.nudged || route.outbox.holds_eager();
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -45,6 +46,7 @@ class TagMatcher {
   };
   struct Route {
     Outbox outbox;
+    std::deque<Transfer*> held;  ///< Sends that wait to be dispatched, in order.
     std::uint32_t last_id = 0;
     std::unordered_map<std::uint32_t, Transfer*> announced;
     std::unordered_map<std::uint32_t, Landing> granted;
@@ -61,6 +63,9 @@ class TagMatcher {
   void open_route(int peer);
   [[nodiscard]] std::size_t piece_size(int peer, std::size_t bytes) const;
   void post_send(Transfer& send);
+  /// Sends it at once or announces it, unless it is too early to tell which.
+  bool dispatch(Route& route, Transfer& send);
+  bool dispatch_held(Route& route);
   void send_to_self(Transfer& send);
   void post_receive(Transfer& receive);
   std::size_t& count_posted_like(const Transfer& receive);
