@@ -1,5 +1,7 @@
-add_executable(hocket_hello hello.cpp)
-target_link_libraries(hocket_hello PRIVATE hocket::hocket)
+foreach(name IN ITEMS hello sample_sort)
+  add_executable(hocket_${name} ${name}.cpp)
+  target_link_libraries(hocket_${name} PRIVATE hocket::hocket)
+endforeach()
 
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(ZLIB REQUIRED)

@@ -3,37 +3,19 @@
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
-#include <span>
 #include <type_traits>
 #include <utility>
 
-#include "hocket/dtype.hpp"
+#include "hocket/detail/argument.hpp"
+#include "hocket/reduce_op.hpp"
 #include "hocket/tensor.hpp"
 
 namespace hocket {
 
 namespace detail {
 
-/// An argument with its C++ type erased: plain memory, one tensor or a list of tensors.
-struct Argument {
-  enum class Form : std::uint8_t { memory, tensor, list };
-
-  const void* address = nullptr;  // Of the first element, or of the first Tensor handle.
-  std::size_t count = 0;          // Of elements, or of Tensor handles.
-  DType dtype = DType::uint8;     // Of plain memory only.
-  Form form = Form::memory;
-};
-
 enum class Use { written, read, read_later };
 enum class Arity { one, per_rank };
-
-template <class Container>
-using ItemOf = std::remove_pointer_t<decltype(std::data(std::declval<Container&>()))>;
-
-template <class T>
-inline constexpr bool is_span = false;
-template <class T, std::size_t extent>
-inline constexpr bool is_span<std::span<T, extent>> = true;
 
 /// Whether memory of `Item`s, passed as a `Passed&&`, may be put to this use.
 template <Use use, class Passed, class Item>
@@ -41,26 +23,46 @@ concept Usable = use == Use::read ||
                  ((std::is_lvalue_reference_v<Passed> || is_span<std::remove_cv_t<Passed>>) &&
                   (use == Use::read_later || !std::is_const_v<Item>));
 
+/// The same for a container of parts. Spans do not depend on the container that holds them.
+template <Use use, class Passed, class Part = ItemOf<Passed>>
+concept PartsUsable =
+    Usable<use, std::conditional_t<is_span<std::remove_cv_t<Part>>, Part, Passed>, ItemOf<Part>>;
+
+template <Use use, Arity arity>
+class BasicBuffer;
+
+template <class T>
+inline constexpr bool is_buffer = false;
+template <Use use, Arity arity>
+inline constexpr bool is_buffer<BasicBuffer<use, arity>> = true;
+template <class Target>
+inline constexpr bool is_buffer<Resized<Target>> = true;
+
+/// An argument that has its own way to be a `Buffer`, or is meant for another parameter.
+template <class Passed, class Buffer, class T = std::remove_cvref_t<Passed>>
+concept SpokenFor = is_buffer<T> || std::is_base_of_v<Tensor, T> ||
+                    (std::is_class_v<T> && std::is_convertible_v<Passed, ReduceOp>) ||
+                    requires(Passed passed) { passed.operator Buffer(); };
+
 template <Use use, Arity arity>
 class BasicBuffer {
  public:
   BasicBuffer() = default;
 
-  BasicBuffer(const Tensor& tensor) noexcept
-      : argument_{.address = &tensor, .count = 1, .form = Argument::Form::tensor} {}
+  BasicBuffer(const Tensor& tensor) noexcept : argument_(erase(tensor)) {}
 
-  template <class Container>
-    requires Element<ItemOf<Container>> && Usable<use, Container, ItemOf<Container>>
+  template <Flat Container>
+    requires Usable<use, Container, ItemOf<Container>>
   BasicBuffer(Container&& items) noexcept  // NOLINT(bugprone-forwarding-reference-overload)
-      : argument_{std::data(items), std::size(items), dtype_of<ItemOf<Container>>()} {}
+      : argument_(erase(items)) {}
 
   template <class Value, class Item = std::remove_reference_t<Value>>
-    requires Element<Item> && Usable<use, Value, Item>
+    requires(!SpokenFor<Value, BasicBuffer>) && Single<Item> && Usable<use, Value, Item>
   BasicBuffer(Value&& value) noexcept  // NOLINT(bugprone-forwarding-reference-overload)
-      : argument_{&value, 1, dtype_of<Item>()} {}
+      : argument_(erase_items(std::addressof(value), 1)) {}
 
-  template <class Container>
-    requires(arity == Arity::per_rank) && OneOf<ItemOf<const Container>, Tensor>
+  template <TensorList Container>
+    requires(arity == Arity::per_rank)
   BasicBuffer(const Container& list) noexcept
       : argument_{
             .address = std::data(list), .count = std::size(list), .form = Argument::Form::list} {}
@@ -68,6 +70,16 @@ class BasicBuffer {
   BasicBuffer(const std::initializer_list<Tensor>& list) noexcept
     requires(arity == Arity::per_rank)
       : argument_{.address = list.begin(), .count = list.size(), .form = Argument::Form::list} {}
+
+  template <Nested Container>
+    requires(arity == Arity::per_rank) && PartsUsable<use, Container>
+  BasicBuffer(Container&& parts) noexcept  // NOLINT(bugprone-forwarding-reference-overload)
+      : argument_(erase_container<Argument::Form::nested>(parts)) {}
+
+  template <class Target>
+    requires(use == Use::written) && (arity == Arity::per_rank || ResizablePart<Target>)
+  BasicBuffer(Resized<Target> output) noexcept
+      : argument_(erase_container<Argument::Form::resized>(output.target)) {}
 
   /// A buffer also serves where less is asked of it.
   template <Use other_use, Arity other_arity>
@@ -81,14 +93,54 @@ class BasicBuffer {
   }
 
  private:
+  // Private, so that code which asks whether a call compiles is still told no.
+  template <class Other>
+    requires(!SpokenFor<Other, BasicBuffer> && !Flat<Other> &&
+             !Single<std::remove_reference_t<Other>> &&
+             !(arity == Arity::per_rank && (TensorList<Other> || Nested<Other>)))
+  BasicBuffer(Other&& /*cannot_be_sent*/) {  // NOLINT(bugprone-forwarding-reference-overload)
+    constexpr bool has_parts = TensorList<Other> || Nested<Other>;
+    static_assert(
+        !has_parts,
+        "hocket takes a list of parts only on the side of a call that has a part for each rank");
+    static_assert(has_parts,
+                  "hocket can only send a Tensor, or numbers, enums and trivially copyable "
+                  "structs, alone or in a contiguous container");
+  }
+
   Argument argument_;
 };
 
+/// What can be sent but has no arithmetic.
+template <class Passed>
+concept Irreducible =
+    !SpokenFor<Passed, BasicBuffer<Use::written, Arity::one>> &&
+    !SpokenFor<Passed, BasicBuffer<Use::read, Arity::one>> &&
+    !SpokenFor<Passed, BasicBuffer<Use::read_later, Arity::one>> &&
+    ((Single<std::remove_reference_t<Passed>> && !Element<std::remove_reference_t<Passed>>) ||
+     (Flat<Passed> && !Element<ItemOf<Passed>>));
+
 }  // namespace detail
 
+/// Marks an output that takes the size of what arrives: a `std::vector`, `std::string` or `Tensor`.
+/// On the side with a part for each rank, that gets the parts end to end, and a vector of those
+/// gets them apart. Dtypes are still checked.
+///
+/// A tensor is written where it lies if it is contiguous and has that many elements. Otherwise the
+/// handle gets new storage of one dimension. An async call needs `output` until it completes.
+template <class Output>
+detail::Resized<std::remove_reference_t<Output>> resized(Output&& output) noexcept {
+  static_assert(
+      std::is_lvalue_reference_v<Output> && detail::Resizable<std::remove_reference_t<Output>>,
+      "hocket::resized takes a variable that is not const: a Tensor, a string, a vector of what "
+      "can be sent, or a vector of those");
+  return {output};
+}
+
 // These are parameter types: like `std::string_view` they own nothing, and callers rarely name
-// them. Each converts from a `Tensor`, `std::vector`, `std::array`, `std::span` or a single value.
-// `{}` is the empty buffer, for arguments that only the root uses.
+// them. Each converts from a `Tensor`, `std::vector`, `std::array`, `std::span`, `std::string` or a
+// single value. Values may be numbers, or enums and trivially copyable structs, which cannot be
+// reduced. `{}` is the empty buffer, for arguments that only the root uses.
 
 /// Memory that a call writes.
 using Buffer = detail::BasicBuffer<detail::Use::written, detail::Arity::one>;
@@ -98,7 +150,7 @@ using ConstBuffer = detail::BasicBuffer<detail::Use::read, detail::Arity::one>;
 using AsyncConstBuffer = detail::BasicBuffer<detail::Use::read_later, detail::Arity::one>;
 
 // The side of a call that has a part for every rank: one buffer of equal parts in rank order, or a
-// list of tensors, one per rank, whose sizes may differ.
+// list of tensors, vectors or spans, one per rank, whose sizes may differ.
 
 using Buffers = detail::BasicBuffer<detail::Use::written, detail::Arity::per_rank>;
 using ConstBuffers = detail::BasicBuffer<detail::Use::read, detail::Arity::per_rank>;

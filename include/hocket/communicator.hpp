@@ -44,6 +44,9 @@ struct Recv {
 /// Ranks are relative to this communicator. Where only the root uses an argument, the other ranks'
 /// is ignored. Buffers must agree in dtype and number of elements, not in shape or strides.
 ///
+/// The output of a call that only moves data may be `resized`. For `broadcast`, `all_gather` and
+/// `all_to_all`, every rank or none must mark it so; the root of a broadcast only reads its own.
+///
 /// `broadcast` and a `sum` `all_reduce` also take a sparse tensor, which must have the same sizes,
 /// dtype and number of sparse dimensions on every rank. It gets new `indices()` and `values()`,
 /// coalesced after a sum, in every copy of its handle. The old ones are not written.
@@ -62,6 +65,13 @@ class HOCKET_API Communicator {
   void all_reduce(Buffer data, ReduceOp op = ReduceOp::sum);
   /// Replaces `data` on `root` with the reduction over all ranks. The others' is unchanged.
   void reduce(Buffer data, int root, ReduceOp op = ReduceOp::sum);
+  /// The same two with the result in `out`, and `in` kept, after a failure too.
+  void all_reduce(ConstBuffer in, Buffer out, ReduceOp op = ReduceOp::sum);
+  void reduce(ConstBuffer in, Buffer out, int root, ReduceOp op = ReduceOp::sum);
+  /// Replaces `data` on rank i with the reduction over ranks 0 to i.
+  void scan(Buffer data, ReduceOp op = ReduceOp::sum);
+  /// The same over ranks 0 to i - 1. Rank 0 gets the identity of `op`, so there is no `avg`.
+  void exclusive_scan(Buffer data, ReduceOp op = ReduceOp::sum);
   /// Copies `data` from `root` to every rank.
   void broadcast(Buffer data, int root);
   /// Copies rank i's `in` to part i of the root's `out`.
@@ -72,7 +82,7 @@ class HOCKET_API Communicator {
   void all_gather(ConstBuffer in, Buffers out);
   /// Reduces part i of every rank's `in` into rank i's `out`. `out` may be that part.
   void reduce_scatter(ConstBuffers in, Buffer out, ReduceOp op = ReduceOp::sum);
-  /// Copies part j of rank i's `in` to part i of rank j's `out`.
+  /// Copies part j of rank i's `in` to part i of rank j's `out`, which may be its `in`.
   void all_to_all(ConstBuffers in, Buffers out);
   /// Returns once every rank has called it.
   void barrier();
@@ -80,8 +90,8 @@ class HOCKET_API Communicator {
   /// Sends `in` to rank `to`, which may be this one, under a tag of 0 or more. Up to 64 KiB returns
   /// without the receive while buffering lasts; a larger message may wait for it.
   void send(ConstBuffer in, int to, int tag = 0);
-  /// Receives the oldest message with `tag` from rank `from`, or from `any_source`. A message of
-  /// another size or dtype is a `mismatch`.
+  /// Receives the oldest message with `tag`, or `any_tag`, from rank `from`, or `any_source`. A
+  /// message of another dtype, or of another size unless `out` is `resized`, is a `mismatch`.
   Status recv(Buffer out, int from, int tag = 0);
   /// Starts sends and receives together, so that their order cannot deadlock, and waits for all.
   void batch(const std::vector<std::variant<Send, Recv>>& transfers);
@@ -91,6 +101,10 @@ class HOCKET_API Communicator {
 
   Request all_reduce_async(Buffer data, ReduceOp op = ReduceOp::sum);
   Request reduce_async(Buffer data, int root, ReduceOp op = ReduceOp::sum);
+  Request all_reduce_async(AsyncConstBuffer in, Buffer out, ReduceOp op = ReduceOp::sum);
+  Request reduce_async(AsyncConstBuffer in, Buffer out, int root, ReduceOp op = ReduceOp::sum);
+  Request scan_async(Buffer data, ReduceOp op = ReduceOp::sum);
+  Request exclusive_scan_async(Buffer data, ReduceOp op = ReduceOp::sum);
   Request broadcast_async(Buffer data, int root);
   Request gather_async(AsyncConstBuffer in, Buffers out, int root);
   Request scatter_async(AsyncConstBuffers in, Buffer out, int root);
@@ -125,6 +139,25 @@ class HOCKET_API Communicator {
   void close();
 
  private:
+  // These only explain. They are private for the same reason as in `BasicBuffer`. There is none for
+  // `reduce_scatter`, since programs that take its address would no longer compile.
+#define HOCKET_NEEDS_NUMBERS(name)                                                   \
+  template <detail::Irreducible Data, class... Rest>                                 \
+  Request name(Data&& /*data*/, Rest&&... /*rest*/) {                                \
+    static_assert(!detail::Irreducible<Data>,                                        \
+                  "hocket can send structs and enums, but can only reduce numbers"); \
+    return {};                                                                       \
+  }
+  HOCKET_NEEDS_NUMBERS(all_reduce)
+  HOCKET_NEEDS_NUMBERS(all_reduce_async)
+  HOCKET_NEEDS_NUMBERS(reduce)
+  HOCKET_NEEDS_NUMBERS(reduce_async)
+  HOCKET_NEEDS_NUMBERS(scan)
+  HOCKET_NEEDS_NUMBERS(scan_async)
+  HOCKET_NEEDS_NUMBERS(exclusive_scan)
+  HOCKET_NEEDS_NUMBERS(exclusive_scan_async)
+#undef HOCKET_NEEDS_NUMBERS
+
   friend struct detail::CommunicatorAccess;
   explicit Communicator(std::shared_ptr<detail::Group> group);
   [[nodiscard]] detail::Group& group() const;

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <limits>
 #include <memory>
 
 #include "hocket/error.hpp"
@@ -19,6 +20,8 @@ class Operation;
 
 /// As the `from` of a receive: take the first message with the right tag from any rank.
 inline constexpr int any_source = -1;
+/// As the `tag` of a receive: take the oldest message whatever its tag.
+inline constexpr int any_tag = std::numeric_limits<int>::min();
 
 /// Which message a receive took. Other operations leave both at -1.
 struct Status {

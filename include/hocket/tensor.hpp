@@ -1,8 +1,11 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "hocket/device.hpp"
@@ -14,6 +17,16 @@ namespace hocket {
 namespace detail {
 struct TensorImpl;
 struct TensorAccess;
+
+/// One of a list of sizes, from any type of integer without a warning of narrowing.
+struct Extent {
+  template <std::integral Integer>
+  Extent(Integer size) : value(static_cast<std::int64_t>(size)) {}
+  operator std::int64_t() const { return value; }
+
+  std::int64_t value;
+};
+using Extents = std::initializer_list<Extent>;
 }  // namespace detail
 
 /// Sizes or strides, counted in elements.
@@ -42,6 +55,39 @@ class HOCKET_API Tensor {
   /// The same with strides, which may not be negative.
   static Tensor from_blob(void* pointer, const Sizes& sizes, const Sizes& strides, DType dtype,
                           Device device = {});
+  /// Over const memory, the tensor and its views are read-only: they are refused as outputs.
+  template <class T>
+    requires std::is_const_v<T>
+  static Tensor from_blob(T* pointer, const Sizes& sizes, DType dtype, Device device = {}) {
+    return from_blob(const_cast<std::remove_const_t<T>*>(pointer), sizes, dtype, device)
+        .read_only();
+  }
+  template <class T>
+    requires std::is_const_v<T>
+  static Tensor from_blob(T* pointer, const Sizes& sizes, const Sizes& strides, DType dtype,
+                          Device device = {}) {
+    return from_blob(const_cast<std::remove_const_t<T>*>(pointer), sizes, strides, dtype, device)
+        .read_only();
+  }
+
+  // The same with sizes such as `{vector.size()}`.
+  static Tensor empty(detail::Extents sizes, DType dtype, Device device = {}) {
+    return empty(Sizes(sizes.begin(), sizes.end()), dtype, device);
+  }
+  static Tensor zeros(detail::Extents sizes, DType dtype, Device device = {}) {
+    return zeros(Sizes(sizes.begin(), sizes.end()), dtype, device);
+  }
+  template <class T>
+  static Tensor from_blob(T* pointer, detail::Extents sizes, DType dtype, Device device = {}) {
+    return from_blob(pointer, Sizes(sizes.begin(), sizes.end()), dtype, device);
+  }
+  template <class T>
+  static Tensor from_blob(T* pointer, detail::Extents sizes, detail::Extents strides, DType dtype,
+                          Device device = {}) {
+    return from_blob(pointer, Sizes(sizes.begin(), sizes.end()),
+                     Sizes(strides.begin(), strides.end()), dtype, device);
+  }
+
   /// A sparse tensor that shares its two parts: `indices`, int64 `[d, nnz]`, gives each entry's
   /// place in the first `d` of `sizes`, and `values` is `[nnz, the other sizes...]`. Places may
   /// repeat.
@@ -108,6 +154,7 @@ class HOCKET_API Tensor {
   friend struct detail::TensorAccess;
   explicit Tensor(std::shared_ptr<const detail::TensorImpl> impl) noexcept;
   [[nodiscard]] void* checked_data_ptr(DType requested) const;
+  [[nodiscard]] Tensor read_only() const;
 
   std::shared_ptr<const detail::TensorImpl> impl_;
 };

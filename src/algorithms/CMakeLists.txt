@@ -1,3 +1,3 @@
 hocket_add_layer(algorithms SOURCES
-  algorithms.cpp cutting.cpp direct.cpp plan_builder.cpp reducing.cpp spreading.cpp topology.cpp
+  algorithms.cpp cutting.cpp direct.cpp plan_builder.cpp reducing.cpp scanning.cpp spreading.cpp topology.cpp
   tree.cpp)

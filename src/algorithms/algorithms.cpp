@@ -13,6 +13,9 @@ auto algorithm_for(Verb verb) {
       return plan_reduce;
     case Verb::reduce_scatter:
       return plan_reduce_scatter;
+    case Verb::scan:
+    case Verb::exclusive_scan:
+      return plan_scan;
     case Verb::broadcast:
       return plan_broadcast;
     case Verb::all_gather:
@@ -57,14 +60,16 @@ bool is_swap(const Plan& plan, const Topology& topology) {
 Plan make_plan(const Call& call, const Topology& topology, int rank, const Medium& medium) {
   const Problem problem{call, topology, rank, Cutter(medium, call.signature.dtype)};
   PlanBuilder plan(call.signature.dtype);
-  if (topology.size() == 1) {
+  plan.set_contributors(topology.size());
+  if (topology.size() == 1 && !is_scan(call.signature.verb)) {
     plan.copy(0, problem.cutter.stream(call.input.count(0)), Place::input(), Place::output());
   } else {
     algorithm_for(call.signature.verb)(problem, plan);
   }
   Plan finished = std::move(plan).finish();
   finished.may_lend = topology.lending;
-  finished.swaps = !topology.lending && is_swap(finished, topology);
+  finished.swaps =
+      !topology.lending && !is_scan(call.signature.verb) && is_swap(finished, topology);
   if (topology.all_share_memory() && call.signature.verb != Verb::all_reduce) {
     // Elsewhere the output has just been read, or is about to be passed on.
     finished.stores = stores_for(bytes_copied_by(finished, call.signature.dtype));

@@ -21,6 +21,8 @@ struct Problem {
 void plan_all_reduce(const Problem& problem, PlanBuilder& plan);
 void plan_reduce(const Problem& problem, PlanBuilder& plan);
 void plan_reduce_scatter(const Problem& problem, PlanBuilder& plan);
+/// Also the exclusive one, and for a group of any size.
+void plan_scan(const Problem& problem, PlanBuilder& plan);
 void plan_broadcast(const Problem& problem, PlanBuilder& plan);
 void plan_all_gather(const Problem& problem, PlanBuilder& plan);
 void plan_gather(const Problem& problem, PlanBuilder& plan);

@@ -84,7 +84,7 @@ struct Source {
 };
 
 struct ReceiveStep : Step {
-  enum class Action : std::uint8_t { copy, reduce };
+  enum class Action : std::uint8_t { copy, reduce, fill_with_identity };
 
   Action action = Action::copy;
   Place into;
@@ -103,6 +103,7 @@ struct Plan {
   /// Whether each message is answered, in the same round, by one of the same length.
   bool swaps = false;
   Stores stores = Stores::cached;  ///< For copies into the output.
+  int contributors = 1;            ///< How many ranks' values are in this rank's result.
   std::size_t rounds = 1;
   std::size_t scratch_bytes = 0;
 };

@@ -60,6 +60,10 @@ void PlanBuilder::reduce(int stage, Slice slice, std::vector<Source> sources, Pl
   add_receive(stage, slice, ReceiveStep::Action::reduce, std::move(sources), into);
 }
 
+void PlanBuilder::fill_with_identity(int stage, Slice slice, Place into) {
+  add_receive(stage, slice, ReceiveStep::Action::fill_with_identity, {}, into);
+}
+
 void PlanBuilder::add_receive(int stage, Slice slice, ReceiveStep::Action action,
                               std::vector<Source> sources, Place into) {
   chunks_ = std::max(chunks_, slice.chunks());
@@ -82,7 +86,9 @@ Plan PlanBuilder::finish() && {
   };
   std::map<decltype(address({}, {})), int> last_writer;
 
-  Plan plan{.returns_results = returns_results_, .scratch_bytes = scratch_bytes_};
+  Plan plan{.returns_results = returns_results_,
+            .contributors = contributors_,
+            .scratch_bytes = scratch_bytes_};
   for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
     const std::size_t sends_before_stage = plan.sends.size();
     for (SendStep& step : stages_[stage].sends) {

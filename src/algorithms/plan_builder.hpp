@@ -22,12 +22,14 @@ class PlanBuilder {
   void receive(int stage, Slice slice, int from, Place into);
   void copy(int stage, Slice slice, Place from, Place into);
   void reduce(int stage, Slice slice, std::vector<Source> sources, Place into);
+  void fill_with_identity(int stage, Slice slice, Place into);
 
   /// Room for a partial result that is written in one stage and read in a later one.
   Place scratch(Slice slice, int written_in, int read_in);
 
   /// See `Plan::returns_results`.
   void note_returns_results() { returns_results_ = true; }
+  void set_contributors(int ranks) { contributors_ = ranks; }
 
   Plan finish() &&;
 
@@ -45,6 +47,7 @@ class PlanBuilder {
   std::vector<Stage> stages_;
   std::size_t scratch_bytes_ = 0;
   std::size_t chunks_ = 1;
+  int contributors_ = 1;
   bool returns_results_ = false;
 };
 

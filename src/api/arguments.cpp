@@ -2,25 +2,33 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
+#include "api/resized.hpp"
 #include "base/errors.hpp"
 #include "gpu/gpu_work.hpp"
 #include "tensor/access.hpp"
 #include "tensor/gpu.hpp"
+#include "tensor/impl.hpp"
 
 namespace hocket::detail {
 
 namespace {
 
+constexpr int nothing_in_place = -1;
+
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
 }  // namespace
 
-[[gnu::noinline]] void Arguments::refuse_kind(DType dtype, Device device,
-                                              std::string_view name) const {
-  if (dtype != dtype_) {
+[[gnu::noinline]] void Arguments::refuse_kind(DType dtype, Device device, std::string_view name,
+                                              std::size_t struct_bytes) const {
+  const auto type_of = [](DType type, std::size_t bytes) {
+    return bytes > 0 ? fmt::format("{}-byte struct", bytes) : std::string(to_string(type));
+  };
+  if (dtype != dtype_ || struct_bytes != struct_bytes_) {
     refuse("{}: `{}` has dtype {}, expected {} as in `{}`", to_string(verb_), name,
-           to_string(dtype), to_string(dtype_), first_name_);
+           type_of(dtype, struct_bytes), type_of(dtype_, struct_bytes_), first_name_);
   }
   refuse("{}: `{}` is on {}, expected {} as for `{}`", to_string(verb_), name, to_string(device),
          to_string(device_), first_name_);
@@ -29,7 +37,29 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
 [[gnu::noinline]] void Arguments::refuse_parts(std::string_view name, std::size_t count, int ranks,
                                                std::optional<std::size_t> part) const {
   refuse("{}: `{}` has {} elements, expected {} for each of {} ranks", to_string(verb_), name,
-         count, part ? fmt::format("{}: {}", *part * ranks, *part) : "an equal part", ranks);
+         items_in(count),
+         part ? fmt::format("{}: {}", items_in(*part) * ranks, items_in(*part)) : "an equal part",
+         ranks);
+}
+
+[[gnu::noinline]] void Arguments::set_struct_size_of(Signature& signature) const {
+  if (reduces(verb_)) {
+    fail(ErrorCode::unsupported, "{}: `{}` holds structs, which can be moved but not reduced",
+         to_string(verb_), first_name_);
+  }
+  signature.set_struct_size(struct_bytes_);
+}
+
+[[gnu::noinline]] Block Arguments::from_other(const Argument& argument, std::string_view name) {
+  if (argument.form != Argument::Form::structs) {
+    refuse("{}: `{}` cannot be resized; only the output of a call that does not reduce can",
+           to_string(verb_), name);
+  }
+  return from_memory(argument, name, argument.struct_bytes);
+}
+
+Tensor Arguments::view_of(Block block) const {
+  return Tensor::from_blob(block.data, {block.count}, dtype_, device_);
 }
 
 Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
@@ -63,6 +93,9 @@ Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
          name);
   }
   check_kind(tensor.dtype(), tensor.device(), name);
+  if (access != Access::read && TensorAccess::is_read_only(tensor)) {
+    refuse("{}: `{}` is read-only, so it cannot be written", to_string(verb_), name);
+  }
   Holdings& holdings = operation_.holdings;
   const auto block_of = [](const Tensor& contiguous) {
     return Block{static_cast<std::byte*>(contiguous.data_ptr()),
@@ -94,7 +127,8 @@ Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
   return block_of(packed);
 }
 
-void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view name) const {
+void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view name,
+                            std::string_view noun) const {
   std::vector<std::size_t> by_address(outputs.size());
   std::iota(by_address.begin(), by_address.end(), 0);
   const auto start_of = [&](std::size_t part) { return address_of(outputs[part].data_ptr()); };
@@ -104,8 +138,8 @@ void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view na
     const std::uintptr_t end = start_of(*part) + extent_in_bytes(outputs[*part]);
     for (auto later = part + 1; later != by_address.end() && start_of(*later) < end; ++later) {
       if (overlap(outputs[*part], outputs[*later])) {
-        refuse("{}: tensors {} and {} of `{}` overlap, so they cannot both be written",
-               to_string(verb_), std::min(*part, *later), std::max(*part, *later), name);
+        refuse("{}: {} {} and {} of `{}` overlap, so they cannot both be written", to_string(verb_),
+               noun, std::min(*part, *later), std::max(*part, *later), name);
       }
     }
   }
@@ -114,20 +148,81 @@ void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view na
 [[gnu::noinline]] std::vector<Block> Arguments::from_list(const Argument& list,
                                                           std::string_view name, Access access,
                                                           int ranks) {
-  const std::span tensors(static_cast<const Tensor*>(list.address), list.count);
-  if (std::ssize(tensors) != ranks) {
-    refuse("{}: `{}` has {} tensors, expected one for each of {} ranks", to_string(verb_), name,
-           tensors.size(), ranks);
+  const bool is_nested = list.form == Argument::Form::nested;
+  const std::string_view noun = is_nested ? "parts" : "tensors";
+  const std::size_t length = is_nested ? list.table->count_parts(list.address) : list.count;
+  if (std::cmp_not_equal(length, ranks)) {
+    refuse("{}: `{}` has {} {}, expected one for each of {} ranks", to_string(verb_), name, length,
+           noun, ranks);
   }
+  const auto* tensors = static_cast<const Tensor*>(list.address);
   std::vector<Block> blocks;
-  blocks.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) {
-    blocks.push_back(from_tensor(tensor, name, access));
+  blocks.reserve(length);
+  for (std::size_t part = 0; part < length; ++part) {
+    blocks.push_back(
+        one(is_nested ? list.table->part(list.address, part) : erase(tensors[part]), name, access));
   }
-  if (access != Access::read) {
-    check_apart(tensors, name);
+  if (access != Access::read && is_nested) {
+    std::vector<Tensor> views;
+    std::ranges::transform(blocks, std::back_inserter(views),
+                           [&](Block block) { return view_of(block); });
+    check_apart(views, name, noun);
+  } else if (access != Access::read) {
+    check_apart({tensors, length}, name, noun);
   }
   return blocks;
+}
+
+std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::string_view name) {
+  const ContainerTable& table = *output.table;
+  std::vector<Tensor> tensors;
+  for (std::size_t part = 0; part < (table.is_list ? table.count_parts(output.address) : 1);
+       ++part) {
+    const auto& tensor = *static_cast<const Tensor*>(table.part(output.address, part).address);
+    require_dense(tensor, to_string(verb_));
+    // A list's default tensors stand for no dtype in particular.
+    if (!table.is_list || tensor.numel() > 0 || tensor.dtype() != Tensor().dtype()) {
+      check_kind(tensor.dtype(), tensor.device(), name);
+      tensors.push_back(tensor);
+    }
+  }
+  if (struct_bytes_ > 0) {
+    refuse_kind(DType::uint8, {}, name, 0);
+  }
+  check_apart(tensors, name, "tensors");
+  if (device_.type() != DeviceType::cpu) {
+    on_gpu(Tensor::empty({0}, dtype_, device_), Access::write);
+  }
+  return tensors;
+}
+
+[[gnu::noinline]] Resizer* Arguments::resized(const Argument& output, std::string_view name,
+                                              Parts& input, int input_parts) {
+  const ContainerTable& table = *output.table;
+  Holdings& holdings = operation_.holdings;
+  Parts present;
+  if (table.kind.form == Argument::Form::tensor) {
+    for (Tensor& tensor : present_tensors(output, name)) {
+      present.list.push_back({static_cast<std::byte*>(tensor.data_ptr()),
+                              extent_in_bytes(tensor) / tensor.element_size()});
+      // So that no deleter of the user's runs under the engine's lock.
+      holdings.gpu ? holdings.gpu->keep(tensor) : holdings.kept.push_back(std::move(tensor));
+    }
+  } else {
+    one(table.kind, name, Access::write);
+    for (std::size_t part = 0;
+         input_parts > 0 && part < (table.is_list ? table.count_parts(output.address) : 1);
+         ++part) {
+      present.list.push_back(one(table.part(output.address, part), name, Access::write));
+    }
+  }
+  if (!present.list.empty()) {
+    separate_parts(input, input_parts, present, 0, nothing_in_place);
+  }
+  holdings.borrows = true;
+  return holdings.resizers
+      .emplace_back(std::make_unique<ResizedOutput>(output, dtype_, device_, verb_, holdings))
+      .get();
 }
 
 [[gnu::noinline]] void Arguments::separate_parts(Parts& input, int input_parts, const Parts& output,
@@ -138,27 +233,28 @@ void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view na
     return output.list.empty() ? touches({output.first.data, output.first.count * output_parts})
                                : std::any_of(output.list.begin(), output.list.end(), touches);
   };
-  const std::byte* own_output = output.data(output_parts > 1 ? in_place : 0, size);
+  const std::byte* own_output =
+      in_place == nothing_in_place ? nullptr : output.data(output_parts > 1 ? in_place : 0, size);
   for (int part = 0; part < input_parts; ++part) {
     std::byte* data = input.data(part, size);
     const bool is_in_place = data == own_output && (input_parts == 1 || part == in_place);
     if (is_in_place || !touches_output(data, input.count(part))) {
       continue;
     }
-    if (input.list.empty()) {
+    if (input.list.empty() && input_parts > 1) {
       std::vector<Block> list(input_parts);
       for (int each = 0; each < input_parts; ++each) {
         list[each] = {input.data(each, size), input.first.count};
       }
       input.list = std::move(list);
     }
-    const auto count = static_cast<std::int64_t>(input.count(part));
-    const Tensor original = Tensor::from_blob(data, {count}, dtype_, device_);
+    const Tensor original = view_of({data, input.count(part)});
     Holdings& holdings = operation_.holdings;
-    const Tensor copy = holdings.gpu
-                            ? holdings.gpu->scratch({count}, dtype_, device_).copy_(original)
-                            : holdings.kept.emplace_back(original.clone());
-    input.list[part].data = static_cast<std::byte*>(copy.data_ptr());
+    const Tensor copy =
+        holdings.gpu ? holdings.gpu->scratch(original.sizes(), dtype_, device_).copy_(original)
+                     : holdings.kept.emplace_back(original.clone());
+    (input.list.empty() ? input.first : input.list[part]).data =
+        static_cast<std::byte*>(copy.data_ptr());
   }
 }
 

@@ -20,34 +20,42 @@ class Arguments {
   Arguments(Verb verb, Operation& operation) : verb_(verb), operation_(operation) {}
 
   Block one(const Argument& argument, std::string_view name, Access access) {
-    if (argument.form == Argument::Form::tensor) {
-      return from_tensor(*static_cast<const Tensor*>(argument.address), name, access);
+    if (argument.form == Argument::Form::memory) {
+      return from_memory(argument, name, 0);
     }
-    if (argument.address == nullptr && argument.count > 0) [[unlikely]] {
-      refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, argument.count);
-    }
-    check_kind(argument.dtype, Device(), name);
-    operation_.holdings.borrows = true;
-    // Inputs pass through the same type as outputs, but are never written.
-    return {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count};
+    return argument.form == Argument::Form::tensor
+               ? from_tensor(*static_cast<const Tensor*>(argument.address), name, access)
+               : from_other(argument, name);
   }
 
   /// `part` is the number of elements on the call's other side, if that has one part.
   void per_rank(const Argument& argument, std::string_view name, Access access, int ranks,
                 std::optional<std::size_t> part, Parts& into) {
-    if (argument.form == Argument::Form::list) {
+    if (argument.form == Argument::Form::list || argument.form == Argument::Form::nested) {
       into.list = from_list(argument, name, access, ranks);
       return;
     }
     const Block whole = one(argument, name, access);
-    if (whole.count % ranks != 0) [[unlikely]] {
+    if (whole.count % (ranks * std::max<std::size_t>(struct_bytes_, 1)) != 0) [[unlikely]] {
       refuse_parts(name, whole.count, ranks, part);
     }
     into.first = {whole.data, whole.count / ranks};
   }
 
-  /// Of all the arguments so far, which must agree on both.
-  [[nodiscard]] DType dtype() const { return dtype_; }
+  /// For an output that is `resized`. It comes last, and copies what of `input` lies inside it.
+  Resizer* resized(const Argument& output, std::string_view name, Parts& input, int input_parts);
+
+  // Of all the arguments so far, which must agree on these.
+  void set_kind_of(Signature& signature) const {
+    signature.dtype = dtype_;
+    if (struct_bytes_ > 0) [[unlikely]] {
+      set_struct_size_of(signature);
+    }
+  }
+  /// What messages count in: a struct is many elements to the library.
+  [[nodiscard]] std::size_t items_in(std::size_t count) const {
+    return count / std::max<std::size_t>(struct_bytes_, 1);
+  }
   [[nodiscard]] Device device() const { return device_; }
 
   /// Replaces the inputs that share memory with an output by copies. That spares part `in_place` of
@@ -62,11 +70,23 @@ class Arguments {
   }
 
  private:
+  Block from_memory(const Argument& argument, std::string_view name, std::size_t struct_bytes) {
+    if (argument.address == nullptr && argument.count > 0) [[unlikely]] {
+      refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, argument.count);
+    }
+    check_kind(argument.dtype, Device(), name, struct_bytes);
+    operation_.holdings.borrows = true;
+    // Inputs pass through the same type as outputs, but are never written.
+    return {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count};
+  }
+  Block from_other(const Argument& argument, std::string_view name);
   Block from_tensor(const Tensor& tensor, std::string_view name, Access access);
   /// The tensor, or a packed stand-in, on the caller's current stream.
   Tensor on_gpu(const Tensor& tensor, Access access);
   std::vector<Block> from_list(const Argument& list, std::string_view name, Access access,
                                int ranks);
+  /// The tensors whose storage a `resized` output may keep or drop, having checked their kind.
+  std::vector<Tensor> present_tensors(const Argument& output, std::string_view name);
   void separate_parts(Parts& input, int input_parts, const Parts& output, int output_parts,
                       int in_place);
 
@@ -75,25 +95,31 @@ class Arguments {
     return a.count > 0 && b.count > 0 && std::less()(a.data, b.data + (b.count * size)) &&
            std::less()(b.data, a.data + (a.count * size));
   }
-  void check_kind(DType dtype, Device device, std::string_view name) {
+  void check_kind(DType dtype, Device device, std::string_view name, std::size_t struct_bytes = 0) {
     if (first_name_.empty()) {
       first_name_ = name;
       dtype_ = dtype;
       device_ = device;
-    } else if (dtype != dtype_ || device != device_) [[unlikely]] {
-      refuse_kind(dtype, device, name);
+      struct_bytes_ = struct_bytes;
+    } else if (dtype != dtype_ || device != device_ || struct_bytes != struct_bytes_) [[unlikely]] {
+      refuse_kind(dtype, device, name, struct_bytes);
     }
   }
-  [[noreturn]] void refuse_kind(DType dtype, Device device, std::string_view name) const;
+  [[noreturn]] void refuse_kind(DType dtype, Device device, std::string_view name,
+                                std::size_t struct_bytes) const;
+  void set_struct_size_of(Signature& signature) const;
   [[noreturn]] void refuse_parts(std::string_view name, std::size_t count, int ranks,
                                  std::optional<std::size_t> part) const;
-  void check_apart(std::span<const Tensor> outputs, std::string_view name) const;
+  [[nodiscard]] Tensor view_of(Block block) const;
+  void check_apart(std::span<const Tensor> outputs, std::string_view name,
+                   std::string_view noun) const;
 
   Verb verb_;
   Operation& operation_;
   std::string_view first_name_;
   DType dtype_ = DType::uint8;
   Device device_;
+  std::size_t struct_bytes_ = 0;
 };
 
 }  // namespace hocket::detail

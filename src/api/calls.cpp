@@ -1,9 +1,9 @@
 #include "api/calls.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include "api/arguments.hpp"
+#include "api/resized.hpp"
 #include "api/sparse.hpp"
 #include "base/errors.hpp"
 #include "kernels/reduce.hpp"
@@ -37,17 +37,20 @@ void check_rank(Verb verb, std::string_view name, int rank, int size) {
 }
 
 void check_op(Verb verb, const Signature& signature) {
-  const bool reduces =
-      verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::reduce_scatter;
-  if (reduces && (signature.op > ReduceOp::bit_xor ||
-                  find_reduce_kernel(signature.dtype, signature.op) == nullptr)) [[unlikely]] {
+  if (verb == Verb::exclusive_scan && signature.op == ReduceOp::avg) {
+    fail(ErrorCode::unsupported, "exclusive_scan: `op` is avg, which has no value for rank 0");
+  }
+  if (reduces(verb) && (signature.op > ReduceOp::bit_xor ||
+                        find_reduce_kernel(signature.dtype, signature.op) == nullptr))
+      [[unlikely]] {
     refuse_op(signature);
   }
 }
 
 /// The call's tensor if it is sparse and may be; otherwise null.
-const Tensor* sparse_tensor_of(Verb verb, const Argument& data) {
-  if (data.form != Argument::Form::tensor ||
+const Tensor* sparse_tensor_of(Verb verb, const Invocation& invocation) {
+  const Argument& data = invocation.out;
+  if (data.form != Argument::Form::tensor || invocation.is_out_of_place ||
       (verb != Verb::all_reduce && verb != Verb::broadcast)) {
     return nullptr;
   }
@@ -56,35 +59,61 @@ const Tensor* sparse_tensor_of(Verb verb, const Argument& data) {
 }
 
 /// The part that a rank hands to itself must fit.
-void check_own_part(Verb verb, std::string_view name, const Parts& parts, int rank, int size,
-                    std::string_view other_name, std::size_t expected) {
+void check_own_part(Verb verb, const Arguments& arguments, std::string_view name,
+                    const Parts& parts, int rank, int size, std::string_view other_name,
+                    std::size_t expected) {
   if (parts.count(rank) == expected) [[likely]] {
     return;
   }
+  const std::size_t own = arguments.items_in(parts.count(rank));
+  expected = arguments.items_in(expected);
   if (parts.list.empty()) {
     refuse("{}: `{}` has {} elements, expected {}: {} for each of {} ranks, to match `{}`",
-           to_string(verb), name, parts.first.count * size, expected * size, expected, size,
-           other_name);
+           to_string(verb), name, own * size, expected * size, expected, size, other_name);
   }
-  refuse("{}: tensor {} of `{}`, this rank's own, has {} elements, expected {} to match `{}`",
-         to_string(verb), rank, name, parts.count(rank), expected, other_name);
+  refuse("{}: part {} of `{}`, this rank's own, has {} elements, expected {} to match `{}`",
+         to_string(verb), rank, name, own, expected, other_name);
 }
 
-bool is_uneven(const Parts& parts) {
-  return !parts.list.empty() &&
-         std::any_of(parts.list.begin(), parts.list.end(),
-                     [&](const Block& part) { return part.count != parts.list.front().count; });
+[[gnu::noinline]] void marshal_apart(const Invocation& invocation, bool has_output,
+                                     Arguments& arguments, Call& call) {
+  call.input.first = call.output.first = arguments.one(invocation.in, "in", Access::read);
+  if (!has_output) {
+    return;
+  }
+  call.output.first = arguments.one(invocation.out, "out", Access::write);
+  if (call.output.first.count != call.input.first.count) {
+    refuse("{}: `out` has {} elements, expected {} to match `in`", to_string(invocation.verb),
+           call.output.first.count, call.input.first.count);
+  }
+  arguments.separate(call.input, 1, call.output, 1, 0);
 }
 
-void set_count(Call& call) {
-  const Parts& parts = call.per_rank_side();
-  call.signature.count = parts.count(0);
-  if (is_uneven(call.input) || is_uneven(call.output)) {
-    call.signature.traits |= trait::uneven;
-    call.signature.count = 0;
-    for (const Block& part : parts.list) {
-      call.signature.count += part.count;
-    }
+/// For a call that only moves data, into an output that this rank uses and that is `resized`.
+[[gnu::noinline]] void marshal_resized(const Invocation& invocation, int rank, int size,
+                                       Operation& operation) {
+  const auto& [verb, in, out, root, op, is_out_of_place] = invocation;
+  Call& call = operation.call;
+  Arguments arguments(verb, operation);
+  int input_parts = 0;
+  if (verb == Verb::gather || verb == Verb::all_gather) {
+    call.input.first = arguments.one(in, "in", Access::read);
+    input_parts = 1;
+  } else if (verb == Verb::all_to_all || (verb == Verb::scatter && rank == root)) {
+    arguments.per_rank(in, "in", Access::read, size, std::nullopt, call.input);
+    input_parts = size;
+  }
+  if (verb == Verb::broadcast && rank == root) {
+    call.input.first = call.output.first =
+        arguments.one(out.table->part(out.address, 0), "data", Access::read);
+  } else {
+    call.resizer =
+        arguments.resized(out, verb == Verb::broadcast ? "data" : "out", call.input, input_parts);
+  }
+  arguments.set_kind_of(call.signature);
+  call.device = arguments.device();
+  if (verb != Verb::gather && verb != Verb::scatter) {
+    swap_sizes_first(operation, rank, size);
   }
 }
 
@@ -92,8 +121,12 @@ void set_count(Call& call) {
 void marshal_buffers(Verb verb, const Invocation& invocation, int rank, int size,
                      Arguments& arguments, Call& call) {
   const bool is_root = rank == invocation.root;
-  if (verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::broadcast) {
-    Access access = verb == Verb::all_reduce || is_root ? Access::read_write : Access::read;
+  if (has_one_part(verb) && invocation.is_out_of_place) {
+    marshal_apart(invocation, verb == Verb::all_reduce || is_root, arguments, call);
+    return;
+  }
+  if (has_one_part(verb)) {
+    Access access = verb != Verb::reduce || is_root ? Access::read_write : Access::read;
     if (verb == Verb::broadcast) {
       access = is_root ? Access::read : Access::write;
     }
@@ -126,32 +159,37 @@ void marshal_buffers(Verb verb, const Invocation& invocation, int rank, int size
     return;
   }
   if (many_out) {
-    check_own_part(verb, "out", call.output, rank, size, "in",
+    check_own_part(verb, arguments, "out", call.output, rank, size, "in",
                    call.input.count(many_in ? rank : 0));
   } else {
-    check_own_part(verb, "in", call.input, rank, size, "out", call.output.count(0));
+    check_own_part(verb, arguments, "in", call.input, rank, size, "out", call.output.count(0));
   }
   arguments.separate(call.input, many_in ? size : 1, call.output, many_out ? size : 1, rank);
 }
 
 /// One copy for each verb, in which only the checks that it needs are left. Whatever is long and
-/// called from here must be `noinline`, or it is compiled eight times.
+/// called from here must be `noinline`, or it is compiled for each.
 template <Verb verb>
 [[gnu::flatten]] void marshal_call(const Invocation& invocation, int rank, int size,
                                    Operation& operation) {
   Call& call = operation.call;
   check_rank(verb, "root", invocation.root, size);
-  if (const Tensor* sparse = sparse_tensor_of(verb, invocation.out)) [[unlikely]] {
+  if (const Tensor* sparse = sparse_tensor_of(verb, invocation)) [[unlikely]] {
     call.signature.dtype = sparse->dtype();
     check_op(verb, call.signature);
     marshal_sparse(*sparse, rank, size, operation);
     return;
   }
+  if (!reduces(verb) && invocation.out.form == Argument::Form::resized &&
+      (verb != Verb::gather || rank == invocation.root)) [[unlikely]] {
+    marshal_resized(invocation, rank, size, operation);
+    return;
+  }
   Arguments arguments(verb, operation);
   marshal_buffers(verb, invocation, rank, size, arguments, call);
-  call.signature.dtype = arguments.dtype();
+  arguments.set_kind_of(call.signature);
   call.device = arguments.device();
-  set_count(call);
+  call.count_parts();
   check_op(verb, call.signature);
 }
 
@@ -165,7 +203,8 @@ void marshal_collective(const Invocation& invocation, int rank, int size, Operat
       marshal_call<Verb::all_reduce>,     marshal_call<Verb::reduce>,
       marshal_call<Verb::broadcast>,      marshal_call<Verb::gather>,
       marshal_call<Verb::scatter>,        marshal_call<Verb::all_gather>,
-      marshal_call<Verb::reduce_scatter>, marshal_call<Verb::all_to_all>};
+      marshal_call<Verb::reduce_scatter>, marshal_call<Verb::all_to_all>,
+      marshal_call<Verb::scan>,           marshal_call<Verb::exclusive_scan>};
   const Verb like = invocation.verb == Verb::split ? Verb::all_gather : invocation.verb;
   if (const auto index = static_cast<std::size_t>(like); index < marshallers.size()) {
     marshallers[index](invocation, rank, size, operation);
@@ -179,13 +218,25 @@ void marshal_collective(const Invocation& invocation, int rank, int size, Operat
   if (is_send || peer != any_source) {
     check_rank(verb, is_send ? "to" : "from", peer, size);
   }
-  if (tag < 0) [[unlikely]] {
-    refuse("{}: `tag` is {}, expected 0 or more", to_string(verb), tag);
+  if (tag < 0 && (is_send || tag != any_tag)) [[unlikely]] {
+    refuse("{}: `tag` is {}, expected 0 or more", to_string(verb),
+           tag == any_tag ? "any_tag" : std::to_string(tag));
   }
   Arguments arguments(verb, operation);
-  const Block block =
-      is_send ? arguments.one(data, "in", Access::read) : arguments.one(data, "out", Access::write);
-  return {{block.count, tag, verb, arguments.dtype()}, peer, block.data, arguments.device()};
+  Transfer transfer{{.root = tag, .verb = verb}, peer};
+  if (!is_send && data.form == Argument::Form::resized) {
+    Parts no_input;
+    transfer.resizer = arguments.resized(data, "out", no_input, 0);
+    transfer.signature.traits = trait::resized;
+  } else {
+    const Block block = is_send ? arguments.one(data, "in", Access::read)
+                                : arguments.one(data, "out", Access::write);
+    transfer.data = block.data;
+    transfer.signature.count = block.count;
+  }
+  arguments.set_kind_of(transfer.signature);
+  transfer.device = arguments.device();
+  return transfer;
 }
 
 }  // namespace hocket::detail

@@ -12,6 +12,7 @@ struct Invocation {
   Argument out;
   int root = 0;
   ReduceOp op = ReduceOp::sum;
+  bool is_out_of_place = false;  ///< Of a reduction that has both forms.
 };
 
 /// A send or a receive as the user wrote it.

@@ -26,6 +26,40 @@ Request Communicator::reduce_async(Buffer data, int root, ReduceOp op) {
   return Request(start(group(), {Verb::reduce, {}, argument_of(data), root, op}));
 }
 
+void Communicator::all_reduce(ConstBuffer in, Buffer out, ReduceOp op) {
+  run(group(), {Verb::all_reduce, argument_of(in), argument_of(out), 0, op, true});
+}
+
+Request Communicator::all_reduce_async(AsyncConstBuffer in, Buffer out, ReduceOp op) {
+  return Request(
+      start(group(), {Verb::all_reduce, argument_of(in), argument_of(out), 0, op, true}));
+}
+
+void Communicator::reduce(ConstBuffer in, Buffer out, int root, ReduceOp op) {
+  run(group(), {Verb::reduce, argument_of(in), argument_of(out), root, op, true});
+}
+
+Request Communicator::reduce_async(AsyncConstBuffer in, Buffer out, int root, ReduceOp op) {
+  return Request(start(group(), {Verb::reduce, argument_of(in), argument_of(out), root, op, true}));
+}
+
+void Communicator::scan(Buffer data, ReduceOp op) {
+  run(group(), {.verb = Verb::scan, .out = argument_of(data), .op = op});
+}
+
+Request Communicator::scan_async(Buffer data, ReduceOp op) {
+  return Request(start(group(), {.verb = Verb::scan, .out = argument_of(data), .op = op}));
+}
+
+void Communicator::exclusive_scan(Buffer data, ReduceOp op) {
+  run(group(), {.verb = Verb::exclusive_scan, .out = argument_of(data), .op = op});
+}
+
+Request Communicator::exclusive_scan_async(Buffer data, ReduceOp op) {
+  return Request(
+      start(group(), {.verb = Verb::exclusive_scan, .out = argument_of(data), .op = op}));
+}
+
 void Communicator::broadcast(Buffer data, int root) {
   run(group(), {Verb::broadcast, {}, argument_of(data), root});
 }

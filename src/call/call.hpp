@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "call/signature.hpp"
@@ -29,6 +31,23 @@ struct Parts {
   }
 };
 
+struct Call;
+
+/// An output that has no memory until it is known how much will arrive. Its members throw
+/// `mismatch` for a count that is not whole items, and `system` if there is no memory for it.
+class Resizer {
+ public:
+  virtual ~Resizer() = default;
+
+  /// Gives `call` its output and its size, from the count of each part.
+  virtual void fit(Call& call, std::span<const std::uint64_t> counts) = 0;
+  /// For a receive: returns where `count` elements will go. Some may not be there until `extend`.
+  virtual std::byte* reserve(std::size_t count) = 0;
+  /// Makes all before `end` writable, and says whether any was not. A vector zeroes what it gains,
+  /// which costs little if done just before the same bytes are written.
+  virtual bool extend(const std::byte* end) = 0;
+};
+
 /// One collective, with its arguments checked and reduced to contiguous memory. Input and output
 /// are apart, or else the one is exactly this rank's part of the other.
 struct Call {
@@ -36,6 +55,9 @@ struct Call {
   Parts input;
   Parts output;
   Device device;
+  /// Until the output is fitted. A channel is started with one only for a gather or a scatter, and
+  /// then fits it to what the senders' own calls say.
+  Resizer* resizer = nullptr;
 
   std::uint64_t sequence = 0;  ///< From 1, in the order in which calls enter the group.
   std::uint64_t digest = 0;    ///< Of this signature and all before it.
@@ -44,6 +66,22 @@ struct Call {
   [[nodiscard]] const Parts& per_rank_side() const {
     const bool is_input = signature.verb == Verb::scatter || signature.verb == Verb::reduce_scatter;
     return is_input ? input : output;
+  }
+  /// Sets the signature's count from the parts.
+  void count_parts() {
+    const auto is_uneven = [](const Parts& parts) {
+      return std::ranges::any_of(
+          parts.list, [&](const Block& part) { return part.count != parts.list.front().count; });
+    };
+    const Parts& parts = per_rank_side();
+    signature.count = parts.count(0);
+    if (is_uneven(input) || is_uneven(output)) {
+      signature.traits |= trait::uneven;
+      signature.count = 0;
+      for (const Block& part : parts.list) {
+        signature.count += part.count;
+      }
+    }
   }
 };
 
@@ -55,12 +93,30 @@ struct Transfer {
   int peer = 0;  ///< `any_source` until such a receive is matched.
   std::byte* data = nullptr;
   Device device;
+  Resizer* resizer = nullptr;
 
   Operation* owner = nullptr;
   bool moved = false;  ///< Set by the channel on progress, which puts off the timeout.
   bool finished = false;
 
+  /// `any_tag` until such a receive is matched.
   [[nodiscard]] int tag() const { return signature.root; }
+  /// Makes this the receive of `sent`, and says whether the two fit.
+  bool accept(int source, const Signature& sent) {
+    peer = source;
+    if (sent.dtype != signature.dtype || sent.op != signature.op ||
+        sent.traits != (signature.traits & ~trait::resized) ||
+        (resizer == nullptr && sent.count != signature.count)) [[unlikely]] {
+      return false;
+    }
+    if (resizer != nullptr) {
+      data = resizer->reserve(sent.count);
+      signature.count = sent.count;
+      signature.traits = sent.traits;
+    }
+    signature.root = sent.root;
+    return true;
+  }
   [[nodiscard]] std::size_t bytes() const {
     return signature.count * element_size(signature.dtype);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -20,6 +21,8 @@ enum class Verb : std::uint8_t {
   all_gather,
   reduce_scatter,
   all_to_all,
+  scan,
+  exclusive_scan,
   barrier,
   split,
   shared_empty,
@@ -34,6 +37,10 @@ inline constexpr std::uint8_t uneven = 2;   ///< Parts differ in size, and `coun
 /// The data is on a GPU. On a send or receive, it marks the offer that stands in for the data.
 inline constexpr std::uint8_t on_gpu = 4;
 inline constexpr std::uint8_t sparse = 8;  ///< Of a sparse tensor, so `count` says nothing.
+/// Its outputs take the sizes that arrive, which the ranks tell each other first.
+inline constexpr std::uint8_t resized = 16;
+/// `count` is in bytes, and `op`, which they have no use for, holds the size of one up to 255.
+inline constexpr std::uint8_t structs = 32;
 }  // namespace trait
 
 /// What the ranks of a call must agree on. Every message carries it.
@@ -45,6 +52,14 @@ struct Signature {
   ReduceOp op = ReduceOp::sum;
   std::uint8_t traits = 0;
 
+  void set_struct_size(std::size_t bytes) {
+    traits |= trait::structs;
+    op = static_cast<ReduceOp>(std::min<std::size_t>(bytes, UINT8_MAX));
+  }
+  /// Of one part alone.
+  [[nodiscard]] Signature with_count(std::uint64_t elements) const {
+    return {elements, root, verb, dtype, op, static_cast<std::uint8_t>(traits & trait::structs)};
+  }
   [[nodiscard]] std::array<std::uint64_t, 2> words() const {
     return std::bit_cast<std::array<std::uint64_t, 2>>(*this);
   }
@@ -56,9 +71,22 @@ constexpr bool has_pairwise_sizes(Verb verb) {
   return verb == Verb::gather || verb == Verb::scatter || verb == Verb::all_to_all;
 }
 
+constexpr bool is_scan(Verb verb) { return verb == Verb::scan || verb == Verb::exclusive_scan; }
+
+/// Whether its input and output are one part each.
+constexpr bool has_one_part(Verb verb) {
+  return verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::broadcast ||
+         is_scan(verb);
+}
+
+constexpr bool reduces(Verb verb) {
+  return verb == Verb::reduce_scatter || (has_one_part(verb) && verb != Verb::broadcast);
+}
+
 /// Whether finishing on one rank proves that every rank made the same call.
 constexpr bool proves_agreement(Verb verb) {
-  return !has_pairwise_sizes(verb) && verb != Verb::broadcast && verb != Verb::reduce;
+  return !has_pairwise_sizes(verb) && verb != Verb::broadcast && verb != Verb::reduce &&
+         !is_scan(verb);
 }
 
 std::string_view to_string(Verb verb);

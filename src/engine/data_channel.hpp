@@ -32,8 +32,8 @@ class CollectiveRunner {
  public:
   virtual ~CollectiveRunner() = default;
 
-  /// The call outlives its run.
-  virtual void start(const Call& call) = 0;
+  /// The call outlives its run, and is changed only by its own resizer.
+  virtual void start(Call& call) = 0;
   virtual Progress advance() = 0;
   /// The ranks that the present collective needs next.
   virtual std::vector<int> awaited() = 0;

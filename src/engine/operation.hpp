@@ -28,7 +28,7 @@ class Phases {
   /// Moves on from a phase that has finished, and says whether there is another.
   virtual bool advance() = 0;
   /// Delivers the result, outside the engine's lock.
-  virtual void finish() = 0;
+  virtual void finish() {}
 };
 
 /// The tensors behind an operation's raw pointers.
@@ -49,6 +49,7 @@ struct Holdings {
   }
 
   std::unique_ptr<Phases> phases;
+  std::vector<std::unique_ptr<Resizer>> resizers;
   std::vector<Tensor> kept;
   std::vector<WriteBack> write_backs;  ///< For outputs that are not contiguous.
   bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.

@@ -172,9 +172,8 @@ void Contacts::presume(int peer, Departure departure) {
 void Contacts::await_last_words(int peer, int turns) {
   constexpr Duration turn = std::chrono::milliseconds(10);
   loop_.post_after(turn, [=, this, weak = std::weak_ptr(contacts_[peer].presumed)] {
-    const Contact& contact = contacts_[peer];
-    if (const auto presumed = weak.lock(); presumed && contact.connections.empty()) {
-      const bool may_yet_come = turns > 1 && (contact.dialler || !unnamed_.empty());
+    if (const auto presumed = weak.lock(); presumed && contacts_[peer].connections.empty()) {
+      const bool may_yet_come = turns > 1 && (contacts_[peer].dialler || !unnamed_.empty());
       may_yet_come ? await_last_words(peer, turns - 1) : depart(peer, *presumed);
     }
   });

@@ -17,6 +17,8 @@ struct TensorAccess {
   /// Whether the memory is the caller's own (`from_blob`), so that a handle does not keep it alive.
   static bool is_borrowed(const Tensor& tensor) noexcept;
 
+  static bool is_read_only(const Tensor& tensor) noexcept;
+
   /// For the tensor layer itself.
   static const TensorImpl& impl(const Tensor& tensor) noexcept;
   static Tensor wrap(TensorImpl impl);

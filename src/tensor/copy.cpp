@@ -59,6 +59,9 @@ const Tensor& Tensor::copy_(const Tensor& source) const {
     detail::refuse("copy_: source is {}; expected the dtype and sizes of the destination, {}",
                    detail::describe_tensor(source), detail::describe_tensor(*this));
   }
+  if (detail::TensorAccess::is_read_only(*this)) {
+    detail::refuse("copy_: the destination is read-only");
+  }
   if (detail::overlaps_itself(*this)) {
     detail::refuse(
         "copy_: the destination overlaps itself (sizes {}, strides {}); expected an address for "

@@ -10,6 +10,19 @@
 #include "tensor/impl.hpp"
 #include "tensor/storage.hpp"
 
+#ifndef DLPACK_MAJOR_VERSION  // Distributions still ship headers from before 1.0.
+struct DLManagedTensorVersioned {
+  struct {
+    std::uint32_t major;
+    std::uint32_t minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
+
 namespace hocket {
 
 namespace detail {
@@ -19,6 +32,7 @@ namespace {
 constexpr std::uint8_t dl_bool = 6;
 constexpr std::uint8_t dl_float8_e4m3fn = 10;
 constexpr std::uint8_t dl_float8_e5m2 = 12;
+constexpr std::uint64_t dl_read_only = 1;
 
 /// In the order of DType.
 constexpr std::array<std::uint8_t, dtype_table.size()> dl_codes{
@@ -56,15 +70,37 @@ Device from_dl_device(const DLDevice& device) {
        type);
 }
 
-/// Owns what the DLManagedTensor points to. The arrays are copies because DLPack's are not const.
+/// Owns what `managed` points to. The arrays are copies because DLPack's are not const.
+template <class Managed>
 struct Exported {
   Tensor tensor;
   Sizes shape = tensor.sizes();
   Sizes strides = tensor.strides();
-  DLManagedTensor managed{};
+  Managed managed{};
 };
 
+template <class Managed>
+Managed* export_as(const Tensor& tensor) {
+  require_dense(tensor, "to_dlpack");
+  const bool on_gpu = tensor.device().type() == DeviceType::cuda;
+  auto* exported = new Exported<Managed>{tensor};
+  Managed& managed = exported->managed;
+  managed.dl_tensor = {.data = tensor.data_ptr(),
+                       .device = {on_gpu ? kDLCUDA : kDLCPU, on_gpu ? tensor.device().index() : 0},
+                       .ndim = static_cast<int>(tensor.dim()),
+                       .dtype = to_dl_type(tensor.dtype()),
+                       .shape = exported->shape.data(),
+                       .strides = exported->strides.data(),
+                       .byte_offset = 0};
+  managed.manager_ctx = exported;
+  managed.deleter = [](Managed* self) {
+    delete static_cast<Exported<Managed>*>(self->manager_ctx);
+  };
+  return &managed;
+}
+
 /// Runs the producer's deleter, once `managed` has been set.
+template <class Managed>
 struct Imported {
   Imported() = default;
   Imported(const Imported&) = delete;
@@ -75,55 +111,70 @@ struct Imported {
     }
   }
 
-  DLManagedTensor* managed = nullptr;
+  Managed* managed = nullptr;
 };
 
-}  // namespace
-}  // namespace detail
-
-DLManagedTensor* to_dlpack(const Tensor& tensor) {
-  detail::require_dense(tensor, "to_dlpack");
-  const bool on_gpu = tensor.device().type() == DeviceType::cuda;
-  auto* exported = new detail::Exported{tensor};
-  exported->managed = {
-      .dl_tensor = {.data = tensor.data_ptr(),
-                    .device = {on_gpu ? kDLCUDA : kDLCPU, on_gpu ? tensor.device().index() : 0},
-                    .ndim = static_cast<int>(tensor.dim()),
-                    .dtype = detail::to_dl_type(tensor.dtype()),
-                    .shape = exported->shape.data(),
-                    .strides = exported->strides.data(),
-                    .byte_offset = 0},
-      .manager_ctx = exported,
-      .deleter = [](DLManagedTensor* self) {
-        delete static_cast<detail::Exported*>(self->manager_ctx);
-      }};
-  return &exported->managed;
+void check_not_null(const void* managed) {
+  if (managed == nullptr) {
+    refuse("from_dlpack: managed is null; expected a DLManagedTensor");
+  }
 }
 
-Tensor from_dlpack(DLManagedTensor* managed) {
-  if (managed == nullptr) {
-    detail::refuse("from_dlpack: managed is null; expected a DLManagedTensor");
-  }
+template <class Managed>
+Tensor import_from(Managed* managed, bool read_only) {
   const DLTensor& source = managed->dl_tensor;
   if (source.ndim < 0 || (source.ndim > 0 && source.shape == nullptr)) {
-    detail::refuse("from_dlpack: ndim is {} and shape is {}; expected a size for each dimension",
-                   source.ndim, source.shape == nullptr ? "null" : "given");
+    refuse("from_dlpack: ndim is {} and shape is {}; expected a size for each dimension",
+           source.ndim, source.shape == nullptr ? "null" : "given");
   }
-  const DType dtype = detail::from_dl_type(source.dtype);
+  const DType dtype = from_dl_type(source.dtype);
   const Sizes sizes(source.shape, source.shape + source.ndim);
-  detail::checked_nbytes(sizes, dtype);
-  const auto imported = std::make_shared<detail::Imported>();
-  Tensor tensor = detail::make_strided(
+  checked_nbytes(sizes, dtype);
+  const auto imported = std::make_shared<Imported<Managed>>();
+  Tensor tensor = make_strided(
       {.data = source.data == nullptr ? nullptr
                                       : static_cast<std::byte*>(source.data) + source.byte_offset,
        .dtype = dtype,
-       .device = detail::from_dl_device(source.device),
+       .read_only = read_only,
+       .device = from_dl_device(source.device),
        .sizes = sizes,
-       .strides = source.strides == nullptr ? detail::contiguous_strides(sizes)
+       .strides = source.strides == nullptr ? contiguous_strides(sizes)
                                             : Sizes(source.strides, source.strides + source.ndim),
        .owner = imported});
   imported->managed = managed;  // Last, so that a refusal leaves it with the caller.
   return tensor;
+}
+
+}  // namespace
+
+Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed) {
+  check_not_null(managed);
+  if (managed->version.major != 1) {
+    fail(ErrorCode::unsupported, "from_dlpack: the version is {}.{}; expected 1.x",
+         managed->version.major, managed->version.minor);
+  }
+  return import_from(managed, (managed->flags & dl_read_only) != 0);
+}
+
+}  // namespace detail
+
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
+  auto* managed = detail::export_as<DLManagedTensorVersioned>(tensor);
+  managed->version = {1, 1};
+  managed->flags = detail::TensorAccess::is_read_only(tensor) ? detail::dl_read_only : 0;
+  return managed;
+}
+
+DLManagedTensor* to_dlpack(const Tensor& tensor) {
+  if (detail::TensorAccess::is_read_only(tensor)) {
+    detail::refuse("to_dlpack: the tensor is read-only, which only to_dlpack_versioned can say");
+  }
+  return detail::export_as<DLManagedTensor>(tensor);
+}
+
+Tensor from_dlpack(DLManagedTensor* managed) {
+  detail::check_not_null(managed);
+  return detail::import_from(managed, false);
 }
 
 }  // namespace hocket

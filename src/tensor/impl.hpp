@@ -23,6 +23,7 @@ struct TensorImpl {
   Layout layout = Layout::strided;
   bool contiguous = true;
   bool borrowed = false;
+  bool read_only = false;
   Device device;  ///< A GPU always has its index.
   Sizes sizes;
   Sizes strides;

@@ -46,6 +46,8 @@ Tensor TensorAccess::adopt(void* data, std::shared_ptr<void> owner, const Sizes&
 
 bool TensorAccess::is_borrowed(const Tensor& tensor) noexcept { return impl(tensor).borrowed; }
 
+bool TensorAccess::is_read_only(const Tensor& tensor) noexcept { return impl(tensor).read_only; }
+
 void require_dense(const Tensor& tensor, std::string_view operation) {
   if (tensor.layout() != Layout::strided) {
     refuse(
@@ -93,6 +95,12 @@ Tensor Tensor::from_blob(void* pointer, const Sizes& sizes, const Sizes& strides
                                .device = detail::resolve_device(device),
                                .sizes = sizes,
                                .strides = strides});
+}
+
+Tensor Tensor::read_only() const {
+  TensorImpl impl = TensorAccess::impl(*this);
+  impl.read_only = true;
+  return TensorAccess::wrap(std::move(impl));
 }
 
 std::int64_t Tensor::dim() const noexcept { return static_cast<std::int64_t>(sizes().size()); }

@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <random>
+#include <sstream>
+
 #include "shell.hpp"
 
 namespace hocket::test {
@@ -12,6 +16,28 @@ TEST(Examples, HelloRunsAloneAndInAJob) {
   EXPECT_EQ(output_of("hocket_hello"), "rank 0 of 1: 0\n");
   EXPECT_EQ(output_of("hocket run -n 2 hocket_hello | sort"),
             "rank 0 of 2: 0.5\nrank 1 of 2: 0.5\n");
+}
+
+TEST(Examples, SampleSortGivesEachRankItsRunOfTheSortedWhole) {
+  for (const int ranks : {1, 3, 4}) {
+    std::vector<int> energies;
+    for (int rank = 0; rank < ranks; ++rank) {
+      std::generate_n(std::back_inserter(energies), 100'000,
+                      [random = std::mt19937(rank)]() mutable { return random() % 1'000'000; });
+    }
+    std::ranges::sort(energies);
+    std::istringstream lines(output_of("hocket run -n " + std::to_string(ranks) +
+                                       " hocket_sample_sort | sort | tr -c 0-9 ' '"));
+    std::size_t next = 0;
+    for (std::size_t rank = 0, first = 0, last = 0, low = 0, high = 0;
+         lines >> rank >> first >> last >> low >> high; next = last + 1) {
+      EXPECT_EQ(first, next);
+      EXPECT_EQ(low, energies.at(first));
+      EXPECT_EQ(high, energies.at(last));
+      EXPECT_LT(last - first, 150'000);
+    }
+    EXPECT_EQ(next, energies.size());
+  }
 }
 
 TEST(Examples, TrainingLearnsTheSameWeightsOverSharedMemoryAndTcp) {

@@ -44,6 +44,10 @@ int number_in(const char* variable, int fallback) {
   return text != nullptr ? std::stoi(text) : fallback;
 }
 
+int results_so_far() {
+  return testing::UnitTest::GetInstance()->current_test_info()->result()->total_part_count();
+}
+
 /// Threads that take turns do so several times faster on one core.
 void stay_on_this_core() {
   cpu_set_t core;
@@ -78,13 +82,16 @@ bool Cluster::for_seed(int seed, const std::function<void(Cluster&)>& scenario) 
     alarm(real_seconds_allowed);
     stay_on_this_core();
     SCOPED_TRACE("seed " + std::to_string(seed));
+    const int failures_before = results_so_far();
     Cluster cluster(seed);
     scenario(cluster);
     std::fflush(nullptr);
-    _exit(testing::Test::HasFailure() ? 1 : 0);
+    _exit(results_so_far() > failures_before ? 1 : 0);
   }
   int status = 0;
-  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+  const bool has_ended = child > 0 && waitpid(child, &status, 0) == child;
+  EXPECT_FALSE(WIFSIGNALED(status)) << "seed " << seed << " ended by signal " << WTERMSIG(status);
+  return has_ended && status == 0;
 }
 
 void Cluster::for_seeds(int count, const std::function<void(Cluster&)>& scenario) {

@@ -85,6 +85,21 @@ bool all_to_all(const Call& call) {
   return all == call.joined([&](int from) { return call.part(from, call.rank); });
 }
 
+bool scan(const Call& call) {
+  Numbers data = call.part(call.rank);
+  call.group.scan(data);
+  return data == Call{call.group, 0, call.rank + 1, 0, call.count, call.salt}.sum();
+}
+
+bool gather_twice_resized(const Call& call) {
+  Numbers at_root;
+  Numbers everywhere;
+  call.group.gather(call.part(call.rank), resized(at_root), call.root);
+  call.group.all_gather(call.part(call.rank), resized(everywhere));
+  return everywhere == call.joined([&](int from) { return call.part(from); }) &&
+         (call.rank != call.root || at_root == everywhere);
+}
+
 bool shift(const Call& call) {
   const int from = (call.rank + call.size - 1) % call.size;
   const Numbers own = call.part(call.rank);
@@ -119,8 +134,9 @@ void make_random_call(Communicator& group, std::uint64_t seed) {
                   dice.below(group.size()),
                   dice.pick<std::size_t>({0, 1, 1, 22, 23, 1000, 1000, 5000, 17'000, 70'000}),
                   static_cast<std::uint32_t>(dice.below(1 << 30))};
-  const auto is_right = dice.pick({all_reduce, all_reduce_on_loan, two_left_to_the_helper,
-                                   broadcast, gather, all_to_all, shift, collect_from_any_source});
+  const auto is_right =
+      dice.pick({all_reduce, all_reduce_on_loan, two_left_to_the_helper, broadcast, gather,
+                 all_to_all, scan, gather_twice_resized, shift, collect_from_any_source});
   EXPECT_TRUE(is_right(call)) << "rank " << call.rank << " got a wrong result from call " << seed;
 }
 

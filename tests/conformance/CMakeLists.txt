@@ -4,7 +4,8 @@ if(HOCKET_SANITIZE) # These are slow on Gloo, and reach little of its channel th
 endif()
 hocket_add_test(conformance
   SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp groups.cpp
-          guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp
+          guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp resized.cpp
+          scans.cpp types.cpp
   LIBRARIES hocket_test_jobs
   FILTER -${left_out}
   SHARDS 4)
@@ -14,6 +15,19 @@ set_tests_properties(conformance PROPERTIES ENVIRONMENT ASAN_OPTIONS=quarantine_
 # Needs 9 GiB of memory. `ctest -LE huge` leaves it out.
 add_test(NAME conformance_huge COMMAND conformance_test --gtest_brief=1 --gtest_filter=Huge.*)
 set_tests_properties(conformance_huge PROPERTIES LABELS huge TIMEOUT 900 RUN_SERIAL ON)
+
+add_library(refused_types OBJECT refused_types.cpp)
+target_link_libraries(refused_types PRIVATE hocket::hocket)
+set(mistake 0)
+foreach(sentence "can only send a Tensor" "can only reduce numbers" "a part for each rank"
+                 "resized takes a variable")
+  math(EXPR mistake "${mistake} + 1")
+  add_test(NAME refused_type_${mistake}
+           COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
+                   -DMISTAKE=${mistake} ${CMAKE_CURRENT_SOURCE_DIR}/refused_types.cpp)
+  set_tests_properties(refused_type_${mistake} PROPERTIES
+                       PASS_REGULAR_EXPRESSION "error: static assert[^\n]*${sentence}")
+endforeach()
 
 # The guide's C++ blocks: one whole program, and snippets that are given a `world`.
 set(guide ${PROJECT_SOURCE_DIR}/docs/guide.md)

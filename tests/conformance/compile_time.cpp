@@ -65,6 +65,29 @@ static_assert(calls_writing<const Floats&> == none_compiles);
 static_assert(calls_writing<std::span<const float>> == none_compiles);
 static_assert(calls_writing<int> == none_compiles);
 
+template <class Data>
+constexpr bool can_sum = requires(Communicator& world, Data& data) { world.all_reduce(data); };
+template <class Out>
+constexpr bool can_take_parts =
+    requires(Communicator& world) { world.all_gather(0, std::declval<Out>()); };
+
+struct Plain {
+  int number;
+};
+struct Owning {
+  Floats floats;
+};
+enum class Choice { only };
+
+static_assert(can_send<Plain> && can_send<std::vector<Plain>> && can_send<Choice>);
+static_assert(!can_send<Owning> && !can_send<std::vector<Owning>> && !can_send<std::vector<int*>> &&
+              !can_send<std::vector<std::span<int>>>);
+static_assert(can_sum<Floats> && !can_sum<Plain> && !can_sum<std::vector<Choice>>);
+static_assert(can_take_parts<std::vector<Floats>&> &&
+              can_take_parts<std::vector<std::span<float>>>);
+static_assert(!can_take_parts<std::vector<Floats>> && !can_take_parts<const std::vector<Floats>&> &&
+              !can_take_parts<std::vector<std::span<const float>>&>);
+
 static_assert(!std::is_copy_constructible_v<Communicator> &&
               !std::is_copy_constructible_v<Request>);
 static_assert(std::is_nothrow_move_constructible_v<Communicator>);

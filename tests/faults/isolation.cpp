@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <numeric>
 
 #include "api/group.hpp"
 #include "base/errors.hpp"

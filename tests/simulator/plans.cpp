@@ -211,6 +211,30 @@ TEST(Plans, LargeAllReduceStaysNearTheLeastPossibleOnManyHosts) {
   }
 }
 
+TEST(Plans, ScansFollowTheTreeOverTheFlatListInLogarithmicHops) {
+  for (const auto& [name, topology] : placements({127, 1000})) {
+    for (const Verb verb : {Verb::scan, Verb::exclusive_scan}) {
+      SCOPED_TRACE(name);
+      const std::size_t count = topology.size() % 3 == 1 && topology.size() < 200 ? 203 : few;
+      auto collective = Collective::in_place(verb, topology.size(), count);
+      const Traffic traffic = collective.run(topology);
+      for (std::size_t index = 0; index < count; index += 4) {
+        Elements so_far;
+        for (int rank = 0; rank < topology.size(); ++rank) {
+          so_far.push_back(combine(rank, 0) + index);
+          const std::span included(so_far.data(), verb == Verb::scan ? rank + 1 : rank);
+          ASSERT_EQ(collective.in[rank][0][index],
+                    included.empty() ? 0 : combine_as_tree(included));
+        }
+      }
+      const int stages = std::bit_width(static_cast<unsigned>(topology.size() - 1));
+      EXPECT_LE(traffic.most_peers, stages);
+      EXPECT_LE(traffic.most_bytes_out, stages * count * element_bytes);
+      EXPECT_TRUE(count != few || traffic.hops <= stages);
+    }
+  }
+}
+
 TEST(Plans, ReduceLeavesTheOthersAlone) {
   for (const auto& [name, topology] : placements()) {
     for (const std::size_t count : {few, many}) {

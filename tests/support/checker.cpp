@@ -77,9 +77,11 @@ Request Trial::start() {
   const int root = call_.root;
   switch (call_.verb) {
     case Verb::all_reduce:
-      return call(&C::all_reduce, &C::all_reduce_async, one(out_), call_.op);
+      return call_.async ? group_->all_reduce_async(one(out_), call_.op)
+                         : (group_->all_reduce(one(out_), call_.op), Request());
     case Verb::reduce:
-      return call(&C::reduce, &C::reduce_async, one(out_), root, call_.op);
+      return call_.async ? group_->reduce_async(one(out_), root, call_.op)
+                         : (group_->reduce(one(out_), root, call_.op), Request());
     case Verb::reduce_scatter:
       return call(&C::reduce_scatter, &C::reduce_scatter_async, many(in_), one(out_), call_.op);
     case Verb::broadcast:

@@ -4,6 +4,7 @@
 
 #include <sstream>
 #include <unordered_set>
+#include <utility>
 
 #include "hocket/dlpack.hpp"
 #include "hocket/reduce_op.hpp"
@@ -58,6 +59,25 @@ TEST(Dlpack, SharesStridedViewsOfEveryDtype) {
   }
   EXPECT_EQ(elements_of(from_dlpack(to_dlpack(counting({})))), Ints{0});
   EXPECT_EQ(from_dlpack(to_dlpack(Tensor())).sizes(), Sizes{0});
+}
+
+TEST(Dlpack, TheVersionedStructCarriesReadOnly) {
+  const std::vector<int> values{1, 2, 3};
+  const Tensor fixed = Tensor::from_blob(values.data(), {values.size()}, DType::int32);
+  const Tensor writable = fixed.clone();
+  const Tensor back = from_dlpack(to_dlpack_versioned(fixed));
+  EXPECT_EQ(back.data_ptr(), values.data());
+  EXPECT_REFUSED(back.narrow(0, 0, 3).copy_(writable), "read-only");
+  EXPECT_REFUSED(to_dlpack(fixed), "to_dlpack_versioned");
+  EXPECT_EQ(from_dlpack(to_dlpack_versioned(writable)).copy_(fixed).data_ptr(),
+            writable.data_ptr());
+
+  DLManagedTensorVersioned* managed = to_dlpack_versioned(writable);
+  auto* major = reinterpret_cast<std::uint32_t*>(managed);
+  EXPECT_EQ(std::exchange(*major, 2), 1);
+  EXPECT_THROW(from_dlpack(managed), Error);
+  *major = 1;
+  EXPECT_TRUE(equal(from_dlpack(managed), fixed));
 }
 
 TEST(Dlpack, UsesTheStandardTypeCodes) {

@@ -15,13 +15,18 @@ using detail::Arrival;
 using detail::Transfer;
 
 bool fits(const Transfer& receive, int source, int tag) {
-  return (receive.peer == any_source || receive.peer == source) && receive.tag() == tag;
+  return (receive.peer == any_source || receive.peer == source) &&
+         (receive.tag() == tag || (receive.tag() == any_tag && tag >= 0));
 }
 
 class Matching : public testing::Test {
  protected:
   int below(int bound) { return static_cast<int>(random_() % bound); }
-  Transfer random_receive() { return {{.root = below(3)}, below(4) - 1}; }
+  /// Or a negative one, as the library uses.
+  int random_tag() { return below(3) - 1; }
+  Transfer random_receive() {
+    return {{.root = below(4) == 0 ? any_tag : random_tag()}, below(4) - 1};
+  }
 
   /// Removes the first that is wanted.
   template <class Item>
@@ -51,7 +56,7 @@ TEST_F(Matching, AMessageTakesTheOldestReceiveThatFits) {
       ASSERT_EQ(posted.remove(*recent), std::erase(plain, recent) > 0);
     } else {
       const int source = below(3);
-      const int tag = below(3);
+      const int tag = random_tag();
       ASSERT_EQ(posted.take(source, tag),
                 take_first(plain, [&](const Transfer* each) { return fits(*each, source, tag); }));
     }
@@ -62,16 +67,18 @@ TEST_F(Matching, AReceiveTakesTheOldestMessageThatFits) {
   std::vector<std::shared_ptr<Arrival>> plain;
   detail::UnexpectedMessages arrived;
   for (int turn = 0; turn < 50'000; ++turn) {
-    if (below(7) < 3) {
+    if (below(8) < 3) {
       arrived.add(
-          plain.emplace_back(std::make_shared<Arrival>(Arrival{below(3), {.root = below(3)}})));
+          plain.emplace_back(std::make_shared<Arrival>(Arrival{below(3), {.root = random_tag()}})));
     } else {
       const Transfer receive = random_receive();
       ASSERT_EQ(arrived.take(receive.peer, receive.tag()), take_first(plain, [&](const auto& each) {
                   return fits(receive, each->source, each->signature.root);
                 }));
     }
-    ASSERT_EQ(arrived.list().size(), plain.size());
+    ASSERT_EQ(arrived.list().size(), std::ranges::count_if(plain, [](const auto& each) {
+                return each->signature.root >= 0;
+              }));
   }
 }
 

@@ -3,7 +3,7 @@
 // first, and a rank lets Gloo near its buffers only when all descriptions fit its own.
 //
 // Sends and receives stay on the native channel. Gloo's cannot return before their partner is
-// posted, be tested for completion, or be taken back.
+// posted, be tested for completion, or be taken back. So do scans, which Gloo lacks.
 
 #include "gloo/gloo_channel.hpp"
 
@@ -48,7 +48,7 @@ class GlooChannel final : public ChannelLayer, public CollectiveRunner {
         their_intents_(members_.size()),
         worker_(channel.wakeup, [this] { context_.reset(); }) {}
 
-  void start(const Call& call) override;
+  void start(Call& call) override;
   Progress advance() override;
   std::vector<int> awaited() override;
   [[nodiscard]] Idling idling() const override {
@@ -59,20 +59,24 @@ class GlooChannel final : public ChannelLayer, public CollectiveRunner {
   void close() override { worker_.join(); }
 
  private:
-  /// The middle two are for the first collective only.
-  enum class Phase { comparing, listening, introducing, running, disagreeing };
+  /// `listening` and `introducing` are for the first collective only.
+  enum class Phase { comparing, listening, introducing, running, scanning, disagreeing };
 
   template <class Item>
   void exchange(std::vector<Item>& own, std::vector<Item>& theirs);
   Progress advance_worker();
-  [[nodiscard]] std::optional<Disagreement> find_disagreement() const;
+  [[nodiscard]] std::optional<Disagreement> find_disagreement();
+  void fit_output();
+  [[nodiscard]] bool is_on_native() const {
+    return phase_ == Phase::comparing || phase_ == Phase::introducing || phase_ == Phase::scanning;
+  }
   void listen();
   void run();
 
   const Members& members_;
   Monitor& monitor_;
   CollectiveRunner& native_;
-  const Call* call_ = nullptr;
+  Call* call_ = nullptr;
   Phase phase_ = Phase::comparing;
   Call exchange_;
   std::vector<Intent> own_intents_;
@@ -98,9 +102,10 @@ void GlooChannel::exchange(std::vector<Item>& own, std::vector<Item>& theirs) {
   native_.start(exchange_);
 }
 
-void GlooChannel::start(const Call& call) {
+void GlooChannel::start(Call& call) {
   call_ = &call;
-  const bool is_flat = has_flat_parts(call, members_.rank(), members_.size());
+  const bool is_flat =
+      call.resizer == nullptr && has_flat_parts(call, members_.rank(), members_.size());
   for (int peer = 0; peer < members_.size(); ++peer) {
     own_intents_[peer] = {{call.sequence, call.digest, call.signature},
                           part_sent(call, members_.rank(), peer).size(),
@@ -110,7 +115,7 @@ void GlooChannel::start(const Call& call) {
   exchange(own_intents_, their_intents_);
 }
 
-std::optional<Disagreement> GlooChannel::find_disagreement() const {
+std::optional<Disagreement> GlooChannel::find_disagreement() {
   const Record& own = own_intents_.front().call;
   for (int peer = 0; peer < members_.size(); ++peer) {
     const Intent& intent = their_intents_[peer];
@@ -122,13 +127,15 @@ std::optional<Disagreement> GlooChannel::find_disagreement() const {
       return disagreement_between(peer, own, intent.call);
     }
   }
+  if (call_->resizer != nullptr) {
+    fit_output();
+  }
   // A rank that finds nothing here may go ahead: Gloo sends no data until its receive is posted.
   for (int peer = 0; peer < members_.size(); ++peer) {
     const std::size_t expected = part_received(*call_, members_.rank(), peer).size();
     if (const std::size_t sent = their_intents_[peer].bytes_sent; sent != expected) {
       const auto describe_part = [&](std::size_t bytes) {
-        return describe({bytes / element_size(own.signature.dtype), own.signature.root,
-                         own.signature.verb, own.signature.dtype});
+        return describe(own.signature.with_count(bytes / element_size(own.signature.dtype)));
       };
       return Disagreement{peer,
                           fmt::format("how much rank {} sends to rank {} in collective {}", peer,
@@ -137,6 +144,17 @@ std::optional<Disagreement> GlooChannel::find_disagreement() const {
     }
   }
   return std::nullopt;
+}
+
+void GlooChannel::fit_output() {
+  const Signature& signature = call_->signature;
+  std::vector<std::uint64_t> counts;
+  for (int peer = 0; peer < members_.size(); ++peer) {
+    if (signature.verb == Verb::gather || peer == signature.root) {
+      counts.push_back(their_intents_[peer].bytes_sent / element_size(signature.dtype));
+    }
+  }
+  call_->resizer->fit(*call_, counts);
 }
 
 void GlooChannel::listen() {
@@ -179,9 +197,8 @@ Progress GlooChannel::advance() {
   if (phase_ == Phase::disagreeing) {
     return Progress::stalled;
   }
-  const bool is_exchanging = phase_ == Phase::comparing || phase_ == Phase::introducing;
-  const Progress progress = is_exchanging ? native_.advance() : advance_worker();
-  if (progress != Progress::finished || phase_ == Phase::running) {
+  const Progress progress = is_on_native() ? native_.advance() : advance_worker();
+  if (progress != Progress::finished || phase_ == Phase::running || phase_ == Phase::scanning) {
     return progress;
   }
   if (phase_ == Phase::listening) {
@@ -190,6 +207,9 @@ Progress GlooChannel::advance() {
   } else if (const std::optional<Disagreement> disagreement = find_disagreement()) {
     phase_ = Phase::disagreeing;
     monitor_.suspect(*disagreement);
+  } else if (is_scan(call_->signature.verb)) {
+    phase_ = Phase::scanning;
+    native_.start(*call_);
   } else if (context_) {
     run();
   } else {
@@ -199,7 +219,7 @@ Progress GlooChannel::advance() {
 }
 
 std::vector<int> GlooChannel::awaited() {
-  if (phase_ == Phase::comparing || phase_ == Phase::introducing) {
+  if (is_on_native()) {
     return native_.awaited();
   }
   const int peer = worker_.awaited();

@@ -109,6 +109,10 @@ class GlooCall {
       return;
     }
     gloo::AllreduceOptions options(context_);
+    if (in().data() != out().data()) {
+      with_elements(in().data(), element_,
+                    [&](auto* data) { options.setInput(data, call_.signature.count); });
+    }
     with_elements(out().data(), element_,
                   [&](auto* data) { options.setOutput(data, call_.signature.count); });
     options.setReduceFunction(combiner());
@@ -122,16 +126,16 @@ class GlooCall {
       const std::span slab = slab_of(in(), start, reduce_slab_bytes);
       const std::size_t count = slab.size() / element_;
       gloo::ReduceOptions options(context_);
-      if (rank_ != root_) {
+      std::byte* result = rank_ == root_ ? &out()[start] : scratch(slab.size());
+      if (result != slab.data()) {
         with_elements(slab.data(), element_, [&](auto* data) { options.setInput(data, count); });
       }
-      with_elements(rank_ == root_ ? slab.data() : scratch(slab.size()), element_,
-                    [&](auto* data) { options.setOutput(data, count); });
+      with_elements(result, element_, [&](auto* data) { options.setOutput(data, count); });
       options.setRoot(root_);
       options.setReduceFunction(combiner());
       gloo::reduce(options);
       if (rank_ == root_) {
-        finish_average(slab);
+        finish_average({result, slab.size()});
       }
     }
   }

@@ -37,7 +37,7 @@ class GpuChannel final : public ChannelLayer, public CollectiveRunner, public Me
 
   void admit_gpu_work(Operation& operation) override;
 
-  void start(const Call& call) override {
+  void start(Call& call) override {
     call_is_on_gpu_ = is_gpu(call.device);
     call_is_on_gpu_ ? gpu_->collectives.start() : host_.collectives->start(call);
   }
@@ -116,7 +116,7 @@ void GpuChannel::admit_gpu_work(Operation& operation) {
   for (const Transfer& transfer : operation.transfers) {
     work.transfers_left += admit_device(transfer.signature, transfer.device) ? 1 : 0;
   }
-  if (operation.holdings.phases) {
+  if ((operation.call.signature.traits & trait::sparse) != 0) {
     work.begin_on_host(gpu_->context);
     return;
   }

@@ -35,19 +35,24 @@ bool GpuCollectives::is_for_nccl(const Call& call) const {
   return context_.queue.clique && context_.queue.clique->can_carry(call.signature);
 }
 
-void GpuCollectives::add(const Call& call, GpuWork& work) {
-  queue_.push_back({&call, &work});
+void GpuCollectives::add(Call& call, GpuWork& work) {
+  queue_.push_back(
+      {&call, &work, call.resizer == nullptr && (call.signature.traits & trait::resized) == 0});
   ++context_.queue.collectives_called;
   if (has_chosen_ && !is_for_nccl(call)) {
     work.note_staging();
   }
 }
 
-// Nothing overtakes a staged call, whose output may be the next one's input.
+// Nothing overtakes a call that is staged or lacks its sizes: its output may be the next one's
+// input.
 bool GpuCollectives::launch_ahead() {
   const std::size_t before = launched_;
   for (; launched_ < queue_.size() && is_for_nccl(*queue_[launched_].call); ++launched_) {
     Entry& next = queue_[launched_];
+    if (!next.is_sized) {
+      break;
+    }
     if (context_.queue.turns.empty()) {
       next.carried =
           context_.queue.launch(*next.work, [&] { return joined(*next.call, *next.work); });
@@ -74,6 +79,7 @@ void GpuCollectives::start_errand(Stage stage, Verb verb, void* input, void* out
 
 void GpuCollectives::start() {
   stage_ = Stage::arriving;
+  queue_.front().is_sized = call().resizer == nullptr;
   if (!has_chosen_) {
     cards_.resize(context_.members.size());
     start_errand(Stage::trading_cards, Verb::all_gather, &own_card_, cards_.data(),
@@ -134,17 +140,21 @@ std::optional<std::size_t> GpuCollectives::check_claims() {
   const int rank = context_.members.rank();
   const int size = context_.members.size();
   const int first_sender = signature.verb == Verb::scatter ? signature.root : 0;
-  for (int part = 0; part < count_parts(signature, rank, size).written; ++part) {
+  const int parts = count_parts(signature, rank, size).written;
+  if (Entry& entry = queue_.front(); !std::exchange(entry.is_sized, true)) {
+    std::vector<std::uint64_t> counts(parts);
+    std::ranges::transform(std::span(their_claims_).subspan(first_sender, parts), counts.begin(),
+                           &Claim::count);
+    entry.call->resizer->fit(*entry.call, counts);
+  }
+  for (int part = 0; part < parts; ++part) {
     const int sender = first_sender + part;
     if (their_claims_[sender].count != call().output.count(part)) {
-      const auto with_count = [&](std::uint64_t count) {
-        return describe({count, signature.root, signature.verb, signature.dtype});
-      };
       context_.monitor.suspect({sender,
                                 fmt::format("how much rank {} sends to rank {} in collective {}",
                                             sender, rank, call().sequence),
-                                with_count(call().output.count(part)),
-                                with_count(their_claims_[sender].count)});
+                                describe(signature.with_count(call().output.count(part))),
+                                describe(signature.with_count(their_claims_[sender].count))});
       return std::nullopt;
     }
   }

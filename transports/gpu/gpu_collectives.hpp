@@ -19,7 +19,7 @@ class GpuCollectives {
   explicit GpuCollectives(GpuContext& context) : context_(context) {}
 
   /// In the order of calls. Both must last until the call has finished or been cancelled.
-  void add(const Call& call, GpuWork& work);
+  void add(Call& call, GpuWork& work);
   /// Gives NCCL whatever it can take now, and says whether there was anything.
   bool launch_ahead();
 
@@ -40,8 +40,9 @@ class GpuCollectives {
     ending
   };
   struct Entry {
-    const Call* call;
+    Call* call;
     GpuWork* work;
+    bool is_sized;
     std::optional<cuda::Event> carried;  ///< Once it is on NCCL's stream.
   };
   /// What one rank tells another of a call whose sizes only they know.

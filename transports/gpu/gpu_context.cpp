@@ -20,7 +20,7 @@ class Alone final : public Clique {
  public:
   explicit Alone(const cuda::Stream& stream) : stream_(handle_of(stream)) {}
 
-  [[nodiscard]] bool can_carry(const Signature& /*signature*/) const override { return true; }
+  [[nodiscard]] bool can_carry(const Signature& call) const override { return !is_scan(call.verb); }
   bool is_ready() override { return true; }
   bool has_reached(const cuda::Event& event) override { return event.is_completed(); }
   void launch(const Call& call) override {

@@ -8,8 +8,8 @@ namespace {
 
 /// Up to this size a send returns without its receive, as on the CPU.
 constexpr std::size_t largest_unanswered_bytes = std::size_t{64} << 10U;
-/// Each offer has two tags, and tags have 31 bits.
-constexpr std::uint32_t offer_ids = 1U << 30U;
+/// Each offer has two tags, and none may be `any_tag`.
+constexpr std::uint32_t offer_ids = 1U << 29U;
 /// For a message that is ready to go. Staging it is slower, but depends on no other rank.
 constexpr Duration longest_wait_for_collectives = std::chrono::milliseconds(10);
 constexpr int staged_messages_before_warning = 16;
@@ -90,9 +90,8 @@ bool GpuMessage::withdraw(const Transfer& receive) {
 
 bool GpuMessage::accept_offer() {
   const Signature& sent = offer_.signature;
-  transfer_.peer = errand_.peer;
   offer_.id %= offer_ids;
-  if (sent.count != transfer_.signature.count || sent.dtype != transfer_.signature.dtype) {
+  if (!transfer_.accept(errand_.peer, sent)) {
     const auto with_size = [](const Signature& signature, int peer) {
       return is_well_formed(signature) ? describe(signature, peer) + ", " +
                                              std::to_string(Transfer{signature}.bytes()) + " bytes"

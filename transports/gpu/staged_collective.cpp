@@ -7,10 +7,6 @@ namespace hocket::detail {
 
 namespace {
 
-bool works_in_place(Verb verb) {
-  return verb == Verb::all_reduce || verb == Verb::reduce || verb == Verb::broadcast;
-}
-
 Block part_of(const Parts& parts, int part, std::size_t element_bytes) {
   return {parts.data(part, element_bytes), parts.count(part)};
 }
@@ -59,8 +55,8 @@ StagedCollective::StagedCollective(GpuContext& context, const Call& call, std::s
                                    PartCounts counts)
     : Pipeline(context,
                {longest, call.signature.dtype,
-                works_in_place(call.signature.verb) ? 1 : context.members.size()},
-               works_in_place(call.signature.verb) ? 1 : counts.read + counts.written),
+                has_one_part(call.signature.verb) ? 1 : context.members.size()},
+               has_one_part(call.signature.verb) ? 1 : counts.read + counts.written),
       call_(call),
       counts_(counts) {}
 
@@ -83,7 +79,7 @@ void StagedCollective::load(std::size_t round, std::byte* room) {
 
 // The round keeps the call's number and digest, so the host channel compares the whole call.
 void StagedCollective::start_carrying(std::size_t round, std::byte* room) {
-  const bool is_apart = !works_in_place(call_.signature.verb) && counts_.written > 0;
+  const bool is_apart = !has_one_part(call_.signature.verb) && counts_.written > 0;
   const std::size_t output_offset = is_apart ? counts_.read * cut().piece * cut().element_bytes : 0;
   round_ = {.signature = call_.signature,
             .input = lay_out(call_.input, round, room),

@@ -1,4 +1,4 @@
 add_subdirectory(shm)
 add_subdirectory(tcp)
 hocket_add_layer(native SOURCES
-  link_table.cpp match_queues.cpp native_channel.cpp outbox.cpp plan_runner.cpp tag_matcher.cpp)
+  link_table.cpp match_queues.cpp native_channel.cpp outbox.cpp plan_runner.cpp size_probe.cpp tag_matcher.cpp)

@@ -42,6 +42,8 @@ struct Outgoing {
   bool may_lend = false;
   /// The peer sends one of the same length in return, and neither needs to be two such ahead.
   bool is_swapped = false;
+  /// If it is lent, the peer may `deposit` over it.
+  bool takes_deposit = false;
 };
 
 /// Ordered messages to and from one peer. Nothing blocks: a call that returns false or null has
@@ -67,8 +69,9 @@ class Link {
   virtual bool take(std::byte* destination, Stores stores) = 0;
   /// The whole payload, where it lies.
   virtual const std::byte* view() = 0;
-  /// Before `release`: if the payload is on loan, overwrites it with `result`. The caller must
-  /// later send `result` to this peer for that very place, and only the envelope then travels.
+  /// Before `release`: if the payload is on loan and takes it, overwrites it with `result`. The
+  /// caller must later send `result` to this peer for that very place, and only the envelope then
+  /// travels.
   virtual void deposit(const std::byte* /*result*/) {}
   /// Moves on. False if the payload was on loan from a peer that has since failed, and so may have
   /// changed while it was read. The link then shows no more messages.

@@ -10,6 +10,22 @@ std::uint64_t key_of(int source, int tag) {
   return std::uint64_t{static_cast<std::uint32_t>(source)} << 32U | static_cast<std::uint32_t>(tag);
 }
 
+/// What a receive can have asked for if a message is to fit it.
+class Keys {
+ public:
+  Keys(int source, int tag)
+      : keys_{key_of(source, tag), key_of(any_source, tag), key_of(source, any_tag),
+              key_of(any_source, any_tag)},
+        count_(tag >= 0 ? 4 : 2) {}
+
+  [[nodiscard]] const std::uint64_t* begin() const { return keys_.data(); }
+  [[nodiscard]] const std::uint64_t* end() const { return keys_.data() + count_; }
+
+ private:
+  std::array<std::uint64_t, 4> keys_;
+  int count_;
+};
+
 /// Removes an entry from the queue at `found`, and the queue too if that empties it.
 template <class Queues, class Position>
 auto extract(Queues& queues, typename Queues::iterator found, Position position) {
@@ -32,11 +48,13 @@ void PostedReceives::sort_into_queues() {
 
 [[gnu::noinline]] Transfer* PostedReceives::take_from_queues(int source, int tag) {
   sort_into_queues();
-  auto found = queues_.find(key_of(source, tag));
-  const auto for_any = queues_.find(key_of(any_source, tag));
-  if (for_any != queues_.end() &&
-      (found == queues_.end() || for_any->second.front().number < found->second.front().number)) {
-    found = for_any;
+  auto found = queues_.end();
+  for (const std::uint64_t key : Keys(source, tag)) {
+    if (const auto queue = queues_.find(key);
+        queue != queues_.end() &&
+        (found == queues_.end() || queue->second.front().number < found->second.front().number)) {
+      found = queue;
+    }
   }
   return found == queues_.end() ? nullptr : extract(queues_, found, found->second.begin()).receive;
 }
@@ -51,35 +69,33 @@ bool PostedReceives::remove(const Transfer& receive) {
   return position != found->second.end() && extract(queues_, found, position).receive != nullptr;
 }
 
-[[gnu::noinline]] void UnexpectedMessages::add(std::shared_ptr<Arrival> arrival) {
-  Queue& queue = by_tag_[arrival->signature.root];
-  auto& positions = by_source_and_tag_[key_of(arrival->source, arrival->signature.root)];
-  positions.push_back(queue.insert(queue.end(), std::move(arrival)));
+[[gnu::noinline]] void UnexpectedMessages::add(const std::shared_ptr<Arrival>& arrival) {
+  for (int way = 0; const std::uint64_t key : Keys(arrival->source, arrival->signature.root)) {
+    Arrival::Queue& queue = queues_[key];
+    arrival->places[way++] = queue.insert(queue.end(), arrival);
+  }
 }
 
 [[gnu::noinline]] std::shared_ptr<Arrival> UnexpectedMessages::take_from_queues(int source,
                                                                                 int tag) {
-  const auto with_tag = by_tag_.find(tag);
-  if (with_tag == by_tag_.end()) {
+  const auto found = queues_.find(key_of(source, tag));
+  if (found == queues_.end()) {
     return nullptr;
   }
-  const auto found = by_source_and_tag_.find(
-      key_of(source == any_source ? with_tag->second.front()->source : source, tag));
-  if (found == by_source_and_tag_.end()) {
-    return nullptr;
+  std::shared_ptr<Arrival> arrival = found->second.front();
+  for (int way = 0; const std::uint64_t key : Keys(arrival->source, arrival->signature.root)) {
+    extract(queues_, queues_.find(key), arrival->places[way++]);
   }
-  return extract(by_tag_, with_tag, extract(by_source_and_tag_, found, found->second.begin()));
+  return arrival;
 }
 
 std::vector<Transfer> UnexpectedMessages::list() const {
   std::vector<Transfer> sends;
-  for (const auto& [tag, queue] : by_tag_) {
-    for (const std::shared_ptr<Arrival>& arrival : queue) {
+  if (const auto all = queues_.find(key_of(any_source, any_tag)); all != queues_.end()) {
+    for (const std::shared_ptr<Arrival>& arrival : all->second) {
       sends.push_back({arrival->signature, arrival->source});
     }
   }
-  std::ranges::stable_sort(sends, {},
-                           [](const auto& send) { return key_of(send.peer, send.tag()); });
   return sends;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -13,6 +14,7 @@
 #include "call/call.hpp"
 
 // Both sides of matching by source and tag, oldest first, in a constant time for each message.
+// Negative tags are the library's own, and `any_tag` leaves them alone.
 
 namespace hocket::detail {
 
@@ -39,7 +41,8 @@ class PostedReceives {
   };
 
   static bool fits(const Transfer& receive, int source, int tag) {
-    return receive.tag() == tag && (receive.peer == any_source || receive.peer == source);
+    return (receive.tag() == tag || (receive.tag() == any_tag && tag >= 0)) &&
+           (receive.peer == any_source || receive.peer == source);
   }
   void sort_into_queues();
   Transfer* take_from_queues(int source, int tag);
@@ -52,31 +55,31 @@ class PostedReceives {
 
 /// A message that came before its receive.
 struct Arrival {
+  using Queue = std::list<std::shared_ptr<Arrival>>;
+
   int source = 0;
   Signature signature;
   std::optional<std::uint32_t> announced_as;
   std::vector<std::byte> payload;
   bool is_whole = true;
+  std::array<Queue::iterator, 4> places;
 };
 
 class UnexpectedMessages {
  public:
-  void add(std::shared_ptr<Arrival> arrival);
-  /// Null if none fits. `source` may be `any_source`.
+  void add(const std::shared_ptr<Arrival>& arrival);
+  /// Null if none fits. They may be `any_source` and `any_tag`.
   std::shared_ptr<Arrival> take(int source, int tag) {
-    return by_tag_.empty() ? nullptr : take_from_queues(source, tag);
+    return queues_.empty() ? nullptr : take_from_queues(source, tag);
   }
-  /// By source and tag, with `peer` as the source.
+  /// Those with tags of the user's, oldest first, with `peer` as the source.
   [[nodiscard]] std::vector<Transfer> list() const;
 
  private:
-  using Queue = std::list<std::shared_ptr<Arrival>>;
-
   std::shared_ptr<Arrival> take_from_queues(int source, int tag);
 
-  // No queue is empty.
-  std::unordered_map<int, Queue> by_tag_;
-  std::unordered_map<std::uint64_t, std::list<Queue::iterator>> by_source_and_tag_;
+  /// A message is in a queue for each way to ask for it. None is empty.
+  std::unordered_map<std::uint64_t, Arrival::Queue> queues_;
 };
 
 }  // namespace hocket::detail

@@ -59,8 +59,9 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
   }
   const auto [entry, is_new] = prepared_.try_emplace(signature.words());
   if (is_new || !reusable) {
-    entry->second = {signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
-                     find_reduce_kernel(signature.dtype, signature.op)};
+    entry->second = {
+        signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
+        reduces(signature.verb) ? find_reduce_kernel(signature.dtype, signature.op) : nullptr};
     const Plan& plan = entry->second.plan;
     prepared_steps_ += plan.sends.size() + plan.receives.size();
     for (const int peer : plan.peers) {
@@ -70,8 +71,12 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
   return entry->second;
 }
 
-void NativeChannel::start(const Call& call) {
+void NativeChannel::start(Call& call) {
   call_ = &call;
+  if (call.resizer != nullptr) [[unlikely]] {
+    probe_.emplace(call, members_, links_);
+    return;
+  }
   if (crowded_) {
     shm_.publish_core();
   }
@@ -85,7 +90,23 @@ void NativeChannel::start(const Call& call) {
   runner_.start(recent->plan, call, recent->kernel);
 }
 
+[[gnu::noinline]] Progress NativeChannel::advance_probe() {
+  if (!probe_->advance()) {
+    if (probe_->misfit()) {
+      report(*probe_->misfit());
+    }
+    return Progress::stalled;
+  }
+  call_->resizer->fit(*call_, probe_->counts());
+  probe_.reset();
+  start(*call_);
+  return Progress::moved;
+}
+
 Progress NativeChannel::advance() {
+  if (probe_) [[unlikely]] {
+    return advance_probe();
+  }
   const Progress progress = runner_.advance();
   shm_.wake_peers();
   if (runner_.misfit()) [[unlikely]] {
@@ -134,7 +155,7 @@ Idling NativeChannel::idling() const {
   if (!crowded_) {
     return Idling::spin;
   }
-  return runner_.waits_only_for_other_cores() ? Idling::spin_briefly : Idling::yield;
+  return !probe_ && runner_.waits_only_for_other_cores() ? Idling::spin_briefly : Idling::yield;
 }
 
 void NativeChannel::prepare_to_sleep() {

@@ -2,12 +2,14 @@
 
 #include <array>
 #include <map>
+#include <optional>
 
 #include "algorithms/topology.hpp"
 #include "engine/data_channel.hpp"
 #include "native/link_table.hpp"
 #include "native/plan_runner.hpp"
 #include "native/shm/shm_transport.hpp"
+#include "native/size_probe.hpp"
 #include "native/tag_matcher.hpp"
 #include "native/tcp/tcp_transport.hpp"
 #include "rendezvous/settings.hpp"
@@ -23,9 +25,9 @@ class NativeChannel final : public ChannelLayer,
  public:
   NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind);
 
-  void start(const Call& call) override;
+  void start(Call& call) override;
   Progress advance() override;
-  std::vector<int> awaited() override { return runner_.awaited(); }
+  std::vector<int> awaited() override { return probe_ ? probe_->awaited() : runner_.awaited(); }
   [[nodiscard]] Idling idling() const override;
 
   void post(Transfer& transfer) override { matcher_.post(transfer); }
@@ -58,6 +60,7 @@ class NativeChannel final : public ChannelLayer,
   };
 
   const Prepared& prepare(const Call& call);
+  Progress advance_probe();
   void report(const PlanRunner::Misfit& misfit);
 
   const Members& members_;
@@ -72,7 +75,8 @@ class NativeChannel final : public ChannelLayer,
   std::map<std::array<std::uint64_t, 2>, Prepared> prepared_;  ///< By signature.
   std::size_t prepared_steps_ = 0;
   std::array<const Prepared*, 16> recent_{};  ///< Of those, the last for each verb and root.
-  const Call* call_ = nullptr;
+  std::optional<SizeProbe> probe_;
+  Call* call_ = nullptr;
 };
 
 }  // namespace hocket::detail

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/identity.hpp"
+
 namespace hocket::detail {
 
 namespace {
@@ -92,8 +94,11 @@ bool PlanRunner::try_send() {
     }
   }
   const Outgoing message{envelope_for(step.slice, step.slice.count(chunk), step.from.is_partial()),
-                         address_of(step.from, step.slice, chunk), publication_,
-                         step.may_lend && plan_->may_lend, plan_->swaps};
+                         address_of(step.from, step.slice, chunk),
+                         publication_,
+                         step.may_lend && plan_->may_lend,
+                         plan_->swaps,
+                         call_->input.first.data == call_->output.first.data};
   const std::size_t served_before = readers_served_;
   for (; readers_served_ < step.to.size(); ++readers_served_) {
     Link* link = links_[step.to[readers_served_]];
@@ -174,9 +179,11 @@ bool PlanRunner::try_reduce(const ReceiveStep& step, std::size_t chunk) {
     return false;
   }
   std::byte* result = address_of(step.into, step.slice, chunk);
-  if (count > 0) {
+  if (step.action == ReceiveStep::Action::fill_with_identity) [[unlikely]] {
+    fill_with_identity(call_->signature.dtype, call_->signature.op, result, count);
+  } else if (count > 0) {
     kernel_({operands.data(), gathered}, result, count,
-            step.into.is_partial() ? unfinished : static_cast<int>(links_.size()));
+            step.into.is_partial() ? unfinished : plan_->contributors);
   }
   for (const Source& source : step.sources) {
     if (source.peer == Source::here) {

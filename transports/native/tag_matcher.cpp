@@ -24,6 +24,13 @@ std::size_t bytes_of(const Signature& signature) {
 /// What a message takes up at its receiver, so that empty ones are bounded too.
 std::size_t credit_for(std::size_t bytes) { return bytes + 128; }
 
+void fill(const Transfer& receive, const std::byte* payload) {
+  if (receive.resizer != nullptr) {
+    receive.resizer->extend(receive.data + receive.bytes());
+  }
+  std::copy_n(payload, receive.bytes(), receive.data);
+}
+
 [[noreturn]] void fail_on_malformed(int peer) {
   fail(ErrorCode::system, "rank {} sent a malformed message", peer);
 }
@@ -108,7 +115,7 @@ bool TagMatcher::dispatch(Route& route, Transfer& send) {
     arrivals_.add(std::make_shared<Arrival>(
         Arrival{send.peer, send.signature, {}, {send.data, send.data + send.bytes()}}));
   } else if (match(*receive, send.peer, send.signature)) {
-    std::copy_n(send.data, send.bytes(), receive->data);
+    fill(*receive, send.data);
     finished_.push_back(receive);
   }
   finished_.push_back(&send);
@@ -149,10 +156,8 @@ bool TagMatcher::withdraw(Transfer& receive) {
 }
 
 bool TagMatcher::match(Transfer& receive, int source, const Signature& sent) {
-  receive.peer = source;
   receive.moved = true;
-  if (sent.count == receive.signature.count && sent.dtype == receive.signature.dtype &&
-      sent.traits == receive.signature.traits) {
+  if (receive.accept(source, sent)) {
     return true;
   }
   report_misfit(receive, sent);
@@ -162,7 +167,7 @@ bool TagMatcher::match(Transfer& receive, int source, const Signature& sent) {
 [[gnu::noinline]] void TagMatcher::report_misfit(const Transfer& receive, const Signature& sent) {
   const int source = receive.peer;
   const auto with_size = [](const Signature& signature, int peer) {
-    return (signature.traits & trait::on_gpu) != 0
+    return (signature.traits & (trait::on_gpu | trait::resized)) != 0
                ? describe(signature, peer)
                : fmt::format("{}, {} bytes", describe(signature, peer), bytes_of(signature));
   };
@@ -180,7 +185,7 @@ void TagMatcher::grant(Transfer& receive, std::uint32_t id) {
   if (arrival.announced_as) {
     grant(receive, *arrival.announced_as);
   } else {
-    std::copy(arrival.payload.begin(), arrival.payload.end(), receive.data);
+    fill(receive, arrival.payload.data());
     finish_eager(receive);
   }
 }
@@ -209,8 +214,13 @@ bool TagMatcher::land(int peer, Link& link, const Envelope& envelope, Landing& l
   if (envelope.length > landing.left) {
     fail_on_malformed(peer);
   }
-  if (!link.take(landing.next, landing.receive != nullptr ? stores_for(landing.receive->bytes())
-                                                          : Stores::cached)) {
+  Stores stores = Stores::cached;
+  if (const Transfer* receive = landing.arrival ? nullptr : landing.receive) {
+    const bool was_zeroed =
+        receive->resizer != nullptr && receive->resizer->extend(landing.next + envelope.length);
+    stores = was_zeroed ? Stores::cached : stores_for(receive->bytes());
+  }
+  if (!link.take(landing.next, stores)) {
     return false;
   }
   landing.next += envelope.length;

@@ -39,9 +39,7 @@ class NcclClique final : public Clique {
   }
 
   [[nodiscard]] bool can_carry(const Signature& signature) const override {
-    const Verb verb = signature.verb;
-    return (verb != Verb::all_reduce && verb != Verb::reduce && verb != Verb::reduce_scatter) ||
-           to_nccl(signature).has_value();
+    return !is_scan(signature.verb) && (!reduces(signature.verb) || to_nccl(signature).has_value());
   }
 
   bool is_ready() override {

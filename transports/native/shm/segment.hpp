@@ -34,13 +34,18 @@ struct alignas(line_pair_bytes) Slot {
   static constexpr std::uint32_t deposited = UINT32_MAX - 2;  ///< Where the reader wants it.
   static constexpr std::uint32_t in_spare = UINT32_MAX - 3;
 
+  struct Elsewhere {
+    std::uint64_t offset;
+    bool takes_deposit;  ///< For a loan.
+  };
+
   [[nodiscard]] bool is_loan() const { return where != in_arena && where < in_spare; }
 
   std::atomic<std::uint32_t> stamp;  ///< The low bits of its number, from 1. Written last.
   std::uint32_t where;               ///< One of the above, or a region of `shared_empty`.
   Envelope envelope;
   union {
-    std::uint64_t offset;
+    Elsewhere elsewhere;
     std::array<std::byte, 88> bytes;
   };
 };

@@ -33,7 +33,7 @@ constexpr std::size_t least_loan_bytes = 2048;
     }
     if (loan.state == Regions::Loan::State::ready) {
       slot.where = loan.region;
-      slot.offset = loan.offset;
+      slot.elsewhere = {loan.offset, message.takes_deposit};
       last_loan_ = sent_ + 1;
       return true;
     }
@@ -41,7 +41,7 @@ constexpr std::size_t least_loan_bytes = 2048;
   const std::optional<std::size_t> offset = ends_.arena.publish(message, ends_.outbox, sent_ + 1);
   if (offset) {
     slot.where = Slot::in_arena;
-    slot.offset = *offset;
+    slot.elsewhere.offset = *offset;
   } else if (length <= assured_length()) {
     copy_bytes(ends_.outbox.spare.data(), message.payload, length);
     slot.where = Slot::in_spare;
@@ -105,14 +105,14 @@ const std::byte* ShmLink::view() {
   if (slot.where == Slot::in_tray && length <= sizeof(Tray)) {
     return tray(1, trays_emptied_);
   }
-  if (slot.where == Slot::in_arena && slot.offset <= Segment::arena_bytes &&
-      length <= Segment::arena_bytes - slot.offset) {
-    return ends_.peer_arena + slot.offset;
+  if (slot.where == Slot::in_arena && slot.elsewhere.offset <= Segment::arena_bytes &&
+      length <= Segment::arena_bytes - slot.elsewhere.offset) {
+    return ends_.peer_arena + slot.elsewhere.offset;
   }
   if (slot.where == Slot::in_spare && length <= ends_.inbox.spare.size()) {
     return ends_.inbox.spare.data();
   }
-  return regions_.locate(ends_.peer, slot.where, slot.offset, length);
+  return regions_.locate(ends_.peer, slot.where, slot.elsewhere.offset, length);
 }
 
 [[gnu::flatten]] bool ShmLink::take(std::byte* destination, Stores stores) {
@@ -124,9 +124,11 @@ const std::byte* ShmLink::view() {
 
 void ShmLink::deposit(const std::byte* result) {
   const Slot& slot = next_in();
-  if (slot.is_loan() && !ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
+  if (slot.is_loan() && slot.elsewhere.takes_deposit &&
+      !ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
     const std::size_t length = slot.envelope.length;
-    copy_bytes(regions_.locate(ends_.peer, slot.where, slot.offset, length), result, length);
+    copy_bytes(regions_.locate(ends_.peer, slot.where, slot.elsewhere.offset, length), result,
+               length);
     deposited_.push_back(result);
   }
 }
