@@ -28,19 +28,9 @@ template <Use use, class Passed, class Part = ItemOf<Passed>>
 concept PartsUsable =
     Usable<use, std::conditional_t<is_span<std::remove_cv_t<Part>>, Part, Passed>, ItemOf<Part>>;
 
-template <Use use, Arity arity>
-class BasicBuffer;
-
-template <class T>
-inline constexpr bool is_buffer = false;
-template <Use use, Arity arity>
-inline constexpr bool is_buffer<BasicBuffer<use, arity>> = true;
-template <class Target>
-inline constexpr bool is_buffer<Resized<Target>> = true;
-
 /// An argument that has its own way to be a `Buffer`, or is meant for another parameter.
 template <class Passed, class Buffer, class T = std::remove_cvref_t<Passed>>
-concept SpokenFor = is_buffer<T> || std::is_base_of_v<Tensor, T> ||
+concept SpokenFor = Marshalled<T> || std::is_base_of_v<Tensor, T> ||
                     (std::is_class_v<T> && std::is_convertible_v<Passed, ReduceOp>) ||
                     requires(Passed passed) { passed.operator Buffer(); };
 
@@ -93,13 +83,15 @@ class BasicBuffer {
   }
 
  private:
-  // Private, so that code which asks whether a call compiles is still told no.
+  // Private, so that code which asks whether a call compiles is still told no. It leaves out text
+  // and lists of tensors, which a program's own overloads beside a buffer are likely to take.
   template <class Other>
     requires(!SpokenFor<Other, BasicBuffer> && !Flat<Other> &&
-             !Single<std::remove_reference_t<Other>> &&
-             !(arity == Arity::per_rank && (TensorList<Other> || Nested<Other>)))
+             !Single<std::remove_reference_t<Other>> && !TensorList<Other> &&
+             !std::is_convertible_v<Other, const char*> &&
+             !(arity == Arity::per_rank && Nested<Other>))
   BasicBuffer(Other&& /*cannot_be_sent*/) {  // NOLINT(bugprone-forwarding-reference-overload)
-    constexpr bool has_parts = TensorList<Other> || Nested<Other>;
+    constexpr bool has_parts = Nested<Other>;
     static_assert(
         !has_parts,
         "hocket takes a list of parts only on the side of a call that has a part for each rank");

@@ -16,7 +16,8 @@ class Stream;
 
 namespace detail {
 class Operation;
-}
+struct RequestAccess;
+}  // namespace detail
 
 /// As the `from` of a receive: take the first message with the right tag from any rank.
 inline constexpr int any_source = -1;
@@ -68,6 +69,7 @@ class HOCKET_API Request {
 
  private:
   friend class Communicator;
+  friend struct detail::RequestAccess;
   explicit Request(std::shared_ptr<detail::Operation> operation) noexcept;
 
   std::shared_ptr<detail::Operation> operation_;

@@ -1,25 +1,116 @@
 #include "interpreter.hpp"
 
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 #include <unistd.h>
 
-namespace hocket::pytorch {
+#include <algorithm>
+#include <cmath>
+#include <future>
+
+namespace hocket::python {
+
+namespace {
+
+struct ParksIfUnwound {
+  ~ParksIfUnwound() {
+    while (!has_returned) {
+      pause();
+    }
+  }
+  bool has_returned = false;
+};
+
+/// Not in the caller's frame, where `noexcept` would end the process first.
+[[gnu::noinline]] void take_gil(const auto& take) {
+  ParksIfUnwound guard;
+  take();
+  guard.has_returned = true;
+}
+
+}  // namespace
+
+WithoutGil::~WithoutGil() {
+  take_gil([this] { PyEval_RestoreThread(state_); });
+}
+
+WithGil::WithGil() {
+  take_gil([this] { state_ = PyGILState_Ensure(); });
+}
 
 void check_signals() {
-  if (gettid() != getpid() || Py_IsInitialized() == 0) {
-    return;
-  }
-  const pybind11::gil_scoped_acquire gil;
   if (PyErr_CheckSignals() != 0) {
-    throw pybind11::error_already_set();
+    throw nb::python_error();
   }
 }
 
-bool holds_gil() { return Py_IsInitialized() != 0 && PyGILState_Check() != 0; }
-
-WithoutGil::WithoutGil() {
-  if (holds_gil()) {
-    released_.emplace();
+void run_interruptibly(const std::function<void()>& action, const std::function<void()>& cut_short,
+                       const std::function<void(Duration)>& while_waiting) {
+  std::future<void> running = std::async(std::launch::async, action);
+  const auto has_ended = [&] {
+    const WithoutGil unlocked;
+    return running.wait_for(between_signal_checks) == std::future_status::ready;
+  };
+  try {
+    for (Duration waited = between_signal_checks; !has_ended(); waited += between_signal_checks) {
+      check_signals();
+      if (while_waiting) {
+        while_waiting(waited);
+      }
+    }
+  } catch (...) {
+    const WithoutGil unlocked;
+    cut_short();
+    running.wait();
+    throw;
   }
+  running.get();
 }
 
-}  // namespace hocket::pytorch
+Duration to_duration(nb::handle time, const char* name) {
+  constexpr double decades = 1e9;
+  double seconds = 0;
+  if (!nb::try_cast(time, seconds)) {
+    if (!nb::hasattr(time, "total_seconds")) {
+      refuse(std::string("`") + name + "` is " + type_name_of(time) +
+                 ", expected seconds or a timedelta",
+             PyExc_TypeError);
+    }
+    seconds = nb::cast<double>(time.attr("total_seconds")());
+  }
+  if (std::isnan(seconds)) {
+    refuse(std::string("`") + name + "` is nan, expected seconds or a timedelta");
+  }
+  return Duration(std::llround(std::clamp(seconds, -decades, decades) * 1e9));
+}
+
+int to_int(nb::handle number, const char* name) {
+  int value = 0;
+  if (!nb::try_cast(number, value)) [[unlikely]] {
+    const bool is_integer = PyIndex_Check(number.ptr()) != 0;
+    refuse(std::string("`") + name + "` is " +
+               (is_integer ? nb::repr(number).c_str() : type_name_of(number)) +
+               ", expected an integer of 32 bits",
+           is_integer ? PyExc_ValueError : PyExc_TypeError);
+  }
+  return value;
+}
+
+nb::object to_exception(const Error& error) {
+  const std::string_view text = error.what();
+  return nb::module_::import_("hocket._errors")
+      .attr("make_error")(nb::bytes(text.data(), text.size()), to_string(error.code()),
+                          error.ranks());
+}
+
+void refuse(const std::string& message, PyObject* type) {
+  PyErr_SetString(type, ("hocket: " + message).c_str());
+  throw nb::python_error();
+}
+
+std::string type_name_of(nb::handle object) {
+  return object.is_none() ? "None" : std::string("of type ") + nb::inst_name(object).c_str();
+}
+
+}  // namespace hocket::python

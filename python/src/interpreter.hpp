@@ -1,29 +1,55 @@
 #pragma once
 
-#include <pybind11/pybind11.h>
+#include <nanobind/nanobind.h>
 
 #include <chrono>
-#include <optional>
+#include <functional>
+#include <hocket/error.hpp>
 
-namespace hocket::pytorch {
+namespace hocket::python {
 
-/// How long a blocked call goes without looking for Ctrl-C.
-inline constexpr std::chrono::milliseconds between_signal_checks{200};
+namespace nb = nanobind;
+using Duration = std::chrono::nanoseconds;
 
-/// Runs Python's pending signal handlers and throws what they raise, such as KeyboardInterrupt.
-/// Does nothing on threads other than the main one.
-void check_signals();
+inline constexpr Duration between_signal_checks = std::chrono::milliseconds(200);
 
-bool holds_gil();
+// A thread that asks for the GIL while the interpreter ends is unwound by force, which C++ frames
+// do not survive. These two park it instead.
 
-/// Lets go of the GIL, if this thread has it. Whoever waits must: the thread that completes an
-/// operation needs the GIL to run a future's callbacks, and even to drop a tensor.
 class WithoutGil {
  public:
-  WithoutGil();
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil();
 
  private:
-  std::optional<pybind11::gil_scoped_release> released_;
+  PyThreadState* state_;
 };
 
-}  // namespace hocket::pytorch
+class WithGil {
+ public:
+  WithGil();
+  WithGil(const WithGil&) = delete;
+  ~WithGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_{};
+};
+
+/// Runs Python's signal handlers, and throws what they raise.
+void check_signals();
+
+/// Runs `action` on another thread, and calls `while_waiting` every so often with the time so far.
+/// If that or Ctrl-C throws, `cut_short` must make the action end.
+void run_interruptibly(const std::function<void()>& action, const std::function<void()>& cut_short,
+                       const std::function<void(Duration)>& while_waiting = {});
+
+/// Seconds or a timedelta. One that is too long to count is cut to decades.
+Duration to_duration(nb::handle time, const char* name);
+int to_int(nb::handle number, const char* name);
+
+nb::object to_exception(const Error& error);
+[[noreturn]] void refuse(const std::string& message, PyObject* type = PyExc_ValueError);
+std::string type_name_of(nb::handle object);
+
+}  // namespace hocket::python

@@ -1,21 +1,38 @@
-#include <pybind11/chrono.h>
-#include <torch/csrc/utils/pybind.h>
+#include "communicator.hpp"
+#include "tensor.hpp"
 
-#include "backend.hpp"
+NB_MODULE(_native, module) {
+  using namespace hocket::python;
+  using hocket::detail::Verb;
 
-PYBIND11_MODULE(_native, module) {
-  using hocket::pytorch::Backend;
-  using WithoutGil = py::call_guard<py::gil_scoped_release>;
+  nb::set_leak_warnings(false);  // A daemon thread may rightly hold a group to the end.
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const hocket::Error& error) {
+      const nb::object exception = to_exception(error);
+      PyErr_SetObject(exception.type().ptr(), exception.ptr());
+    }
+  });
 
-  py::class_<Backend, c10d::Backend, c10::intrusive_ptr<Backend>> backend(module, "Backend");
-  backend.def("subgroup", &Backend::subgroup, WithoutGil());
+  module.attr("any_source") = hocket::any_source;
+  module.attr("any_tag") = hocket::any_tag;
+  module.attr("lowest_private_tag") = hocket::detail::lowest_private_tag;
+  module.attr("private_tags") = hocket::detail::private_tags;
+  nb::enum_<Verb>(module, "Verb")
+      .value("all_reduce", Verb::all_reduce)
+      .value("reduce", Verb::reduce)
+      .value("broadcast", Verb::broadcast)
+      .value("gather", Verb::gather)
+      .value("scatter", Verb::scatter)
+      .value("all_gather", Verb::all_gather)
+      .value("reduce_scatter", Verb::reduce_scatter)
+      .value("all_to_all", Verb::all_to_all)
+      .value("barrier", Verb::barrier);
 
-  // torch expects these two of any backend that can split, though only NCCL's has a use for them.
-  backend.def("perform_nocolor_split", [](const Backend&, const py::object& /*device*/) {});
-  if (!py::hasattr(backend, "options")) {
-    backend.attr("options") = py::none();
-  }
-
-  module.def("connect", &Backend::connect, WithoutGil());
-  module.def("close_groups", &hocket::pytorch::Group::close_all, py::arg("failing"), WithoutGil());
+  bind_tensors(module);
+  bind_requests(module);
+  CommunicatorClass communicator = bind_groups(module);
+  bind_calls(communicator);
+  bind_init(module);
 }

@@ -221,7 +221,7 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
   }
   holdings.borrows = true;
   return holdings.resizers
-      .emplace_back(std::make_unique<ResizedOutput>(output, dtype_, device_, verb_, holdings))
+      .emplace_front(std::make_unique<ResizedOutput>(output, dtype_, device_, verb_, holdings))
       .get();
 }
 

@@ -1,6 +1,7 @@
 #include "api/calls.hpp"
 
 #include <array>
+#include <map>
 
 #include "api/arguments.hpp"
 #include "api/resized.hpp"
@@ -213,12 +214,12 @@ void marshal_collective(const Invocation& invocation, int rank, int size, Operat
 
 [[gnu::flatten]] Transfer marshal_transfer(const TransferInvocation& invocation, int size,
                                            Operation& operation) {
-  const auto& [verb, data, peer, tag] = invocation;
+  const auto& [verb, data, peer, tag, has_private_tag] = invocation;
   const bool is_send = verb == Verb::send;
   if (is_send || peer != any_source) {
     check_rank(verb, is_send ? "to" : "from", peer, size);
   }
-  if (tag < 0 && (is_send || tag != any_tag)) [[unlikely]] {
+  if (tag < 0 && (is_send || tag != any_tag) && !has_private_tag) [[unlikely]] {
     refuse("{}: `tag` is {}, expected 0 or more", to_string(verb),
            tag == any_tag ? "any_tag" : std::to_string(tag));
   }
@@ -237,6 +238,29 @@ void marshal_collective(const Invocation& invocation, int rank, int size, Operat
   arguments.set_kind_of(transfer.signature);
   transfer.device = arguments.device();
   return transfer;
+}
+
+void separate_from_resized(std::span<const TransferInvocation> invocations, Operation& operation) {
+  std::map<const std::byte*, const std::byte*> starts_by_end;
+  for (const TransferInvocation& invocation : invocations) {
+    if (const Argument& data = invocation.data; data.form == Argument::Form::resized) {
+      const Argument part = data.table->part(data.address, 0);
+      const auto* tensor =
+          part.form == Argument::Form::tensor ? static_cast<const Tensor*>(part.address) : nullptr;
+      const auto* start =
+          static_cast<const std::byte*>(tensor != nullptr ? tensor->data_ptr() : part.address);
+      starts_by_end[start + (tensor != nullptr ? tensor->nbytes()
+                                               : part.count * element_size(part.dtype))] = start;
+    }
+  }
+  for (Transfer& send : operation.transfers) {
+    const auto next = starts_by_end.upper_bound(send.data);
+    if (send.signature.verb == Verb::send && send.device == Device() &&
+        next != starts_by_end.end() && std::less()(next->second, send.data + send.bytes())) {
+      const Tensor copy = Tensor::from_blob(send.data, {send.bytes()}, DType::uint8).clone();
+      send.data = static_cast<std::byte*>(operation.holdings.kept.emplace_back(copy).data_ptr());
+    }
+  }
 }
 
 }  // namespace hocket::detail

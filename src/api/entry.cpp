@@ -18,10 +18,11 @@ void run(Group& group, const Invocation& invocation) {
   group.engine().run(operation);
 }
 
-std::shared_ptr<Operation> start(Group& group, const Invocation& invocation) {
+std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Manner manner) {
   std::shared_ptr<Operation> operation = group.engine().make_async();
   marshal(group, invocation, *operation);
-  group.engine().submit(operation);
+  operation->call.digest = manner.follows;
+  group.engine().submit(operation, manner.wait);
   return operation;
 }
 
@@ -34,14 +35,18 @@ Status run_transfer(Group& group, const TransferInvocation& invocation) {
 }
 
 std::shared_ptr<Operation> start_transfers(Group& group,
-                                           std::span<const TransferInvocation> invocations) {
+                                           std::span<const TransferInvocation> invocations,
+                                           Manner manner) {
   std::shared_ptr<Operation> operation = group.engine().make_async();
   operation->transfer_storage.reserve(invocations.size());
   for (const TransferInvocation& invocation : invocations) {
     operation->transfer_storage.push_back(marshal_transfer(invocation, group.size(), *operation));
   }
   operation->transfers = operation->transfer_storage;
-  group.engine().submit(operation);
+  if (!operation->holdings.resizers.empty()) {
+    separate_from_resized(invocations, *operation);
+  }
+  group.engine().submit(operation, manner.wait);
   return operation;
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <span>
 
+#include "api/bindings.hpp"
 #include "api/calls.hpp"
 #include "api/group.hpp"
 
@@ -24,10 +25,11 @@ void prepare_collective(Group& group, Verb verb, const auto& prepare) {
 // `run` blocks and `start` does not.
 
 void run(Group& group, const Invocation& invocation);
-std::shared_ptr<Operation> start(Group& group, const Invocation& invocation);
+std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Manner manner = {});
 
 Status run_transfer(Group& group, const TransferInvocation& invocation);
 std::shared_ptr<Operation> start_transfers(Group& group,
-                                           std::span<const TransferInvocation> invocations);
+                                           std::span<const TransferInvocation> invocations,
+                                           Manner manner = {});
 
 }  // namespace hocket::detail

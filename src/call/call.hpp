@@ -60,7 +60,7 @@ struct Call {
   Resizer* resizer = nullptr;
 
   std::uint64_t sequence = 0;  ///< From 1, in the order in which calls enter the group.
-  std::uint64_t digest = 0;    ///< Of this signature and all before it.
+  std::uint64_t digest = 0;    ///< Of this signature, all before it, and its own first value.
 
   /// The side that has a part for each rank; the output if both have.
   [[nodiscard]] const Parts& per_rank_side() const {

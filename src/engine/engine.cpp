@@ -231,7 +231,7 @@ std::shared_ptr<Operation> Engine::make_async() const {
   return operation;
 }
 
-void Engine::submit(const std::shared_ptr<Operation>& operation) {
+void Engine::submit(const std::shared_ptr<Operation>& operation, Duration wait) {
   {
     const Caller caller(*this);
     operation->keep_alive = operation;
@@ -242,7 +242,11 @@ void Engine::submit(const std::shared_ptr<Operation>& operation) {
       throw;
     }
     if (operation->state != Operation::State::complete) {
-      step();
+      operation->waiters = 1;
+      wait > wait.zero()
+          ? drive([&] { return operation->is_complete(); }, Patience::of_caller(), wait)
+          : step();
+      operation->waiters = 0;
       return;
     }
   }
@@ -284,6 +288,12 @@ bool Engine::poll(Operation& operation) {
     review(Clock::now());
   }
   return operation.is_complete();
+}
+
+void Engine::set_own_timeout(Operation& operation, std::optional<Duration> timeout) {
+  const Caller caller(*this);
+  operation.own_timeout = timeout;
+  operation.moved = true;
 }
 
 void Engine::on_complete(Operation& operation, std::function<void(const Error*)> callback) {

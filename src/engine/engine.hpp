@@ -25,7 +25,8 @@ class Engine {
   [[nodiscard]] std::shared_ptr<Operation> make_async() const;
   /// Both throw if the call is refused or the group has failed or closed.
   void run(Operation& operation);
-  void submit(const std::shared_ptr<Operation>& operation);
+  /// Works on it for up to `wait`.
+  void submit(const std::shared_ptr<Operation>& operation, Duration wait);
   /// Uses up a sequence number for a collective with bad arguments.
   void count_refused(Verb verb);
 
@@ -33,6 +34,7 @@ class Engine {
   /// callback, it is also true once the operation's own callbacks have taken the whole timeout.
   bool wait(Operation& operation, Duration limit = longest_wait);
   bool poll(Operation& operation);
+  void set_own_timeout(Operation& operation, std::optional<Duration> timeout);
   void on_complete(Operation& operation, std::function<void(const Error*)> callback);
   /// Throws the operation's error, if it has one.
   void report(const Operation& operation);

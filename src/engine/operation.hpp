@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <forward_list>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -49,7 +50,7 @@ struct Holdings {
   }
 
   std::unique_ptr<Phases> phases;
-  std::vector<std::unique_ptr<Resizer>> resizers;
+  std::forward_list<std::unique_ptr<Resizer>> resizers;
   std::vector<Tensor> kept;
   std::vector<WriteBack> write_backs;  ///< For outputs that are not contiguous.
   bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.
@@ -102,6 +103,7 @@ class Operation {
   int waiters = 0;    ///< Threads that are blocked until it completes.
   bool moved = true;  ///< Since the last review.
   TimePoint stalled_since;
+  std::optional<Duration> own_timeout;
   TimePoint traced_start;
   std::shared_ptr<Operation> keep_alive;
   std::vector<Callback> callbacks;

@@ -144,9 +144,13 @@ std::shared_ptr<Operation> OperationQueue::take_unsettled() {
   return operation;
 }
 
-// Only the longest wait for each peer, since the monitor would learn nothing from the rest.
+// Only the wait that runs out first for each peer, since the monitor would learn nothing from the
+// rest.
 void OperationQueue::add_transfer_stalls(TimePoint now, std::vector<Stall>& stalls) const {
   std::map<std::pair<int, bool>, const Transfer*> oldest;
+  const auto deadline_of = [&](const Operation* operation) {
+    return operation->stalled_since + operation->own_timeout.value_or(monitor_.timeout());
+  };
   for (Operation* exchange : exchanges_) {
     for (Transfer& transfer : exchange->transfers) {
       exchange->moved = std::exchange(transfer.moved, false) || exchange->moved;
@@ -158,7 +162,7 @@ void OperationQueue::add_transfer_stalls(TimePoint now, std::vector<Stall>& stal
       if (!transfer.finished) {
         const Transfer*& first =
             oldest.try_emplace({transfer.peer, exchange->waiters > 0}, &transfer).first->second;
-        first = exchange->stalled_since < first->owner->stalled_since ? &transfer : first;
+        first = deadline_of(exchange) < deadline_of(first->owner) ? &transfer : first;
       }
     }
   }
@@ -167,7 +171,8 @@ void OperationQueue::add_transfer_stalls(TimePoint now, std::vector<Stall>& stal
     const auto [peer, is_awaited] = key;
     const bool any = peer == any_source && members.size() > 1;
     stalls.push_back({transfer->owner->stalled_since, describe(transfer->signature, peer), 0,
-                      any ? members.others() : std::vector{std::max(peer, 0)}, any, is_awaited});
+                      any ? members.others() : std::vector{std::max(peer, 0)}, any, is_awaited,
+                      transfer->owner->own_timeout});
   }
 }
 
@@ -186,9 +191,10 @@ void OperationQueue::add_transfer_stalls(TimePoint now, std::vector<Stall>& stal
       while (awaited != nullptr && awaited->waiters == 0) {
         awaited = awaited->next;
       }
-      more.push_back({first_->stalled_since,
-                      fmt::format("#{} {}", call.sequence, describe(call.signature)), call.sequence,
-                      channel_.collectives->awaited(), false, awaited != nullptr});
+      more.push_back(
+          {first_->stalled_since, fmt::format("#{} {}", call.sequence, describe(call.signature)),
+           call.sequence, channel_.collectives->awaited(), false, awaited != nullptr,
+           first_->own_timeout || awaited == nullptr ? first_->own_timeout : awaited->own_timeout});
     }
     add_transfer_stalls(now, more);
     if (exchanges_.empty() && channel_.backlog.has_work()) {

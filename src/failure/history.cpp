@@ -27,7 +27,7 @@ const Record& History::append(const Signature& signature, std::uint64_t digest) 
 
 void History::enter(Call& call) {
   const Signature& signature = call.signature;
-  call.digest = with_signature(digest_, signature);
+  call.digest = with_signature(digest_ ^ call.digest, signature);
   if ((signature.traits & trait::uneven) != 0 && !has_pairwise_sizes(signature.verb)) {
     for (const Block& part : call.per_rank_side().list) {
       call.digest = mix(call.digest, part.count);

@@ -249,14 +249,14 @@ void Monitor::compare_notes(const Stall& stall, TimePoint now) {
     bulletin_.blockers = blockers_of(stall, now);
   }
   if (const TimePoint due = stall.since + long_wait;
-      now >= due - time_to_answer && warned_at_ < due) {
+      now >= due - time_to_answer && warned_at_ < due && stall.own_timeout < longest_wait) {
     const std::vector<int> blockers = blockers_of(stall, now);
     const WaitChain chain =
         bulletin_.trace_waits(blockers, due - time_to_answer, Bulletin::Asking::one_by_one);
     if (now >= due) {
       warned_at_ = now;
-      warn(explain_long_wait(bulletin_, stall, long_wait, timeout_, blockers,
-                             chain.is_still_growing ? WaitChain() : chain));
+      warn(explain_long_wait(bulletin_, stall, long_wait, stall.own_timeout.value_or(timeout_),
+                             blockers, chain.is_still_growing ? WaitChain() : chain));
     }
   }
 }
@@ -282,12 +282,13 @@ std::vector<int> Monitor::blockers_of(const Stall& stall, TimePoint now) const {
 }
 
 void Monitor::check_timeout(const Stall& stall, TimePoint now) {
-  if (now - stall.since < timeout_) {
+  const Duration timeout = stall.own_timeout.value_or(timeout_);
+  if (now - stall.since < timeout) {
     return;
   }
   // A roll call, since the ranks that we wait for may themselves be waiting.
   const std::vector<int> called = stall.sequence > 0 ? bulletin_.members.others() : stall.peers;
-  if (roll_called_at_ < stall.since + timeout_) {
+  if (roll_called_at_ < stall.since + timeout) {
     roll_called_at_ = now;
   }
   bool all_answered = true;
@@ -306,7 +307,7 @@ void Monitor::check_timeout(const Stall& stall, TimePoint now) {
       bulletin_.trace_waits(missing, roll_called_at_, Bulletin::Asking::all_at_once);
   const Duration patience = chain.is_still_growing ? time_to_answer * 9 / 5 : time_to_answer;
   if ((all_answered && chain.silent.empty()) || now - roll_called_at_ >= patience) {
-    fail(explain_timeout(bulletin_, stall, timeout_, missing.empty() ? stall.peers : missing, chain,
+    fail(explain_timeout(bulletin_, stall, timeout, missing.empty() ? stall.peers : missing, chain,
                          roll_called_at_));
   }
 }

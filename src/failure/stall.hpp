@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Stall {
   std::vector<int> peers;       ///< Those that it exchanges data with next.
   bool any_will_do = false;     ///< A receive from any source.
   bool blocks_a_thread = true;  ///< Not async work that nobody waits for.
+  std::optional<Duration> own_timeout;
 };
 
 /// Two calls that do not fit together.

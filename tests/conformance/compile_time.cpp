@@ -1,7 +1,9 @@
 // Mistakes that must not compile, each beside the form that must.
 
 #include <array>
+#include <functional>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -82,6 +84,19 @@ enum class Choice { only };
 static_assert(can_send<Plain> && can_send<std::vector<Plain>> && can_send<Choice>);
 static_assert(!can_send<Owning> && !can_send<std::vector<Owning>> && !can_send<std::vector<int*>> &&
               !can_send<std::vector<std::span<int>>>);
+static_assert(!can_send<std::reference_wrapper<Floats>> && !can_send<Floats::iterator> &&
+              !can_send<std::vector<ConstBuffer>> && can_send<std::vector<std::array<int, 2>>>);
+
+struct Derived : Buffer {};
+struct Overloads {
+  static int put(ConstBuffer);
+  static int put(ConstBuffers);
+  static int put(const std::string&);
+};
+template <class Data>
+constexpr bool can_put = requires(Data data) { Overloads::put(data); };
+static_assert(can_sum<Derived> && can_put<const char*> && can_put<std::vector<Tensor>>);
+
 static_assert(can_sum<Floats> && !can_sum<Plain> && !can_sum<std::vector<Choice>>);
 static_assert(can_take_parts<std::vector<Floats>&> &&
               can_take_parts<std::vector<std::span<float>>>);

@@ -194,6 +194,10 @@ TEST_P(Resized, TheInputMayLieInTheOutput) {
     world.all_to_all(parts, resized(parts));
     EXPECT_TRUE(parts == for_each_rank(world, [&](int from) { return part_from(from, rank, 1); }));
 
+    Ints passed_on = ints(100'000 * (rank + 1), rank);
+    world.batch({Recv{resized(passed_on), (rank + 1) % 3}, Send{passed_on, (rank + 2) % 3}});
+    EXPECT_TRUE(passed_on == ints(100'000 * ((rank + 1) % 3 + 1), (rank + 1) % 3));
+
     std::string text(rank + 1, char('a' + rank));
     world.all_gather(text, resized(text));
     EXPECT_EQ(text, "abbccc");

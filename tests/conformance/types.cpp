@@ -82,6 +82,8 @@ TEST_P(Types, StructsAreNeitherReducedNorCutInTwo) {
                  [&] { world.all_reduce(Buffer(odd)); });
     expect_error({ErrorCode::invalid_argument, {}, {"`in` has 3 elements"}},
                  [&] { world.all_to_all(odd, odd); });
+    std::vector<Colour> colours(2);
+    expect_error({ErrorCode::unsupported}, [&] { world.reduce_scatter(colours, colours[0]); });
     std::vector<std::byte> bytes(24);
     expect_error({ErrorCode::invalid_argument, {}, {"uint8, expected 12-byte struct"}},
                  [&] { world.all_gather(Point(), bytes); });

@@ -1,27 +1,17 @@
-"""Runs a test on forked ranks, since importing torch takes longer than most tests do."""
+"""Runs a test in a default group of forked ranks."""
 
-import ctypes
 import functools
-import os
-import pickle
-import signal
 import sys
-import tempfile
-import time
-import traceback
 from datetime import timedelta
-from faulthandler import dump_traceback_later
 from pathlib import Path
 
-import pytest
 import torch.distributed as dist
 
-PR_SET_PDEATHSIG = 1
-LIMIT_SECONDS = 90
+sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
 
+from forking import assert_interrupted, await_file, die_with_parent, fork_ranks, kill_self
 
-def die_with_parent():
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+__all__ = ["assert_interrupted", "await_file", "die_with_parent", "fork_ranks", "kill_self"]
 
 
 def init(rank, size, folder, backend="hocket", seconds=30, **options):
@@ -33,45 +23,6 @@ def init(rank, size, folder, backend="hocket", seconds=30, **options):
         timeout=timedelta(seconds=seconds),
         **options,
     )
-
-
-def _be_rank(body, rank, folder):
-    code = 1
-    try:
-        die_with_parent()
-        dump_traceback_later(LIMIT_SECONDS - 2, file=sys.__stderr__)
-        (folder / f"result-{rank}").write_bytes(pickle.dumps(body(rank, folder)))
-        code = 0
-    except BaseException:
-        (folder / f"failure-{rank}").write_text(traceback.format_exc())
-    finally:
-        os._exit(code)
-
-
-def _reap(pids):
-    """Each process's exit code. Those that outlast the limit are killed."""
-    deadline = time.monotonic() + LIMIT_SECONDS
-    codes = {}
-    while len(codes) < len(pids):
-        time.sleep(0.005)
-        for pid in set(pids) - set(codes):
-            if time.monotonic() > deadline:
-                os.kill(pid, signal.SIGKILL)
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                codes[pid] = os.waitstatus_to_exitcode(status)
-    return [codes[pid] for pid in pids]
-
-
-def fork_ranks(size, body, killed=()):
-    """The results of `body(rank, folder)`. The ranks in `killed` must end by SIGKILL instead."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        codes = _reap([os.fork() or _be_rank(body, rank, folder) for rank in range(size)])
-        if codes != [-signal.SIGKILL if rank in killed else 0 for rank in range(size)]:
-            reports = [f"{path.name}: {path.read_text()}" for path in folder.glob("failure-*")]
-            pytest.fail("\n".join([f"exit codes: {codes}", *sorted(reports)]), pytrace=False)
-        return [pickle.loads(path.read_bytes()) for path in sorted(folder.glob("result-*"))]
 
 
 def on_ranks(size, killed=(), **options):
@@ -91,13 +42,3 @@ def on_ranks(size, killed=(), **options):
         return run
 
     return decorate
-
-
-def kill_self():
-    os.kill(os.getpid(), signal.SIGKILL)
-
-
-def await_file(path):
-    """Lets ranks take turns without the backend under test."""
-    while not path.exists():
-        time.sleep(0.01)

@@ -1,5 +1,3 @@
-import os
-import signal
 import threading
 import time
 from datetime import timedelta
@@ -10,7 +8,7 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
-from ranks import await_file, fork_ranks, init, kill_self, on_ranks
+from ranks import assert_interrupted, await_file, fork_ranks, init, kill_self, on_ranks
 
 
 @pytest.mark.parametrize(
@@ -140,21 +138,6 @@ def test_a_rank_that_skips_a_refused_call_is_not_paired_with_the_wrong_one():
             with pytest.raises(NotImplementedError):
                 dist.all_reduce(torch.eye(2), dist.ReduceOp.BAND)
         dist.all_reduce(torch.eye(2))
-
-
-def assert_interrupted(call):
-    """Ctrl-C must end `call`, which would otherwise block."""
-    sent = []
-
-    def interrupt():
-        sent.append(time.monotonic())
-        os.kill(os.getpid(), signal.SIGINT)
-
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.3, interrupt).start()
-    with pytest.raises(KeyboardInterrupt):
-        call()
-    assert time.monotonic() - sent[0] < 1
 
 
 BLOCKING_CALLS = {

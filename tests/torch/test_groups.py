@@ -1,9 +1,12 @@
 import os
+import socket
+import time
 from datetime import timedelta
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 
 from ranks import await_file, fork_ranks, init, kill_self, on_ranks
 
@@ -125,3 +128,59 @@ def test_groups_fail_apart(tmp_path):
         with pytest.raises(dist.DistBackendError, match="rank 1"):
             dist.barrier(group)
     assert len(set(members())) == 2
+
+
+@pytest.mark.parametrize("backend", ["cpu:hocket,cuda:gloo", "cuda:gloo,cpu:hocket"])
+def test_a_group_shared_with_another_backend(backend):
+    def body(rank, folder):
+        init(rank, 2, folder, backend)
+        for group in (dist.group.WORLD, dist.new_group()):
+            names = [group._get_backend(torch.device(each)).name() for each in ("cpu", "cuda")]
+            assert names == ["hocket", "gloo"]
+            assert dist.get_backend(group) == dist.get_backend_config(group) == backend
+            with pytest.raises(ValueError, match="hocket: "):
+                dist.all_reduce(torch.ones(1).expand(2), group=group)
+            assert members(group)[rank] == os.getpid()
+        dist.destroy_process_group()
+
+    fork_ranks(2, body)
+
+
+@on_ranks(2, backend="cuda:hocket,cpu:gloo")
+def test_the_other_backend_gets_its_own_devices_calls():
+    rank, world = dist.get_rank(), members()
+    assert DistributedDataParallel(torch.nn.Linear(2, 2))(torch.ones(2)).sum().backward() is None
+    dist.all_gather_into_tensor(pids := torch.zeros(2), torch.tensor([float(os.getpid())]))
+    assert pids.tolist() == world
+    dist.send(pids, 1) if rank == 0 else dist.recv(pids)
+    dist.barrier()
+    assert dist.group.WORLD._get_sequence_number_for_group() == 0
+
+
+@on_ranks(1, backend="cpu:gloo")
+def test_being_installed_changes_nothing_for_gloo():
+    assert type(dist.group.WORLD) is dist.ProcessGroup
+    assert dist.group.WORLD.name() == "gloo"
+
+
+@on_ranks(1)
+def test_cuda_is_claimed_only_with_a_gpu():
+    devices = {device.type for device in dist.group.WORLD._device_types}
+    assert devices == ({"cpu", "cuda"} if torch.cuda.device_count() else {"cpu"})
+
+
+@pytest.mark.parametrize("pause", [0, 2.5])
+def test_starting_again_on_one_port_while_rank_0_is_slow(pause):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+    def body(rank, folder):
+        for last in (False, True):
+            dist.init_process_group("hocket", address, timedelta(seconds=20), 2, rank)
+            assert members()[rank] == os.getpid()
+            time.sleep(0.5 * (rank == 0))
+            dist.destroy_process_group()
+            time.sleep(pause * (rank == 0 and not last))
+
+    fork_ranks(2, body)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
 #include <ranges>
@@ -30,13 +31,35 @@ inline constexpr bool is_span = false;
 template <class T, std::size_t extent>
 inline constexpr bool is_span<std::span<T, extent>> = true;
 
-/// A struct or array that moves as its bytes. A view would only carry an address.
-template <class T>
-concept Struct = (std::is_class_v<T> || std::is_union_v<T> || std::is_bounded_array_v<T>) &&
-                 std::is_trivially_copyable_v<T> && !std::ranges::view<std::remove_cv_t<T>>;
+template <class Target>
+struct Resized {
+  Target& target;
+};
 
 template <class T>
-concept Item = Element<T> || std::is_enum_v<T> || Struct<T>;
+inline constexpr bool is_resized = false;
+template <class Target>
+inline constexpr bool is_resized<Resized<Target>> = true;
+
+/// One of the library's own parameter types.
+template <class T>
+concept Marshalled =
+    is_resized<std::remove_cvref_t<T>> || requires(const T& buffer) { argument_of(buffer); };
+
+/// What only points at its data, so that its own bytes would mean nothing to another process.
+template <class T>
+concept Handle = Marshalled<T> || std::input_or_output_iterator<T> || std::ranges::view<T> ||
+                 !std::is_same_v<std::unwrap_reference_t<T>, T> ||
+                 (Contiguous<T> && !std::is_array_v<T> && !requires { std::tuple_size<T>::value; });
+
+/// What moves as its bytes.
+template <class T>
+concept Struct =
+    (std::is_class_v<T> || std::is_union_v<T> || std::is_enum_v<T> || std::is_bounded_array_v<T>) &&
+    std::is_trivially_copyable_v<T> && !Handle<std::remove_cv_t<T>>;
+
+template <class T>
+concept Item = Element<T> || Struct<T>;
 template <class T>
 concept Single = Item<T> && !Contiguous<T>;
 template <class T>
@@ -55,11 +78,6 @@ template <class T>
 concept ResizablePart = std::is_same_v<T, Tensor> || (Flat<T> && Growable<T>);
 template <class T>
 concept Resizable = ResizablePart<T> || (Contiguous<T> && Growable<T> && ResizablePart<ItemOf<T>>);
-
-template <class Target>
-struct Resized {
-  Target& target;
-};
 
 struct ContainerTable;
 
@@ -96,11 +114,9 @@ struct ContainerTable {
 template <Item T>
 constexpr Argument erase_items(const T* first, std::size_t count) noexcept {
   if constexpr (Element<T>) {
-    return {first, count, dtype_of<T>()};
-  } else if constexpr (std::is_enum_v<T>) {
-    return {first, count, dtype_of<std::underlying_type_t<T>>()};
+    return {first, {count}, dtype_of<T>()};
   } else {
-    return {first, count * sizeof(T), DType::uint8, Argument::Form::structs, sizeof(T)};
+    return {first, {count * sizeof(T)}, DType::uint8, Argument::Form::structs, sizeof(T)};
   }
 }
 
@@ -128,7 +144,7 @@ struct ContainerAccess {
     }
   }
 
-  template <bool is_resized>
+  template <bool can_resize>
   static constexpr ContainerTable make_table() {
     using Part = std::remove_reference_t<decltype(part(nullptr, 0))>;
     ContainerTable made{.kind = {.count = 0, .form = Argument::Form::tensor}, .is_list = is_list};
@@ -141,10 +157,10 @@ struct ContainerAccess {
     if constexpr (is_list) {
       made.count_parts = [](const void* list) -> std::size_t { return std::size(of(list)); };
     }
-    if constexpr (is_resized && is_list) {
+    if constexpr (can_resize && is_list) {
       made.set_part_count = [](void* list, std::size_t parts) { of(list).resize(parts); };
     }
-    if constexpr (is_resized && Growable<Part>) {
+    if constexpr (can_resize && Growable<Part>) {
       made.reserve = [](void* container, std::size_t index, std::size_t items) {
         Part& each = part(container, index);
         if (items > each.capacity()) {

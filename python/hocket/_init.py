@@ -1,0 +1,94 @@
+"""Starting a job, and ending it with the process."""
+
+import atexit
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from datetime import timedelta
+from typing import Protocol
+
+from hocket import _native
+from hocket._errors import Error
+
+
+class Store(Protocol):
+    """A key-value store that every rank can reach, through which they learn where to meet."""
+
+    def set(self, key: str, value: str, /) -> object: ...
+
+    def get(self, key: str, wait: float, /) -> str | None:
+        """The value, or None if it is still missing after `wait` seconds."""
+
+
+def init(
+    *,
+    channel: str = "",
+    timeout: float | timedelta | None = None,
+    init_method: str = "",
+    rank: int | None = None,
+    world_size: int | None = None,
+    interface: str = "",
+    port_range: str = "",
+    secret: str = "",
+    trace: str | os.PathLike[str] = "",
+    store: Store | None = None,
+    all_gather: Callable[[bytes], Iterable[bytes]] | None = None,
+) -> _native.Communicator:
+    """Meets the other ranks of the job and returns their communicator.
+
+    It finds the launcher by itself; with none, the world has one rank. An option that is left out
+    comes from its variable, such as HOCKET_TIMEOUT. `all_gather` returns every rank's bytes in rank
+    order, as mpi4py's `comm.allgather` does.
+    """
+    _close_with_process(os.getpid())
+    meet = functools.partial(
+        _native.init, channel, timeout, init_method, rank, world_size, interface, port_range,
+        secret, os.fspath(trace), store, all_gather,
+    )  # fmt: skip
+    # MPI may allow calls from the main thread alone.
+    return meet() if all_gather else _interruptibly(meet)
+
+
+def _interruptibly(meet: Callable[[], _native.Communicator]) -> _native.Communicator:
+    """Nothing can cut a meeting short, so it gets a thread that Ctrl-C can leave behind."""
+    outcome: list[_native.Communicator | Exception] = []
+
+    def run() -> None:
+        try:
+            outcome.append(meet())
+        except Exception as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=run, name="hocket-init", daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.2)  # The signal may go to another thread, and then ends no wait.
+    if isinstance(result := outcome.pop(), Exception):
+        raise result
+    return result
+
+
+@functools.cache
+def _close_with_process(pid: int) -> None:
+    """A forked `multiprocessing` child runs no exit handlers but that package's own."""
+    import multiprocessing
+
+    if multiprocessing.parent_process():
+        from multiprocessing.util import Finalize
+
+        Finalize(None, _close_all, exitpriority=-100)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Completing work can need the interpreter, so groups must end before it does."""
+    is_failing = hasattr(sys, "last_value") or isinstance(sys.exc_info()[1], Exception)
+    for communicator in _native.open_communicators():
+        try:
+            communicator._close(is_failing)
+        except Error as error:
+            print(error, file=sys.stderr)
+        except KeyboardInterrupt:
+            is_failing = True

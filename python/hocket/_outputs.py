@@ -1,0 +1,34 @@
+"""Outputs whose memory hocket allocates."""
+
+import sys
+from typing import Any
+
+from hocket._native import Resized, Tensor
+
+
+def view_like(like: Any, tensor: Tensor) -> Any:
+    """`tensor` as a NumPy array if `like` is one of NumPy's arrays, dtypes or scalar types."""
+    kind = like if isinstance(like, type) else type(like)
+    is_numpy = any(each.__module__.startswith("numpy") for each in kind.__mro__)
+    return sys.modules["numpy"].asarray(memoryview(tensor)) if is_numpy else tensor
+
+
+class resized(Resized):  # In lower case, as it reads as a function.
+    """An output that takes the size of what arrives, which is then its `value`.
+
+    `like` gives the dtype: it is one, or an array, which is never written. The root of a broadcast
+    sends that array. On the side of a call that has a part for each rank, `value` has the parts end
+    to end, or it is a list of them if `like` is inside a list, as in `resized([np.int32])`.
+    """
+
+    def __init__(self, like: Any) -> None:
+        super().__init__(like)
+        self._like = like
+
+    @property
+    def value(self) -> Any:
+        """New memory of one dimension: a NumPy array if `like` is NumPy's, or else a `Tensor`."""
+        arrived = self._arrived
+        if isinstance(self._like, list):
+            return [view_like(self._like[0], part) for part in arrived]
+        return view_like(self._like, arrived[0]) if arrived else self._source

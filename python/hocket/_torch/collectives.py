@@ -1,0 +1,169 @@
+"""The members of ProcessGroup that move data."""
+
+import math
+from typing import Any
+
+from hocket._native import Verb, any_source
+from hocket._torch import profiling
+from hocket._torch.base import GroupBase, Plan, collective
+from hocket._torch.errors import torch_errors
+from hocket._torch.options import Options, only, parts_of, shared
+from hocket._torch.work import Work
+
+_IN_PLACE = ("tensors",)
+_APART = ("output_tensors", "input_tensors")
+
+
+def _pairs(name: str, inputs: list[Any], outputs: list[Any]) -> list[tuple[Any, Any]]:
+    if len(outputs) != len(inputs):
+        raise ValueError(
+            f"hocket: {name}: there are {len(outputs)} outputs, expected one for each of "
+            f"{len(inputs)} inputs"
+        )
+    return list(zip(inputs, outputs, strict=True))
+
+
+def _rows(name: str, tensor: Any, splits: list[int] | None, ranks: int) -> Any:
+    """`tensor` cut along its first dimension into a part for each rank."""
+    rows = len(tensor) if tensor.dim() else 1
+    if not splits:
+        if rows % ranks:
+            raise ValueError(
+                f"hocket: all_to_all_single: `{name}` has {rows} rows, expected an equal part for "
+                f"each of {ranks} ranks"
+            )
+        return tensor
+    if len(splits) != ranks or min(splits) < 0 or sum(splits) != rows:
+        raise ValueError(
+            f"hocket: all_to_all_single: `{name}_split_sizes` is {list(splits)}, expected {ranks} "
+            f"sizes that add up to the {rows} rows of `{name}`"
+        )
+    whole = shared(tensor).detach()
+    return list((whole if whole.dim() else whole.view(1)).split(list(splits)))
+
+
+class Collectives(GroupBase):
+    @collective(Verb.broadcast, _IN_PLACE, ("root",))
+    def broadcast(self, options: Options, tensors: Any) -> Plan:
+        tensor = only(tensors)
+        return [(tensor, None)], [tensor]
+
+    @collective(Verb.all_reduce, _IN_PLACE, ("op",))
+    def allreduce(self, options: Options, tensors: Any) -> Plan:
+        tensor = options.scaled_in_place(only(tensors))
+        return [(tensor, None)], [tensor]
+
+    @collective(Verb.all_reduce, _IN_PLACE, ("op",))
+    def allreduce_coalesced(self, options: Options, tensors: list[Any]) -> Plan:
+        return [(options.scaled_in_place(tensor), None) for tensor in tensors], list(tensors)
+
+    @collective(Verb.reduce, _IN_PLACE, ("root", "op"))
+    def reduce(self, options: Options, tensors: Any) -> Plan:
+        tensor = only(tensors)
+        scale = options.scaled_in_place if options.root == self.own_rank else options.scaled
+        return [(scale(tensor), None)], [tensor]
+
+    @collective(Verb.all_gather, _APART)
+    def allgather(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        parts = parts_of(outputs)
+        return [(only(inputs), parts)], parts
+
+    @collective(Verb.all_gather, ("output", "input"))
+    def _allgather_base(self, options: Options, output: Any, source: Any) -> Plan:
+        return [(source, output)], [output]
+
+    @collective(Verb.all_gather, ("outputs", "inputs"))
+    def allgather_into_tensor_coalesced(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        return _pairs("all_gather", inputs, outputs), list(outputs)
+
+    @collective(Verb.all_gather, ("output_lists", "input_list"))
+    def allgather_coalesced(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        for of_rank in outputs:  # There is a list for each rank, not for each input.
+            _pairs("all_gather_coalesced", inputs, of_rank)
+        calls = [(source, [of_rank[index] for of_rank in outputs]) for index, source in enumerate(inputs)]
+        return calls, [output for of_rank in outputs for output in of_rank]
+
+    @collective(Verb.gather, _APART, ("root",))
+    def gather(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        parts = parts_of(outputs)
+        return [(only(inputs), parts)], parts
+
+    @collective(Verb.gather, ("output", "input"), ("root",))
+    def gather_single(self, options: Options, output: Any, source: Any) -> Plan:
+        return [(source, output)], [output] if options.root == self.own_rank else []
+
+    @collective(Verb.scatter, _APART, ("root",))
+    def scatter(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        output = only(outputs)
+        return [(parts_of(inputs), output)], [output]
+
+    @collective(Verb.reduce_scatter, _APART, ("op",))
+    def reduce_scatter(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        output = only(outputs)
+        return [([options.scaled(part) for part in parts_of(inputs)], output)], [output]
+
+    @collective(Verb.reduce_scatter, ("output", "input"), ("op",))
+    def _reduce_scatter_base(self, options: Options, output: Any, source: Any) -> Plan:
+        return [(options.scaled(source), output)], [output]
+
+    @collective(Verb.reduce_scatter, ("outputs", "inputs"), ("op",))
+    def reduce_scatter_tensor_coalesced(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        scaled = [options.scaled(source) for source in inputs]
+        return _pairs("reduce_scatter", scaled, outputs), list(outputs)
+
+    @collective(Verb.all_to_all, _APART)
+    def alltoall(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        return [(list(inputs), list(outputs))], list(outputs)
+
+    @collective(Verb.all_to_all, ("output", "input", "output_split_sizes", "input_split_sizes"))
+    def alltoall_base(self, options: Options, output: Any, source: Any, output_splits: Any, input_splits: Any) -> Plan:
+        ranks = self.communicator.size
+        outgoing = _rows("input", source, input_splits, ranks)
+        return [(outgoing, _rows("output", output, output_splits, ranks))], [output]
+
+    @collective(Verb.barrier, ())
+    def barrier(self, options: Options) -> Plan:
+        return [(None, None)], []
+
+    # Newer versions of torch have these names.
+    all_gather_single = _allgather_base
+    all_gather_single_coalesced = allgather_into_tensor_coalesced
+    all_to_all_single = alltoall_base
+    allreduce_sparse = allreduce
+    gather_into_tensor = gather_single
+    reduce_scatter_single = _reduce_scatter_base
+    reduce_scatter_single_coalesced = reduce_scatter_tensor_coalesced
+
+    def send(self, tensors: list[Any], dstRank: int, tag: int) -> Any:
+        if self.others is not None and self.is_for_others(tensors):
+            return self.others.send(tensors, dstRank, tag)
+        return self._transfer("send", only(tensors), dstRank, tag)
+
+    def recv(self, tensors: list[Any], srcRank: int, tag: int) -> Any:
+        if self.others is not None and self.is_for_others(tensors):
+            return self.others.recv(tensors, srcRank, tag)
+        if srcRank < 0:  # It would pass for any_source.
+            raise ValueError(f"hocket: recv: `src` is {srcRank}, expected a rank from 0 to {self.size() - 1}")
+        return self._transfer("recv", only(tensors), srcRank, tag)
+
+    def recv_anysource(self, tensors: list[Any], tag: int) -> Any:
+        if self.others is not None and self.is_for_others(tensors):
+            return self.others.recv_anysource(tensors, tag)
+        return self._transfer("recvAnySource", only(tensors), any_source, tag)
+
+    recvAnysource = recv_anysource
+
+    def _transfer(self, title: str, tensor: Any, peer: int, tag: int) -> Work:
+        is_send = title == "send"
+        start = self.communicator.send_async if is_send else self.communicator.recv_async
+        span = profiling.begin(title, [(tensor, None)]) if profiling.is_on() else None
+        with torch_errors:
+            request = start(shared(tensor), peer, tag)
+        work = Work(self, title, [request], [] if is_send else [tensor])
+        work.is_message = True
+        if tensor.is_cuda:
+            work.gpu = tensor.device
+        if not is_send:
+            work.is_standing = True
+            request._set_timeout(math.inf)
+        return self.started(work, span)

@@ -1,0 +1,120 @@
+"""Makes new process groups."""
+
+import contextvars
+import functools
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+from hocket._torch import adaptations, stores
+from hocket._torch.errors import torch_errors
+from hocket._torch.group import Group
+from hocket._torch.registration import replaces_gloo, unknown_torch
+
+
+class _Wanted(NamedTuple):
+    name: str
+    devices: list[str]
+    others: dict[str, str]  # The backends of the group's other devices.
+    store: Any
+
+
+_wanted: contextvars.ContextVar[_Wanted] = contextvars.ContextVar("wanted")
+
+
+def create_group(helper: Callable[..., Any], values: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    """Has torch's `helper` make a group of which some devices may be hocket's."""
+    call = inspect.signature(helper).bind(*values, **named)
+    backend = call.arguments["backend"]
+    # Unlike `is_available`, this leaves the process free to fork.
+    has_gpu = torch.cuda.device_count() > 0 and torch.version.cuda is not None
+    dist.Backend.backend_capability["hocket"] = ["cpu", "cuda"] if has_gpu else ["cpu"]
+
+    config = dist.BackendConfig(backend)
+    by_device = config.get_device_backend_map()
+    our_names = ("hocket", "gloo") if replaces_gloo() else ("hocket",)
+    others = {device: name for device, name in by_device.items() if name not in our_names}
+    ours = [device for device in by_device if device not in others]
+    if not ours:
+        return helper(*values, **named)
+    name = str(by_device[ours[0]])
+    if not has_gpu and ":" not in backend:
+        ours = ["cpu"]
+
+    # torch stops at the first backend that is a whole group, so the others must come before it.
+    pairs = {**others, **dict.fromkeys(ours, "hocket")}
+    call.arguments["backend"] = ",".join(f"{device}:{each}" for device, each in pairs.items())
+    token = _wanted.set(_Wanted(name, ours, others, call.arguments["store"]))
+    try:
+        group, store = helper(*call.args, **call.kwargs)
+    finally:
+        _wanted.reset(token)
+    if isinstance(group, Group):
+        c10d._world.pg_map[group] = (backend, store)
+        c10d._world.pg_backend_config[group] = str(config)
+        group.store = store
+    elif isinstance(group, dist.ProcessGroup) and not call.arguments.get("pg_tag"):
+        raise unknown_torch("it made the group without asking hocket")
+    return group, store
+
+
+def create_backend(request: Any, options: object) -> Group:
+    """`request` is torch's DistributedBackendOptions, and `options` the caller's `pg_options`."""
+    if (wanted := _wanted.get(None)) is None:
+        raise unknown_torch("it makes its groups in an unknown way")
+    _refuse_what_cannot_be_honoured(request, options, wanted)
+    adaptations.install()
+    world = dist.group.WORLD
+    with torch_errors:
+        if request.global_ranks_in_group and isinstance(world, Group):
+            communicator = world.communicator.subgroup(request.global_ranks_in_group)
+        else:
+            communicator = stores.meet(request.store, request.group_rank, request.group_size, request.timeout)
+    group = Group(communicator, wanted.name, wanted.devices, request.timeout, _group_so_far(wanted))
+    if world is None and request.group_rank == 0:
+        group.on_shutdown = stores.keeper_of(wanted.store, request.store)
+    if wanted.name == "gloo" and (request.group_rank if world is None else world.rank()) == 0:
+        _announce_replacement(os.getpid())
+    return group
+
+
+def _group_so_far(wanted: _Wanted) -> Any:
+    """The group that torch has put the other devices' backends in, and is about to drop."""
+    if not wanted.others:
+        return None
+    for frame in inspect.stack(context=0):
+        if frame.function == "_new_process_group_helper" and "pg" in frame.frame.f_locals:
+            return frame.frame.f_locals["pg"]
+    raise unknown_torch("its backends cannot share a group with hocket")
+
+
+def _refuse_what_cannot_be_honoured(request: Any, options: object, wanted: _Wanted) -> None:
+    # torch ignores Gloo's options itself.
+    if options is not None and not wanted.others and wanted.name == "hocket":
+        raise ValueError(
+            f"hocket: `pg_options` is {options!r}, expected None; "
+            "settings come from the HOCKET_ environment variables"
+        )
+    if getattr(request, "enable_reconfigure", False):
+        raise NotImplementedError("hocket: `enable_reconfigure` is not supported; use shrink_group")
+    if os.environ.get("TORCH_DIST_NAN_CHECK") == "1" and hasattr(c10d, "NanCheckHook"):
+        raise NotImplementedError("hocket: TORCH_DIST_NAN_CHECK is not supported")
+    if os.environ.get("TORCH_FR_BUFFER_SIZE", "0") != "0":
+        warnings.warn(
+            "hocket: torch's flight recorder cannot see hocket's calls; HOCKET_TRACE records them",
+            stacklevel=1,
+        )
+
+
+@functools.cache
+def _announce_replacement(pid: int) -> None:
+    """Once for each process. A helper of a rank's, such as a checkpoint's writer, keeps quiet."""
+    if os.environ.setdefault("HOCKET_ANNOUNCED_BY", str(pid)) == str(pid):
+        print('hocket: HOCKET_REPLACE_GLOO is set, so "gloo" groups use hocket', file=sys.stderr)

@@ -1,0 +1,126 @@
+"""Futures whose callbacks may make collective calls.
+
+When a callback runs depends on timing, so its calls would race with the program's own. Instead, a
+group's callbacks run one at a time in the order in which they were added, which is the same on
+every rank, and their collectives go to a twin of the communicator, marked with the call that they
+follow.
+"""
+
+import collections
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+
+class _Context(threading.local):
+    follows = 0  # The number of the collective whose callback this thread is in.
+    turns: "Turns | None" = None
+
+
+context = _Context()
+
+
+class Turns:
+    """The callbacks of one group's collectives that have yet to run."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._waiting: collections.deque[tuple[Future, Callable[[], None]]] = collections.deque()
+        self._is_running = False
+
+    def add(self, future: "Future", callback: Callable[[], None]) -> None:
+        self._waiting.append((future, callback))
+        self.run_due()
+
+    def run_due(self) -> None:
+        while self._waiting:
+            with self._lock:
+                if self._is_running or not self._waiting or not self._waiting[0][0].done():
+                    return
+                self._is_running = True
+            try:
+                self._run_next()
+            finally:
+                self._is_running = False
+
+    def run_until_done(self, awaited: "Future") -> None:
+        """For a callback that waits for a later one, which nobody else could run."""
+        while not awaited.done() and self._waiting:
+            self._waiting[0][0].drive()
+            self._run_next()
+
+    def _run_next(self) -> None:
+        future, callback = self._waiting.popleft()
+        outer = context.follows, context.turns
+        context.follows, context.turns = future.follows, self
+        try:
+            callback()
+        finally:
+            context.follows, context.turns = outer
+
+
+class Future(torch.futures.Future):  # type: ignore[misc]
+    """`drive` works on the operation behind it, and returns once that has ended, well or badly."""
+
+    def __init__(self, drive: Callable[[], None], turns: Turns | None, follows: int, devices: list[Any]) -> None:
+        super().__init__(devices=devices)
+        self.drive = drive
+        self.follows = follows
+        self._turns = turns
+        self._devices = devices
+
+    def settle(self, outcome: Any, has_failed: bool) -> None:
+        self.set_exception(outcome) if has_failed else self.set_result(outcome)
+        if self._turns:
+            self._turns.run_due()
+
+    def wait(self) -> Any:
+        # torch's own is a plain sleep, which neither moves the data nor notices Ctrl-C.
+        if not self.done():
+            self.drive()
+            if self._turns and context.turns is self._turns:
+                self._turns.run_until_done(self)
+        return super().wait()
+
+    def then(self, callback: Callable[[Any], Any]) -> "Future":
+        following = Future(self.drive, self._turns, self.follows, self._devices)
+
+        def call() -> None:
+            try:
+                outcome = callback(self)
+            except Exception as error:
+                following.settle(error, has_failed=True)
+            except BaseException as error:
+                following.settle(RuntimeError(f"the callback raised {error!r}"), has_failed=True)
+                raise
+            else:
+                following.settle(outcome, has_failed=False)
+
+        self._add(call)
+        following.finish_with_backward_pass()
+        return following
+
+    def add_done_callback(self, callback: Callable[[Any], None]) -> None:
+        def call() -> None:
+            try:
+                callback(self)
+            except Exception:
+                traceback.print_exc()
+
+        self._add(call)
+
+    def finish_with_backward_pass(self) -> None:
+        """DDP sleeps on its futures as that ends, and would take an exception for a result."""
+        if torch._C._current_graph_task_id() >= 0:
+            torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+
+    def _add(self, call: Callable[[], None]) -> None:
+        if self._turns is None:
+            super().add_done_callback(lambda _: call())
+        elif context.follows and self.done():
+            call()  # It is part of the callback that is running.
+        else:
+            self._turns.add(self, call)

@@ -1,0 +1,266 @@
+"""The members of ProcessGroup that describe, change and end a group."""
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import torch
+import torch.distributed as dist
+
+from hocket._errors import Error
+from hocket._native import Communicator, Verb
+from hocket._torch import stores
+from hocket._torch.collectives import Collectives
+from hocket._torch.errors import to_torch, torch_errors
+from hocket._torch.work import Work
+
+
+class Group(Collectives):
+    """A whole process group, and also its own backend for the devices that are hocket's."""
+
+    supports_splitting = True
+    supports_shrinking = True
+    # A batch's transfers cannot deadlock one by one either, and torch never ends a block that an
+    # exception has left.
+    supports_coalescing = False
+    supports_tensor_alloc = False
+    supports_time_estimate = False
+
+    def __init__(self, communicator: Communicator, name: str, devices: list[str], timeout: timedelta, others: Any = None) -> None:
+        super().__init__(communicator, devices, timeout, others)
+        self.store: Any = None
+        self.on_shutdown: Callable[[], None] | None = None
+        self._backend_name = name
+        self._group_name = self._group_desc = ""
+        self._extension = timedelta()
+        self._is_abandoned = False
+        self._apply_timeout()
+        for device in others._device_types if others is not None else []:
+            backend = others._get_backend(device)
+            kind = dist.Backend.backend_type_map.get(backend.name(), self.BackendType.CUSTOM)
+            self._register_backend(device, kind, backend)
+            self._set_default_backend(kind)
+
+    # What it is. torch's C++ looks for the names in camel case.
+
+    def getBackendName(self) -> str:
+        return str(self.others.name()) if self.others is not None else self._backend_name
+
+    def getGroupName(self) -> str:
+        return self._group_name
+
+    def setGroupName(self, name: str) -> None:
+        self._group_name = name
+        if self.others is not None:
+            self.others._set_group_name(name)
+
+    def getGroupDesc(self) -> str:
+        return self._group_desc
+
+    def setGroupDesc(self, description: str) -> None:
+        self._group_desc = description
+        if self.others is not None:
+            self.others._set_group_desc(description)
+
+    @property
+    def _device_types(self) -> list[Any]:
+        theirs = self.others._device_types if self.others is not None else []
+        return [*map(torch.device, self.devices), *theirs]
+
+    def _get_backend(self, device: Any) -> Any:
+        if (device := torch.device(device)).type in self.devices:
+            return self if self.others is None else _OwnPart(self)
+        if self.others is None:
+            raise RuntimeError(f"hocket: the group has no backend for {device.type} tensors")
+        return self.others._get_backend(device)
+
+    get_backend = _get_backend
+
+    def get_group_store(self) -> Any:
+        return self.store
+
+    @property
+    def options(self) -> Any:
+        return SimpleNamespace(backend=self._backend_name, _timeout=self.timeout)
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self.sequence
+
+    def get_error(self) -> Any:
+        kinds = torch._C._distributed_c10d.ErrorType
+        try:
+            for communicator in self._communicators():
+                communicator._check_healthy()
+        except Error as error:
+            if error.code == "timeout":
+                return kinds.TIMEOUT
+            is_remote = error.code != "mismatch" and self.own_rank not in error.ranks
+            return kinds.REMOTE_ERROR if is_remote else kinds.COMM_ERROR
+        return kinds.SUCCESS
+
+    def _has_hooks(self) -> bool:
+        return False
+
+    def _has_nothing_to_do(self, *unused: Any) -> None:
+        pass
+
+    _set_sequence_number_for_group = _wait_for_pending_works = _has_nothing_to_do
+    eager_connect_single_device = perform_nocolor_split = _has_nothing_to_do
+
+    def _refuse_hook(self, *unused: Any, **named: Any) -> NoReturn:
+        raise NotImplementedError("hocket: hooks on a process group are not supported")
+
+    register_pre_hook = register_post_hook = register_abort_hook = _refuse_hook
+    _register_on_completion_hook = _enable_collectives_timing = _refuse_hook
+
+    # Timeouts.
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        if timeout <= timedelta():
+            raise ValueError(f"hocket: `timeout` is {timeout}, expected more than zero")
+        self.timeout = timeout
+        self._apply_timeout()
+        if self.others is not None:
+            self.others.set_timeout(timeout)
+
+    _set_default_timeout = set_timeout
+
+    def _add_ephemeral_timeout(self, extension: timedelta) -> None:
+        """It lasts until the next collective has ended."""
+
+        def take_back() -> None:
+            if self.after_next_collective is None:
+                self._extension = timedelta()
+                self._apply_timeout()
+
+        self._extension += extension
+        self._apply_timeout()
+        self.after_next_collective = take_back
+        if self.others is not None:
+            self.others._add_ephemeral_timeout(extension)
+
+    def _apply_timeout(self) -> None:
+        for communicator in self._communicators():
+            communicator.set_timeout(self.timeout.total_seconds() + self._extension.total_seconds())
+
+    def monitored_barrier(self, timeout: timedelta | float | None = None, wait_all_ranks: bool = False) -> None:
+        """Names every rank that is missing, whatever `wait_all_ranks` says."""
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+        self.sequence += 1
+        try:
+            request = self.communicator._start(Verb.barrier, None, None, None, None, False, 0)
+            request._set_timeout(seconds)
+            request._finish()
+        except Error as error:
+            ranks = f"Rank{'s' * (len(error.ranks) > 1)} {', '.join(map(str, error.ranks))}"
+            limit = round(1000 * (self.timeout.total_seconds() if seconds is None else seconds))
+            raise dist.DistBackendError(f"{ranks} failed to pass monitoredBarrier in {limit} ms\n{error}") from None
+
+    # Coalescing. The calls of a block start at once, and share one work.
+
+    def _start_coalescing(self, device: Any) -> None:
+        if self.others is not None and self.is_for_others(device):
+            self.others._start_coalescing(device)
+        else:
+            self.blocks[threading.get_ident()] = []
+
+    def _end_coalescing(self, device: Any) -> Any:
+        if self.others is not None and self.is_for_others(device):
+            return self.others._end_coalescing(device)
+        if (works := self.blocks.pop(threading.get_ident(), None)) is None:
+            raise ValueError("hocket: this thread ends a block of coalesced calls that it did not start")
+        requests = [request for work in works for request in work.requests]
+        block = Work(self, "coalesced calls", requests, [each for work in works for each in work.outputs])
+        block.is_standing = block.is_message = any(work.is_message for work in works)
+        if len(gpus := {work.gpu for work in works}) == 1:
+            block.gpu = gpus.pop()
+        return block
+
+    # Other groups, and the end.
+
+    def split_group(self, ranks: Sequence[int], timeout: timedelta | None = None, opts: Any = None,
+                    group_name: str | None = None, group_desc: str | None = None, device_types: Sequence[Any] | None = None) -> Any:
+        if opts is not None and self.others is None:
+            raise ValueError(f"hocket: `pg_options` is {opts!r}, expected None")
+        kept = [torch.device(each) for each in device_types or self._device_types]
+        ours = [device.type for device in kept if device.type in self.devices]
+        others = None
+        if theirs := [device for device in kept if device.type not in self.devices]:
+            chosen = {"device_types": theirs} if device_types else {}
+            others = self.others.split_group(ranks, timeout, opts, group_name, group_desc, **chosen)
+        if self.own_rank not in ranks or not ours:
+            return others
+        with torch_errors:
+            communicator = self.communicator.subgroup(ranks)
+        group = Group(communicator, self._backend_name, ours, timeout or self.timeout, others)
+        group.setGroupName(group_name or f"{self._group_name}:split:{list(ranks)}")
+        group.setGroupDesc(group_desc or f"{self._group_desc}:split")
+        group.store = dist.PrefixStore(f"{group.getGroupName()}/", self.store)
+        return group
+
+    def shrink(self, ranks_to_exclude: Sequence[int], shrink_flags: int = 0, opts_override: Any = None) -> "Group":
+        """The caller says who is out, whether dead, stuck or healthy, and those take no part.
+
+        `Communicator.shrink` would wait to hear from the living ones, so the rest meet afresh.
+        """
+        if self.store is None:
+            raise ValueError("hocket: shrink: this group was destroyed")
+        if self.own_rank in ranks_to_exclude:
+            raise ValueError(
+                f"hocket: shrink: `ranks_to_exclude` holds the caller, rank {self.own_rank}; only "
+                "the ranks that stay call shrink"
+            )
+        staying = [rank for rank in range(self.size()) if rank not in ranks_to_exclude]
+        timeout = opts_override._timeout if opts_override else self.timeout
+        store = dist.PrefixStore(f"without-{'-'.join(map(str, ranks_to_exclude))}", self.store)
+        self._is_abandoned = True
+        with torch_errors:
+            communicator = stores.meet(store, staying.index(self.own_rank), len(staying), timeout)
+        group = Group(communicator, self._backend_name, self.devices, timeout)
+        group.store = store
+        return group
+
+    def abort(self) -> None:
+        for communicator in self._communicators():
+            communicator.abort()
+        if self.others is not None:
+            self.others.abort()
+
+    def shutdown(self) -> None:
+        """Raises only a mismatch that no call has reported, since results may then be wrong.
+
+        Other failures are warnings: a program that recovers from one must be able to go on.
+        """
+        linger, self.on_shutdown, self.store = self.on_shutdown, None, None
+        if linger:
+            linger()
+        if self.others is not None:
+            self.others.shutdown()
+        for communicator in self._communicators():
+            try:
+                communicator._close(self._is_abandoned)
+            except Error as error:
+                if error.code == "mismatch":
+                    raise to_torch(error) from None
+                print(error, file=sys.stderr)
+
+    def _communicators(self) -> list[Communicator]:
+        return [self.communicator, self.twin] if self.twin else [self.communicator]
+
+
+class _OwnPart:
+    """A group that has other backends too, as the backend of hocket's devices."""
+
+    def __init__(self, group: Group) -> None:
+        self._group = group
+
+    def name(self) -> str:
+        return self._group._backend_name
+
+    _get_backend_name = name
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._group, name)

@@ -1,0 +1,66 @@
+"""Makes the backend known to torch. Every program that imports torch pays for this module."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+_HELPER = "_new_process_group_helper"
+_HELPERS_FIRST_PARAMETERS = (
+    "group_size", "group_rank", "global_ranks_in_group", "backend", "store", "group_name",
+)  # fmt: skip
+
+
+def replaces_gloo() -> bool:
+    text = os.environ.get("HOCKET_REPLACE_GLOO", "")
+    if (word := text.strip().lower()) not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
+        raise ValueError(f'hocket: HOCKET_REPLACE_GLOO is "{text}"; expected 1 or 0')
+    return word in ("1", "true", "yes", "on")
+
+
+def unknown_torch(what: str) -> RuntimeError:
+    return RuntimeError(f"hocket: torch {torch.__version__} is not supported, as {what}")
+
+
+def register_backend() -> None:
+    if hasattr(dist.Backend, "HOCKET"):
+        return
+    # Asking for a GPU now would be slow. `create_group` adds CUDA if there is one.
+    dist.Backend.register_backend("hocket", _create_backend, extended_api=True, devices=["cpu"])
+    helper: Any = getattr(c10d, _HELPER, None)
+    parameters = getattr(getattr(helper, "__code__", None), "co_varnames", ())
+    if parameters[: len(_HELPERS_FIRST_PARAMETERS)] == _HELPERS_FIRST_PARAMETERS:
+        setattr(c10d, _HELPER, _intercepted(helper))
+    elif replaces_gloo():
+        raise unknown_torch("it makes its groups in a way that HOCKET_REPLACE_GLOO cannot reach")
+
+
+def _intercepted(helper: Callable[..., Any]) -> Callable[..., Any]:
+    """torch tells a backend too little: not its name, nor the others that share its group."""
+
+    @functools.wraps(helper)
+    def create(*values: Any, **named: Any) -> Any:
+        backend = values[3] if len(values) > 3 else named["backend"]
+        if "hocket" in str(backend).lower() or replaces_gloo():
+            from hocket._torch.creation import create_group
+
+            return create_group(helper, values, named)
+        # Some versions treat "cpu:gloo" differently as soon as any plugin is registered.
+        ours = dist.Backend._plugins.pop("HOCKET", None)
+        try:
+            return helper(*values, **named)
+        finally:
+            if ours:
+                dist.Backend._plugins["HOCKET"] = ours
+
+    return create
+
+
+def _create_backend(request: Any, options: object) -> Any:
+    from hocket._torch.creation import create_backend
+
+    return create_backend(request, options)

@@ -1,0 +1,206 @@
+"""What torch gets back from a call."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.distributed as dist
+
+from hocket._errors import Error
+from hocket._native import Request
+from hocket._torch.errors import to_torch, torch_errors
+from hocket._torch.futures import Future, context
+
+if TYPE_CHECKING:
+    from hocket._torch.base import GroupBase
+
+_HEAD_START = 0.001  # As long as the helper thread may take to notice new work.
+_BETWEEN_HEALTH_CHECKS = 0.2
+_NO_TIME = timedelta()
+
+
+class Work(dist.Work):  # type: ignore[misc]
+    """The requests behind one call, or one coalesced block. Whoever waits drives them."""
+
+    # The class holds what most calls leave as it is, since each assignment costs time.
+    limit = _NO_TIME  # The call's own timeout.
+    gpu: Any = None  # If making a stream of this one wait is enough.
+    is_message = False
+    is_standing = False  # A receive that does not time out, as nobody has asked for it yet.
+    epilogue_error: Exception | None = None
+    _future: Any = None
+
+    def __init__(self, group: "GroupBase", name: str, requests: list[Request], outputs: list[Any]) -> None:
+        super().__init__()
+        self.group = group
+        self.name = name
+        self.requests = requests
+        self.outputs = outputs
+        self.sequence = group.sequence
+
+    def wait(self, timeout: timedelta | None = _NO_TIME) -> bool:
+        limit = timeout if timeout and timeout > _NO_TIME else self.limit
+        try:
+            if limit:
+                self._wait_within(limit)
+            elif self.gpu is not None:
+                self._hold_stream()
+            else:
+                self._finish()
+        except Error as error:
+            raise to_torch(error) from None
+        if self.epilogue_error:
+            raise self.epilogue_error
+        return True
+
+    def is_completed(self) -> bool:
+        self._start_clock()
+        return all(request.is_completed() for request in self.requests)
+
+    def exception(self) -> Exception | None:
+        try:
+            for request in self.requests:
+                if request.is_completed():
+                    request._finish()
+        except Error as error:
+            return to_torch(error)
+        return self.epilogue_error
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def result(self) -> list[Any]:
+        return self.outputs
+
+    def source_rank(self) -> int:
+        if not self.requests[-1].is_completed():
+            raise ValueError("hocket: the source of a receive is known only after wait()")
+        with torch_errors:
+            return self.requests[-1].wait().source
+
+    _source_rank = source_rank
+
+    def synchronize(self) -> None:
+        if self.gpu is not None:
+            self.wait()
+
+    def block_current_stream(self) -> None:
+        self.wait()
+
+    def _get_sequence_number(self) -> int:
+        return self.sequence
+
+    def get_future(self) -> Any:
+        if self._future is None:
+            self._start_clock()
+            self._future = self._future_with_event() or self._future_on_host()
+        return self._future
+
+    def when_ended(self, callback: Callable[[Exception | None], None]) -> None:
+        lock = threading.Lock()
+        errors: list[Error | None] = []
+
+        def note(error: Error | None) -> None:
+            with lock:
+                errors.append(error)
+                if len(errors) <= len(self.requests):
+                    return
+            first = next(filter(None, errors), None)
+            callback(to_torch(first) if first else self.epilogue_error)
+
+        for request in self.requests:
+            request._on_complete(note)
+        note(None)
+
+    def _start_clock(self) -> None:
+        if self.is_standing:
+            self.is_standing = False
+            for request in self.requests:
+                request._set_timeout(None)
+
+    def _finish(self) -> None:
+        self._start_clock()
+        for request in self.requests:
+            # A rank whose group has failed never runs the callback that this one is in.
+            while context.follows and not request.wait_for(_BETWEEN_HEALTH_CHECKS):
+                self.group.communicator._check_healthy()
+            request._finish()
+
+    def allow(self, limit: timedelta) -> None:
+        """The group's timeout starts only when the call's own has passed."""
+        self.is_standing = False
+        for request in self.requests:
+            request._set_timeout(limit.total_seconds() + self.group.timeout.total_seconds())
+
+    def _wait_within(self, limit: timedelta) -> None:
+        self.allow(limit)
+        deadline = time.monotonic() + limit.total_seconds()
+        for request in self.requests:
+            if not request.wait_for(deadline - time.monotonic()):
+                request._give_up()
+                milliseconds = math.ceil(limit / timedelta(milliseconds=1))
+                raise dist.DistBackendError(
+                    f"hocket: Timed out waiting {milliseconds}ms for {self.name}, which is still "
+                    "under way"
+                )
+
+    def _hold_stream(self) -> None:
+        self._start_clock()
+        stream = torch.cuda.current_stream(self.gpu)
+        for request in self.requests:
+            request.wait_on(stream, self.gpu.index)
+            request._let_go()  # torch reuses memory in the order of that stream.
+
+    def _future_with_event(self) -> Any:
+        """One that is complete already, if NCCL carries it all. Messages need their partners."""
+        if self.gpu is None or self.is_message:
+            return None
+        # A future records its events on the current stream, and the caller's must stay free.
+        aside = torch.cuda.Stream(self.gpu, priority=-1)
+        with contextlib.suppress(Error), torch.cuda.stream(aside):
+            if all(request.try_wait_on(aside, self.gpu.index) for request in self.requests):
+                future = torch.futures.Future(devices=[self.gpu])
+                future.set_result(self.outputs)
+                return future
+        return None
+
+    def _future_on_host(self) -> Future:
+        # Neither closure holds this work, which holds the future: DDP's buckets must not linger.
+        requests, outputs = self.requests, self.outputs
+        gpus = list({output.device for output in outputs if output.is_cuda})
+
+        def drive() -> None:
+            for request in requests:
+                try:
+                    request._finish()
+                except Error:
+                    pass  # It reaches the future.
+
+        def settle(error: Exception | None) -> None:
+            # Or torch would make this thread a context on GPU 0.
+            with torch.cuda.device(gpus[0]) if gpus else contextlib.nullcontext():
+                future.settle(error or outputs, has_failed=error is not None)
+
+        turns = None if self.is_message else self.group.turns
+        future = Future(drive, turns, context.follows or self.sequence, gpus)
+        if self.is_message:  # Its partner may depend on what the caller does next.
+            self.when_ended(settle)
+        elif context.follows:  # So that its own callbacks keep their place in the order.
+            try:
+                self.wait()
+            except Exception as error:
+                settle(error)
+            else:
+                settle(None)
+        else:
+            self.when_ended(settle)
+            future.finish_with_backward_pass()
+            if requests and not gpus and torch._C._current_graph_task_id() < 0:
+                with contextlib.suppress(Error):
+                    requests[-1].wait_for(_HEAD_START)
+        return future

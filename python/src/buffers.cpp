@@ -1,0 +1,116 @@
+#include "buffers.hpp"
+
+#include <algorithm>
+
+#include "tensor.hpp"
+
+namespace hocket::python {
+
+namespace {
+
+using detail::Argument;
+using Parts = std::vector<Argument>;
+
+const Parts& parts_at(const void* address) { return *static_cast<const Parts*>(address); }
+
+constexpr detail::ContainerTable table_of_parts{
+    .is_list = true,
+    .count_parts = [](const void* parts) { return parts_at(parts).size(); },
+    .part = [](const void* parts, std::size_t index) { return parts_at(parts)[index]; }};
+
+}  // namespace
+
+Argument Buffers::from_own_type(nb::handle object, const char* name, Use use, bool may_be_list) {
+  kept_.push_front(nb::borrow(object));
+  if (nb::isinstance<PyTensor>(object)) {
+    const PyTensor& own = nb::cast<const PyTensor&>(object);
+    own_stream_ = own.sources ? own.sources->front().stream() : own_stream_;
+    return detail::erase(own.tensor);
+  }
+  if (!nb::isinstance<PyResized>(object)) {
+    return arrays_.emplace_front(object, name, use == Use::written).argument();
+  }
+  auto& output = nb::cast<PyResized&>(object);
+  if (use != Use::written || (output.is_list && !may_be_list)) {
+    refuse(std::string("`") + name + "` cannot be " +
+           (use == Use::written ? "a resized list" : "resized"));
+  }
+  // Always new storage, since arrays may still view the last call's.
+  output.arrived.assign(1, Tensor::empty({0}, output.dtype, output.device));
+  return output.is_list ? argument_of(hocket::Buffers(resized(output.arrived)))
+                        : argument_of(Buffer(resized(output.arrived.front())));
+}
+
+Argument Buffers::one(nb::handle object, const char* name, Use use) {
+  if (use == Use::ignored) {
+    return {};
+  }
+  return nb::inst_check(object)
+             ? from_own_type(object, name, use, false)
+             : arrays_.emplace_front(object, name, use == Use::written).argument();
+}
+
+Argument Buffers::per_rank(nb::handle object, const char* name, Use use) {
+  if (use != Use::ignored && nb::inst_check(object)) {
+    return from_own_type(object, name, use, true);
+  }
+  if (use == Use::ignored ||
+      (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::tuple>(object))) {
+    return one(object, name, use);
+  }
+  List& list = lists_.emplace_front();
+  std::vector<const Array*> arrays;
+  for (const nb::handle part : object) {
+    arrays.push_back(&arrays_.emplace_front(part, name, use == Use::written));
+    list.parts.push_back(arrays.back()->argument());
+  }
+  const auto has_any = [&](Argument::Form form) {
+    return std::ranges::count(list.parts, form, &Argument::form) > 0;
+  };
+  if (has_any(Argument::Form::structs) || !has_any(Argument::Form::tensor)) {
+    return {.address = &list.parts, .table = &table_of_parts, .form = Argument::Form::nested};
+  }
+  // Only as tensors can strided parts be checked for overlap.
+  std::ranges::transform(arrays, std::back_inserter(list.tensors), &Array::as_tensor);
+  return argument_of(hocket::Buffers(list.tensors));
+}
+
+Argument Buffers::source(nb::handle object, const char* name) {
+  if (!nb::inst_check(object) || !nb::isinstance<PyResized>(object)) {
+    return one(object, name, Use::read);
+  }
+  auto& output = nb::cast<PyResized&>(object);
+  if (output.source.is_none()) {
+    refuse("the root's `data` has nothing to send, expected resized(array)");
+  }
+  output.arrived.clear();
+  std::vector<Tensor>& held = lists_.emplace_front().tensors;
+  return argument_of(Buffer(
+      resized(held.emplace_back(arrays_.emplace_front(output.source, name, false).as_tensor()))));
+}
+
+std::optional<cuda::Stream> Buffers::stream() const {
+  std::optional<cuda::Stream> chosen = own_stream_;
+  for (const Array& array : arrays_) {
+    if (!chosen) {
+      chosen = array.stream();
+    } else if (array.stream() && array.stream() != chosen) {
+      chosen->wait(cuda::Event(*array.stream()));
+    }
+  }
+  return chosen;
+}
+
+bool Buffers::needs_write_back() const {
+  return std::ranges::any_of(arrays_, &Array::needs_write_back);
+}
+
+void Buffers::write_back() const {
+  for (const Array& array : arrays_) {
+    if (array.needs_write_back()) {
+      array.write_back();
+    }
+  }
+}
+
+}  // namespace hocket::python

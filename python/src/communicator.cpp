@@ -1,0 +1,173 @@
+// The members of Communicator that make, change and end groups.
+
+#include "communicator.hpp"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <unordered_set>
+
+#include "tensor.hpp"
+
+namespace hocket::python {
+
+namespace {
+
+using namespace nb::literals;
+using detail::Verb;
+
+constexpr Duration grace_for_doubtful_work = std::chrono::seconds(1);
+
+/// Under the GIL.
+std::unordered_set<PyCommunicator*>& open_communicators() {
+  static auto& all = *new std::unordered_set<PyCommunicator*>;
+  return all;
+}
+
+/// These have no request to leave behind, so Ctrl-C aborts the group.
+template <class Result>
+Result run_collectively(PyCommunicator& self, const std::function<Result()>& action) {
+  std::optional<Result> result;
+  run_interruptibly([&] { result = action(); }, [&] { self.get().abort(); });
+  return std::move(*result);
+}
+
+nb::object split(PyCommunicator& self, nb::handle color, nb::handle key) {
+  const auto own = self.prepare(
+      Verb::split, [&] { return std::pair(to_int(color, "color"), to_int(key, "key")); });
+  return PyCommunicator::make(run_collectively<Communicator>(
+      self, [&] { return self.get().split(own.first, own.second); }));
+}
+
+PyTensor shared_empty(PyCommunicator& self, nb::handle shape, nb::handle dtype) {
+  Sizes sizes(1);
+  const DType type = self.prepare(Verb::shared_empty, [&] {
+    if (!nb::try_cast(shape, sizes.front()) && !nb::try_cast(shape, sizes)) {
+      refuse("`sizes` is " + type_name_of(shape) + ", expected integers", PyExc_TypeError);
+    }
+    return to_dtype(dtype);
+  });
+  return {run_collectively<Tensor>(self, [&] { return self.get().shared_empty(sizes, type); })};
+}
+
+nb::object shrink(PyCommunicator& self) {
+  std::optional<Communicator> survivors;
+  run_interruptibly(
+      [&] { survivors = self.get().shrink(); },
+      [&] {
+        try {
+          self.get().close();
+        } catch (
+            const Error&) {  // NOLINT(bugprone-empty-catch): Ctrl-C is what the caller hears of.
+        }
+      });
+  return PyCommunicator::make(std::move(*survivors));
+}
+
+}  // namespace
+
+nb::object PyCommunicator::make(Communicator communicator) {
+  return nb::cast(new PyCommunicator(std::move(communicator)), nb::rv_policy::take_ownership);
+}
+
+PyCommunicator::PyCommunicator(Communicator communicator)
+    : communicator_(std::move(communicator)), owner_(getpid()) {
+  open_communicators().insert(this);
+}
+
+PyCommunicator::~PyCommunicator() {
+  const bool is_open = open_communicators().erase(this) > 0 && getpid() == owner_;
+  const WithoutGil unlocked;
+  if (is_open && *doubts_ > 0) {
+    communicator_->abort();
+  }
+  communicator_.reset();
+}
+
+void PyCommunicator::count_refused(Verb verb) {
+  const WithoutGil unlocked;
+  detail::count_refused(get(), verb);
+}
+
+void PyCommunicator::close(bool is_failing) {
+  if (getpid() != owner_) {
+    return;  // A forked child leaves its parent's groups alone.
+  }
+  open_communicators().erase(this);
+  if (PyRequest::is_calling_back()) {
+    const WithoutGil unlocked;
+    get().close();
+    return;
+  }
+  run_interruptibly([&] { get().close(); }, [&] { get().abort(); },
+                    [&](Duration waited) {
+                      if ((is_failing || *doubts_ > 0) && waited >= grace_for_doubtful_work) {
+                        const WithoutGil unlocked;
+                        get().abort();
+                      }
+                    });
+}
+
+nb::list PyCommunicator::all_open() {
+  nb::list all;
+  for (PyCommunicator* each : open_communicators()) {
+    all.append(nb::find(each));
+  }
+  return all;
+}
+
+CommunicatorClass bind_groups(nb::module_& module) {
+  using Self = PyCommunicator;
+  module.def("open_communicators", &Self::all_open);
+  return CommunicatorClass(
+             module, "Communicator", nb::is_weak_referenceable(),
+             "A group of ranks, and the operations between them. Every rank must make "
+             "the same collective calls in the same order.")
+      .def_prop_ro(
+          "rank", [](Self& self) { return self.get().rank(); },
+          "This process's number in the group.")
+      .def_prop_ro(
+          "size", [](Self& self) { return self.get().size(); }, "How many ranks the group has.")
+      .def("__repr__",
+           [](Self& self) {
+             return nb::str("<hocket.Communicator, rank {} of {}>")
+                 .format(self.get().rank(), self.get().size());
+           })
+      .def("split", split, "color"_a.none(), "key"_a.none() = 0,
+           "Collective. Ranks of one `color` form a group, ordered by `key` and then by rank.")
+      .def(
+          "subgroup",
+          [](Self& self, const std::vector<int>& ranks) {
+            Communicator made = (WithoutGil(), self.get().subgroup(ranks));
+            return Self::make(std::move(made));
+          },
+          "ranks"_a, "A group of `ranks`, in that order. Only they call it.")
+      .def(
+          "set_timeout",
+          [](Self& self, nb::handle timeout) {
+            const Duration limit = to_duration(timeout, "timeout");
+            const WithoutGil unlocked;
+            self.get().set_timeout(limit);
+          },
+          "timeout"_a, "How long an operation may go without progress, on this rank.")
+      .def(
+          "abort", [](Self& self) { self.get().abort(); }, nb::call_guard<WithoutGil>(),
+          "Fails every present and later call, here and then on the other ranks.")
+      .def("shrink", shrink,
+           "Called by every survivor of a failure. Closes this group and returns theirs.")
+      .def(
+          "close", [](Self& self) { self.close(false); },
+          "Finishes pending work and leaves the group. Raises an error that no call has reported.")
+      .def("_close", &Self::close)
+      .def("_shared_empty", shared_empty, "sizes"_a.none(), "dtype"_a.none())
+      .def(
+          "_check_healthy", [](Self& self) { detail::check_healthy(self.get()); },
+          nb::call_guard<WithoutGil>())
+      .def("_make_twin", [](Self& self) {
+        Communicator made = (WithoutGil(), detail::make_twin(self.get()));
+        return Self::make(std::move(made));
+      });
+}
+
+}  // namespace hocket::python

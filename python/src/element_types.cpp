@@ -1,0 +1,97 @@
+#include "element_types.hpp"
+
+#include <array>
+#include <bit>
+
+namespace hocket::python {
+
+namespace {
+
+/// The one of `first` and the next few dtypes that has `bytes`.
+std::optional<DType> sized(DType first, DType last, std::size_t bytes) {
+  for (auto index = static_cast<int>(first); index <= static_cast<int>(last); ++index) {
+    if (element_size(static_cast<DType>(index)) == bytes) {
+      return static_cast<DType>(index);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<DType> float_of(std::size_t bytes) {
+  return bytes == 2 ? DType::float16 : sized(DType::float32, DType::float64, bytes);
+}
+
+}  // namespace
+
+std::optional<DType> dtype_of_format(std::string_view format, std::size_t item_bytes) {
+  static_assert(std::endian::native == std::endian::little);
+  if (format.size() > 1 &&
+      std::string_view("@=<^").find(format.front()) != std::string_view::npos) {
+    format.remove_prefix(1);
+  }
+  if (format == "Zf" || format == "Zd") {
+    return sized(DType::complex64, DType::complex128, item_bytes);
+  }
+  switch (format.size() == 1 ? format.front() : 0) {
+    case 'e':
+    case 'f':
+    case 'd':
+      return float_of(item_bytes);
+    case 'b':
+    case 'h':
+    case 'i':
+    case 'l':
+    case 'q':
+    case 'n':
+      return sized(DType::int8, DType::int64, item_bytes);
+    case 'c':
+    case 'B':
+    case 'H':
+    case 'I':
+    case 'L':
+    case 'Q':
+    case 'N':
+      return sized(DType::uint8, DType::uint64, item_bytes);
+    case '?':
+      return DType::boolean;
+    case 'F':
+    case 'D':
+      return sized(DType::complex64, DType::complex128, item_bytes);
+    default:
+      return std::nullopt;
+  }
+}
+
+const char* format_of(DType dtype) {
+  // In the order of DType.
+  constexpr std::array<const char*, detail::dtype_table.size()> formats{
+      "?", "b", "h", "i", "l", "B", "H", "I", "L", "e", nullptr, "f", "d", "Zf", "Zd"};
+  return formats.at(static_cast<std::size_t>(dtype));
+}
+
+std::optional<DType> dtype_of(nanobind::dlpack::dtype type) {
+  enum Code { integer, natural, real, bfloat = 4, complex, boolean, first_float8, e5m2 = 12 };
+  const std::size_t bytes = type.lanes == 1 && type.bits % 8 == 0 ? type.bits / 8 : 0;
+  switch (type.code) {
+    case integer:
+      return sized(DType::int8, DType::int64, bytes);
+    case natural:
+      return sized(DType::uint8, DType::uint64, bytes);
+    case real:
+      return float_of(bytes);
+    case bfloat:
+      return sized(DType::bfloat16, DType::bfloat16, bytes);
+    case complex:
+      return sized(DType::complex64, DType::complex128, bytes);
+    case boolean:
+      return sized(DType::boolean, DType::boolean, bytes);
+    default:
+      // One-byte floats are only moved, so those that have no name here can go by another's.
+      if (type.code >= first_float8 && type.bits * type.lanes == 8) {
+        return type.code == e5m2 ? DType::float8_e5m2 : DType::float8_e4m3;
+      }
+      return std::nullopt;
+  }
+}
+
+}  // namespace hocket::python

@@ -1,0 +1,178 @@
+#include "request.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hocket::python {
+
+namespace {
+
+using namespace nb::literals;
+
+thread_local int callback_depth = 0;
+
+/// A `cudaStream_t` as a number, or an object that has one.
+cuda::Stream to_stream(nb::handle stream, int device) {
+  nb::object number = nb::getattr(stream, "cuda_stream", nb::borrow(stream));
+  if (nb::hasattr(number, "__cuda_stream__")) {
+    number = number.attr("__cuda_stream__")()[1];
+  }
+  std::uintptr_t address = 0;
+  if (!nb::try_cast(number, address)) {
+    refuse("`stream` is " + type_name_of(stream) + ", expected a CUDA stream or its address",
+           PyExc_TypeError);
+  }
+  return cuda::Stream::wrap(reinterpret_cast<CUstream_st*>(address),
+                            device < 0 ? DeviceType::cuda : Device(DeviceType::cuda, device));
+}
+
+}  // namespace
+
+bool PyRequest::is_calling_back() { return callback_depth > 0; }
+
+PyRequest::~PyRequest() {
+  if (!doubts_ || has_ended_) {
+    return;
+  }
+  const auto orphan = std::make_shared<Request>(std::move(request_));
+  const WithoutGil unlocked;
+  try {
+    orphan->on_complete([orphan, buffers = buffers_.release()] {
+      const WithGil locked;
+      delete buffers;
+    });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a forked child's copy never ends.
+  }
+}
+
+void PyRequest::arrange_write_back() {
+  request_.on_complete([buffers = buffers_.get()](const Error* error) {
+    if (error == nullptr) {
+      buffers->write_back();
+    }
+  });
+}
+
+void PyRequest::give_up() {
+  const WithoutGil unlocked;
+  ++*doubts_;
+  request_.on_complete([doubts = doubts_] { --*doubts; });
+}
+
+bool PyRequest::wait_for(Duration limit) {
+  using Clock = std::chrono::steady_clock;
+  for (const auto began = has_ended_ ? Clock::time_point() : Clock::now(); !has_ended_;) {
+    const Duration left = limit - (Clock::now() - began);
+    bool has_ended = false;
+    {
+      const WithoutGil unlocked;
+      has_ended = request_.wait_for(std::min(left, between_signal_checks));
+    }
+    has_ended_ = has_ended_ || has_ended;
+    if (!has_ended && PyErr_CheckSignals() != 0) {
+      nb::python_error raised;
+      give_up();
+      throw raised;  // NOLINT(misc-throw-by-value-catch-by-reference)
+    }
+    if (!has_ended && left <= between_signal_checks) {
+      return false;
+    }
+  }
+  buffers_.reset();
+  return request_.wait_for({});
+}
+
+Status PyRequest::wait() {
+  wait_for(Duration::max());
+  return request_.wait();
+}
+
+bool PyRequest::is_completed() {
+  if (!has_ended_) {
+    const bool has_ended = (WithoutGil(), request_.is_completed());
+    has_ended_ = has_ended_ || has_ended;
+  }
+  return has_ended_;
+}
+
+bool PyRequest::wait_on(nb::handle stream, int device, bool or_wait) {
+  const cuda::Stream waiter = to_stream(stream, device);
+  return (WithoutGil(), request_.try_wait_on(waiter)) || (or_wait && wait_for(Duration::max()));
+}
+
+void PyRequest::on_complete(nb::handle callback) {
+  callback.inc_ref();
+  const WithoutGil unlocked;
+  request_.on_complete([callback](const Error* error) {
+    const WithGil locked;
+    const nb::object once = nb::steal(callback);
+    ++callback_depth;
+    try {
+      once(error != nullptr ? to_exception(*error) : nb::none());
+    } catch (nb::python_error& raised) {
+      // Ctrl-C is meant for the program, whose thread this may be.
+      raised.matches(PyExc_KeyboardInterrupt) ? PyErr_SetInterrupt()
+                                              : raised.discard_as_unraisable(once);
+    }
+    --callback_depth;
+  });
+}
+
+void PyRequest::set_timeout(nb::handle timeout) {
+  std::optional<Duration> own;
+  if (!timeout.is_none()) {
+    own = std::isinf(nb::cast<double>(timeout)) ? Duration::max() : to_duration(timeout, "timeout");
+  }
+  const WithoutGil unlocked;
+  detail::set_own_timeout(request_, own);
+}
+
+nb::object to_python(Status status) {
+  static PyObject* const type =
+      nb::object(nb::module_::import_("hocket._messages").attr("Status")).release().ptr();
+  static PyObject* const make =
+      nb::object(nb::handle(reinterpret_cast<PyObject*>(&PyTuple_Type)).attr("__new__"))
+          .release()
+          .ptr();
+  return nb::handle(make)(nb::handle(type), nb::make_tuple(status.source, status.tag));
+}
+
+void bind_requests(nb::module_& module) {
+  nb::class_<PyRequest>(
+      module, "Request",
+      "An operation under way. It makes progress whether or not anyone waits, and "
+      "keeps its buffers alive if it is dropped.")
+      .def(
+          "wait", [](PyRequest& self) { return to_python(self.wait()); },
+          "Blocks until the operation completes, and raises its error. Returns a receive's Status.")
+      .def(
+          "wait_for",
+          [](PyRequest& self, nb::handle limit) {
+            return self.wait_for(to_duration(limit, "limit"));
+          },
+          "limit"_a,
+          "Like `wait`, but returns False if `limit` passes first. The operation goes on.")
+      .def(
+          "wait_on",
+          [](PyRequest& self, nb::handle stream, int device) {
+            self.wait_on(stream, device, true);
+          },
+          "stream"_a, "device"_a = -1,
+          "Makes a CUDA stream wait for the operation. Unless NCCL carries it, this is `wait`.")
+      .def(
+          "try_wait_on",
+          [](PyRequest& self, nb::handle stream, int device) {
+            return self.wait_on(stream, device, false);
+          },
+          "stream"_a, "device"_a = -1,
+          "Like `wait_on`, but returns False where that would be `wait`.")
+      .def("is_completed", &PyRequest::is_completed,
+           "Whether the operation has ended, well or badly.")
+      .def("_finish", [](PyRequest& self) { self.wait(); })
+      .def("_on_complete", &PyRequest::on_complete)
+      .def("_set_timeout", &PyRequest::set_timeout, "seconds"_a.none())
+      .def("_give_up", &PyRequest::give_up)
+      .def("_let_go", &PyRequest::let_go);
+}
+
+}  // namespace hocket::python

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <forward_list>
+#include <hocket/tensor.hpp>
+#include <memory>
+#include <vector>
+
+#include "array.hpp"
+
+namespace hocket::python {
+
+/// `hocket.Tensor`: memory of the library's, for other libraries to view.
+struct PyTensor {
+  Tensor tensor;
+  /// The parts that a sparse tensor was made from.
+  std::shared_ptr<std::forward_list<Array>> sources;
+  Sizes byte_strides;  ///< For the buffer protocol.
+};
+
+/// The native half of `hocket.resized`.
+struct PyResized {
+  nb::object source;  ///< What the root of a broadcast sends; may be None.
+  DType dtype = DType::uint8;
+  Device device;
+  bool is_list = false;
+  std::vector<Tensor> arrived;
+};
+
+/// A name, or whatever has one as NumPy's dtypes and scalar types do.
+DType to_dtype(nb::handle dtype);
+
+void bind_tensors(nb::module_& module);
+
+}  // namespace hocket::python

@@ -1,0 +1,55 @@
+#include "api/bindings.hpp"
+
+#include <numeric>
+
+#include "api/entry.hpp"
+
+namespace hocket::detail {
+
+struct RequestAccess {
+  static Request make(std::shared_ptr<Operation> operation) {
+    return Request(std::move(operation));
+  }
+  static Operation* operation_of(const Request& request) { return request.operation_.get(); }
+};
+
+Request enter(Communicator& communicator, const Invocation& invocation, Manner manner) {
+  return RequestAccess::make(start(CommunicatorAccess::group_of(communicator), invocation, manner));
+}
+
+Request enter(Communicator& communicator, std::span<const TransferInvocation> transfers,
+              Manner manner) {
+  Group& group = CommunicatorAccess::group_of(communicator);
+  return transfers.empty() ? Request()
+                           : RequestAccess::make(start_transfers(group, transfers, manner));
+}
+
+void count_refused(Communicator& communicator, Verb verb) {
+  CommunicatorAccess::group_of(communicator).engine().count_refused(verb);
+}
+
+bool has_ended(const Request& request) {
+  const Operation* operation = RequestAccess::operation_of(request);
+  return operation == nullptr || operation->is_complete();
+}
+
+void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> timeout) {
+  if (Operation* operation = RequestAccess::operation_of(request);
+      operation != nullptr && !operation->is_complete()) {
+    operation->engine->set_own_timeout(*operation,
+                                       timeout ? std::min(timeout, {longest_wait}) : timeout);
+  }
+}
+
+void check_healthy(Communicator& communicator) {
+  CommunicatorAccess::group_of(communicator).engine().check_healthy();
+}
+
+Communicator make_twin(Communicator& communicator) {
+  std::vector<int> everyone(communicator.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  return CommunicatorAccess::make(
+      CommunicatorAccess::group_of(communicator).derive(everyone, "callbacks"));
+}
+
+}  // namespace hocket::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "api/invocation.hpp"
+#include "hocket/communicator.hpp"
+
+// What another language needs to come in by the same door as C++. These are exported for the Python
+// module, which is built with the library, and promise nothing to anyone else.
+
+namespace hocket::detail {
+
+struct Manner {
+  /// How long the call may keep its thread. One that ends by then troubles no other thread.
+  std::chrono::nanoseconds wait{};
+  /// Unless zero, becomes part of a collective's identity: the call whose callback makes this one.
+  std::uint64_t follows = 0;
+};
+
+HOCKET_API Request enter(Communicator& communicator, const Invocation& invocation, Manner manner);
+HOCKET_API Request enter(Communicator& communicator, std::span<const TransferInvocation> transfers,
+                         Manner manner);
+/// For a collective that was refused before it got here.
+HOCKET_API void count_refused(Communicator& communicator, Verb verb);
+
+/// Like `is_completed`, but takes no lock and does no work.
+HOCKET_API bool has_ended(const Request& request);
+/// From now on the operation has this timeout, or with none the group's again.
+HOCKET_API void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> timeout);
+
+/// Throws if the group has failed or closed.
+HOCKET_API void check_healthy(Communicator& communicator);
+/// The same ranks again, for calls whose order among the group's own is not fixed. Local.
+HOCKET_API Communicator make_twin(Communicator& communicator);
+
+}  // namespace hocket::detail

@@ -1,0 +1,174 @@
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import hocket
+from forking import assert_interrupted, await_file, die_with_parent, fork_ranks, kill_self
+from worlds import in_world, meet
+
+
+@in_world(2)
+def test_bad_arguments_are_refused_by_name_and_the_group_stays_usable(world, folder):
+    four = np.ones(4)
+    frozen = np.ones(4)
+    frozen.flags.writeable = False
+    for kind, message, call in [
+        (ValueError, "`data` is read-only", lambda: world.all_reduce(frozen)),
+        (ValueError, "`out` is read-only", lambda: world.recv(b"12", 0)),
+        (ValueError, "`data` has foreign byte order", lambda: world.all_reduce(four.astype(">f8"))),
+        (TypeError, "`input` is an array of Python objects", lambda: world.send(four.astype(object), 0)),
+        (TypeError, "`data` is of type list", lambda: world.all_reduce([1.0])),
+        (TypeError, "`data` is None", lambda: world.all_reduce(None)),
+        (TypeError, "`data` has neither", lambda: world.all_reduce(np.zeros(2, "M8[s]"))),
+        (TypeError, "`root` is of type str", lambda: world.broadcast(four, "0")),
+        (ValueError, "`root` is 2, expected", lambda: world.broadcast(four, np.int64(2))),
+        (ValueError, "`tag` is 4294967296", lambda: world.send(four, 0, 1 << 32)),
+        (ValueError, "sum, product", lambda: world.all_reduce(four, "total")),
+        (ValueError, "bit_and", lambda: world.all_reduce(four, "bit_and")),
+        (ValueError, "expected 8", lambda: world.all_gather(four, np.ones(6))),
+        (ValueError, "overlap", lambda: world.all_gather(four, [four, four])),
+        (TypeError, "hocket.Send", lambda: world.batch([(four, 0, 0)])),
+        (TypeError, "seconds", lambda: world.set_timeout("long")),
+    ]:
+        with pytest.raises(kind, match=f"hocket: .*{message}"):
+            call()
+    world.all_reduce(frozen, out=four)
+    assert four.tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("bad", [{"data": None}, {"op": 3}, {"op": "total"}, {"root": 1.5}])
+def test_a_rank_that_skips_a_refused_call_is_not_paired_with_the_wrong_one(bad):
+    def body(rank, folder):
+        world, good = meet(rank, 2, folder), {"data": np.ones(2), "root": 1}
+        if rank == 0:
+            with pytest.raises((TypeError, ValueError)):
+                world.reduce(**{**good, **bad})
+        with pytest.raises(hocket.Error, match="ranks disagree"):
+            world.reduce(**good)
+            world.barrier()
+
+    fork_ranks(2, body)
+
+
+@in_world(3, killed=[1])
+def test_a_lost_rank_is_named_and_the_rest_shrink(world, folder):
+    world.barrier()
+    if world.rank == 1:
+        time.sleep(0.3)
+        kill_self()
+    heard = []
+    world.barrier_async().on_complete(heard.append)
+    with pytest.raises(hocket.Error) as raised:
+        world.all_reduce(np.ones(4))
+    with world.shrink() as rest:
+        assert rest.all_gather_object(world.rank) == [0, 2]
+    for error in (raised.value, pickle.loads(pickle.dumps(raised.value)), *heard):
+        assert (error.code, error.ranks) == ("peer_failed", [1])
+    assert heard
+
+
+BLOCKING_CALLS = {
+    "all_reduce": lambda world: world.all_reduce(np.ones(4)),
+    "recv_object": lambda world: world.recv_object(),
+    "wait": lambda world: world.barrier_async().wait(),
+    "split": lambda world: world.split(0),
+    "shrink": lambda world: world.shrink(),
+    "close": lambda world: (world.barrier_async(), world.close()),
+}
+
+
+@pytest.mark.parametrize("name", BLOCKING_CALLS)
+def test_ctrl_c_ends_a_blocked_call(name):
+    def body(rank, folder):
+        world = meet(rank, 2, folder, timeout=600)
+        if rank == 0:
+            assert_interrupted(lambda: BLOCKING_CALLS[name](world))
+            del world
+            (folder / "interrupted").touch()
+        await_file(folder / "interrupted")
+        os._exit(0)
+
+    fork_ranks(2, body)
+
+
+@in_world(2)
+def test_an_interrupted_call_goes_on(world, folder):
+    data = np.ones(4)
+    if world.rank == 0:
+        assert_interrupted(lambda: world.all_reduce(data))
+        (folder / "interrupted").touch()
+    else:
+        await_file(folder / "interrupted")
+        world.all_reduce(data)
+    world.barrier()
+    assert data.tolist() == [2] * 4
+
+
+def test_ctrl_c_ends_init():
+    fork_ranks(1, lambda rank, folder: assert_interrupted(lambda: meet(rank, 2, folder)))
+
+
+def test_meeting_through_the_callers_store_or_all_gather():
+    class Files:
+        def __init__(self, folder):
+            self.folder = folder
+
+        def set(self, key, value):
+            (draft := self.folder / f"draft-{os.getpid()}").write_text(value)
+            draft.rename(self.folder / key.replace("/", "-"))
+
+        def get(self, key, wait):
+            path = self.folder / key.replace("/", "-")
+            return path.read_text() if path.exists() else time.sleep(min(wait, 0.01))
+
+    def body(rank, folder):
+        with hocket.init(rank=rank, world_size=2, store=Files(folder)) as first:
+            second = hocket.init(rank=rank, world_size=2, all_gather=first.all_gather_object)
+        return second.all_gather_object(rank)
+
+    assert fork_ranks(2, body) == [[0, 1]] * 2
+
+
+def test_a_multiprocessing_rank_that_returns_has_not_died(tmp_path):
+    kept = []
+
+    def live(rank):
+        die_with_parent()
+        kept.append(world := meet(rank, 2, tmp_path))
+        if rank == 0:
+            world.send_object("last words", 1)
+        else:
+            time.sleep(1)
+            assert world.recv_object() == "last words"
+
+    ranks = [multiprocessing.get_context("fork").Process(target=live, args=[each]) for each in (0, 1)]
+    for rank in ranks:
+        rank.start()
+    for rank in ranks:
+        rank.join(60)
+    assert [rank.exitcode for rank in ranks] == [0, 0]
+
+
+def test_exit_beside_blocked_and_busy_daemon_threads(tmp_path):
+    program = """
+import hocket, threading, time
+world = hocket.init()
+def poll():
+    while True:
+        request.wait_for(0.001)
+request = world.barrier_async()
+threading.Thread(target=poll, daemon=True).start()
+meeting = dict(rank=0, world_size=2, init_method="file://meeting", timeout=0.25)
+threading.Thread(target=hocket.init, kwargs=meeting, daemon=True).start()
+world.recv_async(bytearray(1), 0).on_complete(lambda error: print(error.code))
+time.sleep(0.1)"""
+    ended = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, timeout=60, cwd=tmp_path
+    )
+    assert (ended.returncode, ended.stdout) == (0, "aborted\n"), ended.stderr

@@ -1,0 +1,142 @@
+"""Ways in which a call could go wrong without anybody hearing of it."""
+
+import time
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
+from torch.nn.parallel import DistributedDataParallel
+
+import hocket
+from ranks import await_file, fork_ranks, on_ranks
+
+REFUSED_CALLS = {
+    "splits": lambda: dist.all_to_all_single(torch.ones(4), torch.ones(4), [2, 2], [2, 3]),
+    "rows": lambda: dist.all_to_all_single(torch.ones(4), torch.ones(5)),
+    "premul": lambda: dist.all_reduce(torch.ones(4).int(), dist._make_nccl_premul_sum(1.0)),
+    "sparse": lambda: dist.all_reduce(torch.sparse_coo_tensor([[9]], [1.0], (4,), check_invariants=False)),
+    "negated": lambda: dist.all_reduce(torch.ones(4)._neg_view()),
+    "conjugated": lambda: dist.group.WORLD.broadcast(torch.ones(4, dtype=torch.cfloat).conj(), 0),
+    "two tensors": lambda: dist.group.WORLD.allreduce([torch.ones(4)] * 2),
+    "layout": lambda: dist.all_reduce(torch.eye(2).to_sparse_csr()),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("name", REFUSED_CALLS)
+@on_ranks(2)
+def test_a_call_that_the_torch_layer_refuses_takes_its_number(name):
+    if dist.get_rank() == 1:
+        with pytest.raises((ValueError, NotImplementedError), match="hocket: "):
+            REFUSED_CALLS[name]()
+    with pytest.raises(dist.DistBackendError, match="refused for bad arguments"):
+        dist.all_reduce(torch.ones(4))
+
+
+@on_ranks(2)
+def test_a_refused_batch_leaves_later_calls_working():
+    with pytest.raises(ValueError, match="negated"):
+        lazy = torch.ones(3)._neg_view()
+        dist.batch_isend_irecv([dist.P2POp(dist.isend, lazy, 1 - dist.get_rank())])
+    dist.all_reduce(total := torch.ones(1))
+    assert total == 2
+
+
+@on_ranks(2)
+def test_a_sparse_broadcast_arrives():
+    data = torch.eye(2)[dist.get_rank()].to_sparse()
+    dist.group.WORLD.broadcast([data], dist.BroadcastOptions()).wait()
+    assert data.to_dense().tolist() == [1, 0]
+
+
+@on_ranks(2)
+def test_calls_from_callbacks_do_not_race_with_the_programs():
+    rank = dist.get_rank()
+
+    def add_hundred(future):
+        return dist.all_reduce(future.value()[0] + 100, async_op=True).get_future().wait()
+
+    for slow in (0, 1):
+        futures = []
+        for step in range(4):
+            time.sleep(0.02 * (rank == slow))  # Its futures are complete before `then`.
+            first = dist.all_reduce(torch.tensor(step), async_op=True).get_future()
+            futures.append(first.then(add_hundred).then(add_hundred))
+        results = torch.futures.wait_all(futures)
+        assert [int(result[0]) for result in results] == [8 * step + 600 for step in range(4)]
+
+
+@on_ranks(2)
+def test_callbacks_of_different_calls_do_not_pair():
+    futures = [dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(2)]
+    with pytest.raises(dist.DistBackendError, match="ranks disagree"):
+        futures[dist.get_rank()].then(lambda done: dist.all_reduce(done.value()[0])).wait()
+
+
+@on_ranks(2)
+def test_a_callback_may_wait_for_a_later_one(tmp_path):
+    if dist.get_rank() == 1:
+        await_file(tmp_path / "added")
+    one, two = (dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(2))
+    if dist.get_rank() == 0:
+        first = one.then(lambda _: second.wait() + 1)
+        second = two.then(lambda done: done.value()[0] * 10)
+        (tmp_path / "added").touch()
+        assert first.wait() == 21
+
+
+@pytest.mark.parametrize("widths", [[200] * 7, list(range(200, 270, 10))], ids=["equal", "unequal"])
+@on_ranks(2)
+def test_powersgd_with_several_buckets_gives_every_rank_the_same_gradient(widths):
+    layers = torch.nn.Sequential(*map(torch.nn.Linear, widths, widths[1:]))
+    model = DistributedDataParallel(layers, bucket_cap_mb=0.1)
+    state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2)
+    model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+    torch.manual_seed(dist.get_rank())
+    for step in range(25):
+        model.zero_grad()
+        loss = model(torch.randn(64, widths[0])).square().mean()
+        time.sleep(0.01 * (dist.get_rank() == step % 2))
+        loss.backward()
+        mine = torch.cat([each.grad.flatten() for each in model.parameters()])
+        dist.broadcast(first := mine.clone(), 0)
+        assert torch.equal(mine, first)
+
+
+@on_ranks(2)
+def test_an_error_in_a_hooks_callback_comes_out_of_the_backward_pass():
+    def hook(state, bucket):
+        return dist.all_reduce(bucket.buffer(), async_op=True).get_future().then(lambda _: 1 / 0)
+
+    model = DistributedDataParallel(torch.nn.Linear(2, 2))
+    model.register_comm_hook(None, hook)
+    with pytest.raises(ZeroDivisionError):
+        model(torch.ones(2)).sum().backward()
+
+
+@on_ranks(1)
+def test_options_that_cannot_be_honoured_are_refused(tmp_path):
+    options = dist.BroadcastOptions()
+    options.rootTensor = 1
+    with pytest.raises(ValueError, match="rootTensor"):
+        dist.group.WORLD.broadcast([torch.ones(1)], options)
+    if hasattr(dist.ProcessGroup, "reconfigure"):
+        with pytest.raises(NotImplementedError, match="config"):
+            dist.all_reduce(torch.ones(1), config={"ctas": 2})
+        dist.destroy_process_group()
+        with pytest.raises(NotImplementedError, match="enable_reconfigure"):
+            dist.init_process_group("hocket", store=dist.HashStore(), rank=0, world_size=1, enable_reconfigure=True)
+
+
+def test_the_python_api_takes_torchs_tensors_but_not_lazy_views():
+    def body(rank, folder):
+        with hocket.init(init_method=f"file://{folder}/meeting", rank=rank, world_size=2) as world:
+            data = torch.arange(6, dtype=torch.bfloat16).view(2, 3)
+            world.all_reduce(data.t())
+            assert data.tolist() == [[0, 2, 4], [6, 8, 10]]
+            with pytest.raises(ValueError, match="lazily negated"):
+                world.all_reduce(data._neg_view())
+            assert torch.from_dlpack(world.shared_empty([2], torch.bfloat16)).dtype == data.dtype
+
+    fork_ranks(2, body)
