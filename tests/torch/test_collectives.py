@@ -289,6 +289,24 @@ def test_dropped_work_keeps_its_tensor_just_long_enough(tmp_path):
 
 
 @on_ranks(2)
+def test_the_groups_own_methods_in_each_form():
+    group, blocking = dist.group.WORLD, dist.AllreduceOptions()
+    blocking.asyncOp = False
+    for call in (
+        lambda data: group.allreduce([data], blocking),
+        lambda data: group.allreduce(tensors=[data], opts=blocking),
+        lambda data: group.allreduce([data], ReduceOp.SUM),
+        lambda data: group.allreduce(tensor=data, op=ReduceOp.SUM),
+    ):
+        work = call(mine(3))
+        assert work.wait() and work.is_completed()
+        assert_same(work.get_future().wait(), [sum(everyones(3))])
+    group.allgather(parts := [torch.zeros(3), torch.zeros(3)], mine(3)).wait()
+    group.scatter(part := torch.zeros(3), parts, 1).wait()
+    assert_same([parts, part], [everyones(3), mine(3)])
+
+
+@on_ranks(2)
 def test_the_profiler_sees_calls():
     with torch.profiler.profile(record_shapes=True) as profile:
         dist.reduce_scatter_tensor(torch.zeros(3), mine(6))

@@ -14,8 +14,8 @@ from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._torch import profiling
 from hocket._torch.errors import to_torch
 from hocket._torch.futures import Turns, context
-from hocket._torch.options import Options, assign_sparse, shared
-from hocket._torch.work import Work
+from hocket._torch.options import HAS_CONFIG, NO_TIME, OP_NAMES, Options, assign_sparse, shared
+from hocket._torch.work import Finished, Work
 
 # The input and the output of each of hocket's calls behind one of torch's, and the latter's result.
 Plan = tuple[list[tuple[Any, Any]], list[Any]]
@@ -61,7 +61,9 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
         try:
             options = Options(members, values, named)
             calls, outputs = plan(self, options, *tensors)
-            arguments = [(shared(source), shared(target)) for source, target in calls]
+            arguments = []
+            for source, target in calls:
+                arguments.append((shared(source), shared(target)))
         except BaseException:
             communicator._count_refused(verb)
             raise
@@ -127,6 +129,48 @@ def collective(verb: Verb, tensors: tuple[str, ...], members: tuple[str, ...] = 
                 return self.run(verb, title, plan, members, values[:count], values[count:], named)
             except Error as error:
                 raise to_torch(error) from None
+
+        return method
+
+    return decorate
+
+
+def with_shortcut(verb: Verb, struct: type) -> Callable[[Any], Any]:
+    """For a call in place. Its usual form would spend most of its time on asking about the rest."""
+    title, reduces, dense, strided = verb.name, verb is Verb.all_reduce, torch.Tensor, torch.strided
+
+    def decorate(general: Any) -> Any:
+        @functools.wraps(general)
+        def method(self: GroupBase, *values: Any, **named: Any) -> Any:
+            if len(values) != 2 or type(values[1]) is not struct:
+                return general(self, *values, **named)
+            tensors, options = values
+            op = OP_NAMES.get(hash(options.reduceOp)) if reduces else None
+            if (
+                len(tensors) != 1
+                or type(tensor := tensors[0]) is not dense
+                or not tensor.is_cpu
+                or tensor.layout is not strided
+                or (op is None if reduces else options.rootTensor)
+                or options.timeout > NO_TIME
+                or (HAS_CONFIG and options.config is not None)
+                or self.others is not None
+                or self.blocks
+                or self.after_next_collective
+                or context.follows
+                or profiling.is_on()
+            ):
+                return general(self, *values, **named)
+            self.sequence += 1
+            root = None if reduces else options.rootRank
+            waits = not options.asyncOp
+            try:
+                request = self.communicator._start(verb, tensor, None, root, op, waits, 0)
+                if waits and request.wait_for(0.0):
+                    return Finished((self, title, [], tensors))
+            except Error as error:
+                raise to_torch(error) from None
+            return Work(self, title, [request], [tensor])
 
         return method
 

@@ -3,9 +3,11 @@
 import math
 from typing import Any
 
+import torch.distributed as dist
+
 from hocket._native import Verb, any_source
 from hocket._torch import profiling
-from hocket._torch.base import GroupBase, Plan, collective
+from hocket._torch.base import GroupBase, Plan, collective, with_shortcut
 from hocket._torch.errors import torch_errors
 from hocket._torch.options import Options, only, parts_of, shared
 from hocket._torch.work import Work
@@ -43,11 +45,13 @@ def _rows(name: str, tensor: Any, splits: list[int] | None, ranks: int) -> Any:
 
 
 class Collectives(GroupBase):
+    @with_shortcut(Verb.broadcast, dist.BroadcastOptions)
     @collective(Verb.broadcast, _IN_PLACE, ("root",))
     def broadcast(self, options: Options, tensors: Any) -> Plan:
         tensor = only(tensors)
         return [(tensor, None)], [tensor]
 
+    @with_shortcut(Verb.all_reduce, dist.AllreduceOptions)
     @collective(Verb.all_reduce, _IN_PLACE, ("op",))
     def allreduce(self, options: Options, tensors: Any) -> Plan:
         tensor = options.scaled_in_place(only(tensors))

@@ -65,15 +65,20 @@ class Turns:
 class Future(torch.futures.Future):  # type: ignore[misc]
     """`drive` works on the operation behind it, and returns once that has ended, well or badly."""
 
-    def __init__(self, drive: Callable[[], None], turns: Turns | None, follows: int, devices: list[Any]) -> None:
-        super().__init__(devices=devices)
+    def __init__(self, drive: Callable[[], None], turns: Turns | None, follows: int, devices: list[Any] | None) -> None:
+        torch._C.Future.__init__(self, devices or [])
         self.drive = drive
         self.follows = follows
         self._turns = turns
         self._devices = devices
 
     def settle(self, outcome: Any, has_failed: bool) -> None:
-        self.set_exception(outcome) if has_failed else self.set_result(outcome)
+        complete = self.set_exception if has_failed else self.set_result
+        if self._devices:
+            with torch.cuda.device(self._devices[0]):  # Or this thread gets a context on GPU 0.
+                complete(outcome)
+        else:
+            complete(outcome)
         if self._turns:
             self._turns.run_due()
 
@@ -112,10 +117,14 @@ class Future(torch.futures.Future):  # type: ignore[misc]
 
         self._add(call)
 
-    def finish_with_backward_pass(self) -> None:
-        """DDP sleeps on its futures as that ends, and would take an exception for a result."""
-        if torch._C._current_graph_task_id() >= 0:
+    def finish_with_backward_pass(self) -> bool:
+        """Says whether there is one.
+
+        DDP sleeps on its futures as that ends, and would take an exception for a result.
+        """
+        if is_in_backward := bool(torch._C._current_graph_task_id() >= 0):
             torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+        return is_in_backward
 
     def _add(self, call: Callable[[], None]) -> None:
         if self._turns is None:

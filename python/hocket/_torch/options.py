@@ -9,25 +9,26 @@ import torch.distributed as dist
 from hocket._native import Tensor
 
 _OPS = dist.ReduceOp.RedOpType
-_OP_NAMES = {
-    int(_OPS.SUM): "sum",
-    int(_OPS.AVG): "avg",
-    int(_OPS.PRODUCT): "product",
-    int(_OPS.MIN): "min",
-    int(_OPS.MAX): "max",
-    int(_OPS.BAND): "bit_and",
-    int(_OPS.BOR): "bit_or",
-    int(_OPS.BXOR): "bit_xor",
+# A ReduceOp's hash is its kind, and is the quickest way to that.
+OP_NAMES = {
+    hash(dist.ReduceOp(_OPS.SUM)): "sum",
+    hash(dist.ReduceOp(_OPS.AVG)): "avg",
+    hash(dist.ReduceOp(_OPS.PRODUCT)): "product",
+    hash(dist.ReduceOp(_OPS.MIN)): "min",
+    hash(dist.ReduceOp(_OPS.MAX)): "max",
+    hash(dist.ReduceOp(_OPS.BAND)): "bit_and",
+    hash(dist.ReduceOp(_OPS.BOR)): "bit_or",
+    hash(dist.ReduceOp(_OPS.BXOR)): "bit_xor",
 }
-_PREMUL_SUM = int(_OPS.PREMUL_SUM)
-_NO_TIME = timedelta()
+NO_TIME = timedelta()
+HAS_CONFIG = hasattr(dist.AllreduceOptions, "config")
 
 
 class Options:
     root: int | None = None
     op: str | None = None
     factor: Any = None  # Of PREMUL_SUM.
-    timeout = _NO_TIME
+    timeout = NO_TIME
     is_async = True
 
     def __init__(self, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]) -> None:
@@ -38,15 +39,15 @@ class Options:
             self._read_members(members, values, named)
             return
         self.is_async = is_async
-        if (timeout := struct.timeout) > _NO_TIME:
+        if (timeout := struct.timeout) > NO_TIME:
             self.timeout = timeout
         if "op" in members:
             self._read_op(struct.reduceOp)
         if "root" in members:
             self.root = struct.rootRank
-            if getattr(struct, "rootTensor", 0) != 0:
+            if getattr(struct, "rootTensor", 0):
                 raise ValueError(f"hocket: `rootTensor` is {struct.rootTensor}, expected 0")
-        if getattr(struct, "config", None) is not None:
+        if HAS_CONFIG and getattr(struct, "config", None) is not None:
             raise NotImplementedError(f"hocket: `config` is {struct.config!r}, expected None")
 
     def _read_members(self, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]) -> None:
@@ -58,12 +59,11 @@ class Options:
             self._read_op(given.get("op", _OPS.SUM))
         if "root" in members:
             self.root = given.get("root", 0)
-        self.timeout = max(given.get("timeout") or _NO_TIME, _NO_TIME)
+        self.timeout = max(given.get("timeout") or NO_TIME, NO_TIME)
 
     def _read_op(self, op: Any) -> None:
-        kind = int(getattr(op, "op", op))
-        self.op = _OP_NAMES.get(kind)
-        if kind == _PREMUL_SUM and isinstance(op, dist.ReduceOp):
+        self.op = OP_NAMES.get(hash(op))
+        if self.op is None and isinstance(op, dist.ReduceOp) and op == _OPS.PREMUL_SUM:
             self.op, self.factor = "sum", op.__getstate__()[1]
         elif self.op is None:
             raise ValueError(f"hocket: `op` is {op}, expected a ReduceOp such as ReduceOp.SUM")

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _HEAD_START = 0.001  # As long as the helper thread may take to notice new work.
 _BETWEEN_HEALTH_CHECKS = 0.2
 _NO_TIME = timedelta()
+_init_base = dist.Work.__init__
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -36,7 +37,7 @@ class Work(dist.Work):  # type: ignore[misc]
     _future: Any = None
 
     def __init__(self, group: "GroupBase", name: str, requests: list[Request], outputs: list[Any]) -> None:
-        super().__init__()
+        _init_base(self)
         self.group = group
         self.name = name
         self.requests = requests
@@ -50,8 +51,11 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._wait_within(limit)
             elif self.gpu is not None:
                 self._hold_stream()
+            elif self.is_standing or context.follows:
+                self._finish_with_care()
             else:
-                self._finish()
+                for request in self.requests:
+                    request._finish()
         except Error as error:
             raise to_torch(error) from None
         if self.epilogue_error:
@@ -102,6 +106,9 @@ class Work(dist.Work):  # type: ignore[misc]
         return self._future
 
     def when_ended(self, callback: Callable[[Exception | None], None]) -> None:
+        if len(self.requests) == 1:
+            self.requests[0]._on_complete(lambda error: callback(to_torch(error) if error else self.epilogue_error))
+            return
         lock = threading.Lock()
         errors: list[Error | None] = []
 
@@ -123,7 +130,7 @@ class Work(dist.Work):  # type: ignore[misc]
             for request in self.requests:
                 request._set_timeout(None)
 
-    def _finish(self) -> None:
+    def _finish_with_care(self) -> None:
         self._start_clock()
         for request in self.requests:
             # A rank whose group has failed never runs the callback that this one is in.
@@ -170,21 +177,17 @@ class Work(dist.Work):  # type: ignore[misc]
         return None
 
     def _future_on_host(self) -> Future:
-        # Neither closure holds this work, which holds the future: DDP's buckets must not linger.
         requests, outputs = self.requests, self.outputs
-        gpus = list({output.device for output in outputs if output.is_cuda})
+        gpus = [outputs[0].device] if outputs and outputs[0].is_cuda else None
 
+        # It does not hold this work, which holds the future: DDP's buckets must not linger.
         def drive() -> None:
             for request in requests:
-                try:
+                with contextlib.suppress(Error):  # It reaches the future.
                     request._finish()
-                except Error:
-                    pass  # It reaches the future.
 
         def settle(error: Exception | None) -> None:
-            # Or torch would make this thread a context on GPU 0.
-            with torch.cuda.device(gpus[0]) if gpus else contextlib.nullcontext():
-                future.settle(error or outputs, has_failed=error is not None)
+            future.settle(error or outputs, error is not None)
 
         turns = None if self.is_message else self.group.turns
         future = Future(drive, turns, context.follows or self.sequence, gpus)
@@ -197,10 +200,26 @@ class Work(dist.Work):  # type: ignore[misc]
                 settle(error)
             else:
                 settle(None)
-        else:
+        elif future.finish_with_backward_pass() or gpus or not self._succeeds_at_once():
             self.when_ended(settle)
-            future.finish_with_backward_pass()
-            if requests and not gpus and torch._C._current_graph_task_id() < 0:
-                with contextlib.suppress(Error):
-                    requests[-1].wait_for(_HEAD_START)
+        else:
+            future.set_result(outputs)
         return future
+
+    def _succeeds_at_once(self) -> bool:
+        try:
+            return len(self.requests) == 1 and self.requests[0].wait_for(_HEAD_START) and not self.epilogue_error
+        except Error:
+            return False
+
+
+class Finished(tuple[Any, ...]):
+    """Holds the arguments of a blocking call's Work, which is costly and hardly ever looked at."""
+
+    __slots__ = ()
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(Work(*self), name)
