@@ -4,7 +4,7 @@
 add_library(hocket_private INTERFACE)
 target_include_directories(hocket_private INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/transports)
-target_link_libraries(hocket_private INTERFACE fmt::fmt Threads::Threads)
+target_link_libraries(hocket_private INTERFACE hocket_fmt Threads::Threads)
 
 # hocket_add_layer(<name> SOURCES <file>... [LIBRARIES <target>...]) makes target hocket_<name>.
 function(hocket_add_layer name)

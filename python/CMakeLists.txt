@@ -2,34 +2,61 @@
 cmake_minimum_required(VERSION 3.22)
 project(hocket_python LANGUAGES C CXX)
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-include(find_torch.cmake)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+if(NOT SKBUILD)
+  set(SKBUILD_SCRIPTS_DIR bin)
+endif()
 
-# pip brings NCCL along with torch, header included.
-cmake_path(GET torch_folder PARENT_PATH site_packages)
-list(APPEND CMAKE_INCLUDE_PATH ${site_packages}/nvidia/nccl/include)
+include(find_python.cmake)
+include(obtain_dependencies.cmake)
 
+# pip's NCCL, which comes along with torch, has the header too.
+list(APPEND CMAKE_INCLUDE_PATH ${Python_SITEARCH}/nvidia/nccl/include)
+
+# The package's folder is an installation prefix, so that C++ projects can use it.
+set(CMAKE_INSTALL_INCLUDEDIR hocket/include)
+set(CMAKE_INSTALL_LIBDIR hocket/lib)
+set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
 set(HOCKET_BUILD_CLI ON)
-add_subdirectory(.. hocket EXCLUDE_FROM_ALL)
-set_target_properties(hocket_cli PROPERTIES EXCLUDE_FROM_ALL OFF)
+set(HOCKET_INSTALL ON)
+add_subdirectory(.. hocket)
+
 # A wheel cannot hold the symbolic links of a versioned library.
 set_property(TARGET hocket PROPERTY VERSION)
 set_property(TARGET hocket PROPERTY SOVERSION)
-# In a conda environment, libraries such as fmt are found where the loader does not look.
-set_target_properties(hocket hocket_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-set_property(TARGET hocket APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../nvidia/nccl/lib")
+# torch has its own Gloo, fmt and CUDA runtime. Neither copy may stand in for the other.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/library_exports.map)
+target_link_options(hocket PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+set_property(TARGET hocket APPEND PROPERTY LINK_DEPENDS ${exports})
+
+# Both look for pip's NCCL. The program cannot know which Python it will be installed beside.
+set_property(TARGET hocket APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/nccl/lib")
+foreach(minor RANGE 10 19)
+  set_property(TARGET hocket_cli APPEND PROPERTY INSTALL_RPATH
+               "$ORIGIN/../lib/python3.${minor}/site-packages/nvidia/nccl/lib")
+endforeach()
+if(NOT HOCKET_STATIC_DEPENDENCIES)
+  # In a conda environment, libraries such as fmt are found where the loader does not look.
+  set_target_properties(hocket hocket_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endif()
 
 include(../cmake/compiler.cmake)
-Python_add_library(_native MODULE WITH_SOABI
-  src/backend.cpp src/collectives.cpp src/errors.cpp src/group.cpp src/interpreter.cpp
-  src/messages.cpp src/module.cpp src/reduction.cpp src/tensors.cpp src/work.cpp)
-target_link_libraries(_native PRIVATE hocket::hocket installed_torch)
-# torch's headers take far longer to compile than these files, so they are read only once.
-set_target_properties(_native PROPERTIES
-  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH "$ORIGIN")
+file(GLOB native_sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(_native STABLE_ABI NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN hocket
+                    ${native_sources})
+get_target_property(nanobind_library _native LINK_LIBRARIES)
+list(FILTER nanobind_library INCLUDE REGEX "^nanobind")
+target_compile_options(${nanobind_library} PRIVATE -w) # It is not written for our warnings.
 
-file(CONFIGURE OUTPUT torch_version.txt CONTENT "${torch_version}")
+target_link_libraries(_native PRIVATE hocket::hocket)
+target_include_directories(_native PRIVATE ../src) # For api/bindings.hpp.
+target_link_options(_native PRIVATE
+                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/module_exports.map)
+set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+install(TARGETS _native LIBRARY DESTINATION hocket)
 
-install(TARGETS _native hocket LIBRARY DESTINATION hocket)
-install(FILES ${PROJECT_BINARY_DIR}/torch_version.txt DESTINATION hocket)
-install(TARGETS hocket_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+if(HOCKET_BUNDLED_LICENSES)
+  install(DIRECTORY ${HOCKET_BUNDLED_LICENSES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+endif()

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>
@@ -11,6 +11,16 @@
 
 namespace hocket::detail {
 
+/// fmt 10 added `get()`, and fmt 12.2 deprecated the conversion.
+template <class FormatString>
+fmt::string_view text_of(const FormatString& format) {
+#if FMT_VERSION >= 100000
+  return format.get();
+#else
+  return format;
+#endif
+}
+
 /// An Error whose text is `message` behind the library's prefix.
 Error make_error(ErrorCode code, std::string_view message, std::vector<int> ranks = {});
 
@@ -19,14 +29,14 @@ Error make_error(ErrorCode code, std::string_view message, std::vector<int> rank
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(ErrorCode code, fmt::format_string<Args...> format,
                                                  Args&&... args) {
-  throw_formatted(code, format, fmt::make_format_args(args...));
+  throw_formatted(code, text_of(format), fmt::make_format_args(args...));
 }
 
 /// Throws `invalid_argument`.
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(fmt::format_string<Args...> format,
                                                    Args&&... args) {
-  throw_formatted(ErrorCode::invalid_argument, format, fmt::make_format_args(args...));
+  throw_formatted(ErrorCode::invalid_argument, text_of(format), fmt::make_format_args(args...));
 }
 
 /// Throws `system`, as "cannot <action>: <errno's text>".

@@ -1,6 +1,6 @@
 #include "call/signature.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #include "cli/job_environment.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <netinet/in.h>
 
 #include <cstdlib>

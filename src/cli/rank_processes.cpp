@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,6 +45,11 @@ pid_t start_keeper() {
   return keeper;
 }
 
+/// fork() would close every Descriptor in the child, and _Fork() needs glibc 2.34.
+pid_t fork_keeping_descriptors() {
+  return static_cast<pid_t>(syscall(SYS_clone, long{SIGCHLD}, nullptr, nullptr, nullptr, nullptr));
+}
+
 /// A background group that reads its controlling terminal is stopped, so rank 0 gives that up. A
 /// session of its own would do too, but the scheduler would then no longer let ranks yield to it.
 void let_read_terminal() {
@@ -69,7 +75,7 @@ int RankProcesses::start(const Cpus& cpus, const detail::Descriptor& out,
                          const detail::Descriptor& err) {
   Pipe report = open_pipe();
   const pid_t launcher = getpid();
-  const pid_t pid = _Fork();  // fork() would close every Descriptor in the child.
+  const pid_t pid = fork_keeping_descriptors();
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // For a rank that leaves the keeper's group.
     if (getppid() == launcher) {

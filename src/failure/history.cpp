@@ -1,6 +1,6 @@
 #include "failure/history.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -52,6 +52,37 @@ struct Plain {
   }
 };
 
+#if HWY_MAJOR > 0 || HWY_MINOR >= 17
+using hn::LoadInterleaved2;
+using hn::StoreInterleaved2;
+#else  // Older versions of Highway lack these, so the compiler is left to find the shuffles.
+template <class D, class T, class V>
+HWY_INLINE void LoadInterleaved2(D d, const T* from, V& first, V& second) {
+  T pairs[lanes_of<D>][2];
+  T apart[2][lanes_of<D>];
+  std::memcpy(pairs, from, sizeof(pairs));
+  for (std::size_t lane = 0; lane < lanes_of<D>; ++lane) {
+    apart[0][lane] = pairs[lane][0];
+    apart[1][lane] = pairs[lane][1];
+  }
+  first = hn::LoadU(d, apart[0]);
+  second = hn::LoadU(d, apart[1]);
+}
+
+template <class V, class D, class T>
+HWY_INLINE void StoreInterleaved2(V first, V second, D d, T* to) {
+  T pairs[lanes_of<D>][2];
+  T apart[2][lanes_of<D>];
+  hn::StoreU(first, d, apart[0]);
+  hn::StoreU(second, d, apart[1]);
+  for (std::size_t lane = 0; lane < lanes_of<D>; ++lane) {
+    pairs[lane][0] = apart[0][lane];
+    pairs[lane][1] = apart[1][lane];
+  }
+  std::memcpy(to, pairs, sizeof(pairs));
+}
+#endif
+
 /// Elements of two numbers, such as complex ones, split into a vector of each.
 template <class D>
 struct Interleaved {
@@ -64,8 +95,8 @@ struct Interleaved {
       return {Plain<D>::load(operand, 2 * index), Plain<D>::load(operand, 2 * index + 1)};
     } else {
       Value value = zero_of(std::type_identity<Value>());
-      hn::LoadInterleaved2(D(), reinterpret_cast<const T*>(operand.data) + 2 * index, value.first,
-                           value.second);
+      LoadInterleaved2(D(), reinterpret_cast<const T*>(operand.data) + 2 * index, value.first,
+                       value.second);
       return value;
     }
   }
@@ -75,8 +106,8 @@ struct Interleaved {
       Plain<D>::store(value.first, out, 2 * index, partial);
       Plain<D>::store(value.second, out, 2 * index + 1, partial);
     } else {
-      hn::StoreInterleaved2(with_one_nan(value.first), with_one_nan(value.second), D(),
-                            reinterpret_cast<T*>(out) + 2 * index);
+      StoreInterleaved2(with_one_nan(value.first), with_one_nan(value.second), D(),
+                        reinterpret_cast<T*>(out) + 2 * index);
     }
   }
 };

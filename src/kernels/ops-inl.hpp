@@ -64,6 +64,14 @@ struct Product {
       const auto y = hn::BitCast(d16, b);
       const auto odd = hn::ShiftLeft<8>(hn::Mul(hn::ShiftRight<8>(x), hn::ShiftRight<8>(y)));
       return hn::BitCast(D(), hn::Or(odd, hn::And(hn::Mul(x, y), hn::Set(d16, 0xFF))));
+    } else if constexpr (HWY_MAJOR == 0 && std::is_same_v<T, std::uint64_t>) {
+      // Highway multiplies 64-bit integers only from 1.0.
+      const auto times = [](V x, V y) HWY_ATTR {
+        const hn::Repartition<std::uint32_t, D> d32;
+        return hn::MulEven(hn::BitCast(d32, x), hn::BitCast(d32, y));
+      };
+      const V cross = hn::Add(times(hn::ShiftRight<32>(a), b), times(a, hn::ShiftRight<32>(b)));
+      return hn::Add(times(a, b), hn::ShiftLeft<32>(cross));
     } else {
       return hn::Mul(a, b);
     }
@@ -150,7 +158,7 @@ template <class V, class T = hn::TFromV<V>>
 HWY_INLINE V with_one_nan(V value) {
   if constexpr (std::is_floating_point_v<T>) {
     const V nan = hn::Set(hn::DFromV<V>(), std::numeric_limits<T>::quiet_NaN());
-    return hn::IfThenElse(hn::IsNaN(value), nan, value);
+    return hn::IfThenElse(hn::Eq(value, value), value, nan);
   } else {
     return value;
   }

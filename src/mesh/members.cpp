@@ -1,6 +1,6 @@
 #include "mesh/members.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 #include <utility>

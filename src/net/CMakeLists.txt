@@ -1,6 +1,6 @@
 hocket_add_layer(net
   SOURCES acceptor.cpp connection.cpp dialler.cpp event_loop.cpp handshake.cpp socket.cpp
-  LIBRARIES PkgConfig::sodium)
+  LIBRARIES hocket_sodium)
 target_include_directories(hocket_net SYSTEM PRIVATE ${HOCKET_ASIO_INCLUDE_DIR})
 # Our Asio must not be mixed up with one that the user's program brings.
 target_compile_definitions(hocket_net PRIVATE ASIO_DISABLE_VISIBILITY)

@@ -9,7 +9,7 @@ hocket_add_layer(rendezvous
   LIBRARIES ${CMAKE_DL_LIBS})
 
 option(HOCKET_WITH_PMIX "Start under Open MPI and srun --mpi=pmix, if PMIx is found" ON)
-if(HOCKET_WITH_PMIX)
+if(HOCKET_WITH_PMIX AND PKG_CONFIG_FOUND)
   pkg_check_modules(pmix QUIET pmix)
 endif()
 if(HOCKET_WITH_PMIX AND pmix_FOUND)

@@ -4,7 +4,7 @@
 //
 // Ours and the baseline take turns, and each figure is the median of its turns on rank 0.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>

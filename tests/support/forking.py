@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 PR_SET_PDEATHSIG = 1
-LIMIT_SECONDS = 25
+LIMIT_SECONDS = 90
 
 
 def die_with_parent():

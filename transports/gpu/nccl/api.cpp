@@ -1,7 +1,7 @@
 #include "gpu/nccl/api.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 
