@@ -9,6 +9,7 @@ if(NOT SKBUILD)
   set(SKBUILD_SCRIPTS_DIR bin)
 endif()
 
+option(HOCKET_DOWNLOAD_DEPENDENCIES "Download missing libraries into the build folder" ON)
 include(find_python.cmake)
 include(obtain_dependencies.cmake)
 

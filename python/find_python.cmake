@@ -11,12 +11,20 @@ if(NOT TARGET Python::Module)
                       "(Debian, Ubuntu) or python3-devel (Fedora, RHEL).")
 endif()
 
+set(nanobind_wanted "nanobind>=3.1,<4")
+set(own_nanobind ${CMAKE_CURRENT_BINARY_DIR}/nanobind-package)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 # The folder may be gone by the next build, since pip's isolated environments are temporary.
 unset(nanobind_DIR CACHE)
-find_package(nanobind 3.1 CONFIG QUIET HINTS ${nanobind_folder})
+find_package(nanobind 3.1 CONFIG QUIET HINTS ${nanobind_folder} ${own_nanobind})
+# With --no-build-isolation, pip leaves the build's requirements to the user.
+if(NOT nanobind_FOUND AND HOCKET_DOWNLOAD_DEPENDENCIES)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m pip install --target ${own_nanobind}
+                          ${nanobind_wanted})
+  find_package(nanobind 3.1 CONFIG QUIET HINTS ${own_nanobind})
+endif()
 if(NOT nanobind_FOUND)
   message(FATAL_ERROR "hocket needs nanobind 3.1 or a later 3.x:\n"
-                      "  ${Python_EXECUTABLE} -m pip install \"nanobind>=3.1,<4\"")
+                      "  ${Python_EXECUTABLE} -m pip install \"${nanobind_wanted}\"")
 endif()

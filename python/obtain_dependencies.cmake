@@ -41,7 +41,6 @@ function(hocket_unpack_debian_packages)
   file(REMOVE_RECURSE ${downloads})
 endfunction()
 
-option(HOCKET_DOWNLOAD_DEPENDENCIES "Download missing libraries, on Debian and Ubuntu" ON)
 hocket_find_missing_packages(missing)
 # Debian's packages are no use to a compiler with a system of its own, such as conda's.
 if(missing AND HOCKET_DOWNLOAD_DEPENDENCIES

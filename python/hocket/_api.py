@@ -69,7 +69,9 @@ def __exit__(
             raise
 
 
-def on_complete(self: Request, callback: Callable[[Error | None], object] | Callable[[], object]) -> None:
+def on_complete(
+    self: Request, callback: Callable[[Error | None], object] | Callable[[], object]
+) -> None:
     """Runs `callback` once, on whichever thread completes the operation, or at once if one has.
 
     It gets the error, or None, if it takes an argument. It should be brief.

@@ -67,7 +67,9 @@ def test_every_collective(world, folder):
 
 @in_world(3, channel="gloo")
 def test_every_async_twin(world, folder):
-    check_every_collective(world, lambda name, *a, **k: getattr(world, f"{name}_async")(*a, **k).wait())
+    check_every_collective(
+        world, lambda name, *a, **k: getattr(world, f"{name}_async")(*a, **k).wait()
+    )
 
 
 @in_world(2)

@@ -22,7 +22,11 @@ def test_bad_arguments_are_refused_by_name_and_the_group_stays_usable(world, fol
         (ValueError, "`data` is read-only", lambda: world.all_reduce(frozen)),
         (ValueError, "`out` is read-only", lambda: world.recv(b"12", 0)),
         (ValueError, "`data` has foreign byte order", lambda: world.all_reduce(four.astype(">f8"))),
-        (TypeError, "`input` is an array of Python objects", lambda: world.send(four.astype(object), 0)),
+        (
+            TypeError,
+            "`input` is an array of Python objects",
+            lambda: world.send(four.astype(object), 0),
+        ),
         (TypeError, "`data` is of type list", lambda: world.all_reduce([1.0])),
         (TypeError, "`data` is None", lambda: world.all_reduce(None)),
         (TypeError, "`data` has neither", lambda: world.all_reduce(np.zeros(2, "M8[s]"))),
@@ -147,7 +151,9 @@ def test_a_multiprocessing_rank_that_returns_has_not_died(tmp_path):
             time.sleep(1)
             assert world.recv_object() == "last words"
 
-    ranks = [multiprocessing.get_context("fork").Process(target=live, args=[each]) for each in (0, 1)]
+    ranks = [
+        multiprocessing.get_context("fork").Process(target=live, args=[each]) for each in (0, 1)
+    ]
     for rank in ranks:
         rank.start()
     for rank in ranks:

@@ -6,7 +6,9 @@ from forking import fork_ranks
 
 def meet(rank, size, folder, **options):
     options = {"timeout": 20, **options}
-    return hocket.init(init_method=f"file://{folder}/meeting", rank=rank, world_size=size, **options)
+    return hocket.init(
+        init_method=f"file://{folder}/meeting", rank=rank, world_size=size, **options
+    )
 
 
 def in_world(size, killed=(), **options):

@@ -14,8 +14,3 @@ def pytest_addoption(parser):
         default="hocket",
         help="the backend that PyTorch's own suite is run on, such as gloo for comparison",
     )
-    parser.addoption(
-        "--from-git",
-        action="store_true",
-        help="also install the last commit from a git URL, which compiles everything again",
-    )

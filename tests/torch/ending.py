@@ -14,7 +14,8 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from ranks import await_file, die_with_parent, init
+from forking import await_file, die_with_parent
+from ranks import init
 
 
 def plain(rank, folder):

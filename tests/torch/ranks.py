@@ -1,17 +1,11 @@
 """Runs a test in a default group of forked ranks."""
 
 import functools
-import sys
 from datetime import timedelta
-from pathlib import Path
 
 import torch.distributed as dist
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "support"))
-
-from forking import assert_interrupted, await_file, die_with_parent, fork_ranks, kill_self
-
-__all__ = ["assert_interrupted", "await_file", "die_with_parent", "fork_ranks", "kill_self"]
+from forking import fork_ranks
 
 
 def init(rank, size, folder, backend="hocket", seconds=30, **options):

@@ -10,7 +10,8 @@ import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
 
-from ranks import await_file, on_ranks
+from forking import await_file
+from ranks import on_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 

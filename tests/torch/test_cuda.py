@@ -13,7 +13,8 @@ from torch.distributed.device_mesh import DeviceMesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
 
-from ranks import await_file, fork_ranks, init, kill_self
+from forking import await_file, fork_ranks, kill_self
+from ranks import init
 
 # A process that has started CUDA cannot fork ranks that use it.
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch.distributed as dist
 
-from ranks import await_file, fork_ranks
+from forking import await_file, fork_ranks
 
 
 def test_the_code_in_the_docs():

@@ -8,7 +8,8 @@ import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 
-from ranks import assert_interrupted, await_file, fork_ranks, init, kill_self, on_ranks
+from forking import assert_interrupted, await_file, fork_ranks, kill_self
+from ranks import init, on_ranks
 
 
 @pytest.mark.parametrize(

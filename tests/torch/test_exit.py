@@ -1,5 +1,6 @@
 """None of these programs calls destroy_process_group."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ranks import die_with_parent
+from forking import die_with_parent
 
 PROGRAMS = [
     "plain", "forked_child", "pending_work", "exception", "exit_code", "ctrl_c", "blocked_daemon",
@@ -18,7 +19,8 @@ PROGRAMS = [
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("endings")
     command = [sys.executable, Path(__file__).with_name("ending.py"), *PROGRAMS]
-    subprocess.run(command, cwd=path, check=True, timeout=120, preexec_fn=die_with_parent)
+    env = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[1] / "support")}
+    subprocess.run(command, cwd=path, env=env, check=True, timeout=120, preexec_fn=die_with_parent)
     return path
 
 

@@ -8,7 +8,8 @@ import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
-from ranks import await_file, fork_ranks, init, kill_self, on_ranks
+from forking import await_file, fork_ranks, kill_self
+from ranks import init, on_ranks
 
 
 def members(group=None):
@@ -149,7 +150,9 @@ def test_a_group_shared_with_another_backend(backend):
 @on_ranks(2, backend="cuda:hocket,cpu:gloo")
 def test_the_other_backend_gets_its_own_devices_calls():
     rank, world = dist.get_rank(), members()
-    assert DistributedDataParallel(torch.nn.Linear(2, 2))(torch.ones(2)).sum().backward() is None
+    model = DistributedDataParallel(torch.nn.Linear(1, 1))
+    model(torch.tensor([float(rank)])).backward()
+    assert model.module.weight.grad == 0.5
     dist.all_gather_into_tensor(pids := torch.zeros(2), torch.tensor([float(os.getpid())]))
     assert pids.tolist() == world
     dist.send(pids, 1) if rank == 0 else dist.recv(pids)

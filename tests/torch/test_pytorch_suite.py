@@ -16,7 +16,8 @@ import pytest
 import torch.distributed as dist
 from torch.testing._internal.common_distributed import TEST_SKIPS
 
-from ranks import fork_ranks, init
+from forking import fork_ranks
+from ranks import init
 
 # These ask for the backend's name, which is how torch keeps monitored_barrier to Gloo.
 LEFT_OUT = re.compile(r"monitored_barrier|test_get_backend|test_ddp_logging_data_cpu")

@@ -9,13 +9,16 @@ from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
 
 import hocket
-from ranks import await_file, fork_ranks, on_ranks
+from forking import await_file, fork_ranks
+from ranks import on_ranks
 
 REFUSED_CALLS = {
     "splits": lambda: dist.all_to_all_single(torch.ones(4), torch.ones(4), [2, 2], [2, 3]),
     "rows": lambda: dist.all_to_all_single(torch.ones(4), torch.ones(5)),
     "premul": lambda: dist.all_reduce(torch.ones(4).int(), dist._make_nccl_premul_sum(1.0)),
-    "sparse": lambda: dist.all_reduce(torch.sparse_coo_tensor([[9]], [1.0], (4,), check_invariants=False)),
+    "sparse": lambda: dist.all_reduce(
+        torch.sparse_coo_tensor([[9]], [1.0], (4,), check_invariants=False)
+    ),
     "negated": lambda: dist.all_reduce(torch.ones(4)._neg_view()),
     "conjugated": lambda: dist.group.WORLD.broadcast(torch.ones(4, dtype=torch.cfloat).conj(), 0),
     "two tensors": lambda: dist.group.WORLD.allreduce([torch.ones(4)] * 2),
@@ -126,7 +129,9 @@ def test_options_that_cannot_be_honoured_are_refused(tmp_path):
             dist.all_reduce(torch.ones(1), config={"ctas": 2})
         dist.destroy_process_group()
         with pytest.raises(NotImplementedError, match="enable_reconfigure"):
-            dist.init_process_group("hocket", store=dist.HashStore(), rank=0, world_size=1, enable_reconfigure=True)
+            dist.init_process_group(
+                "hocket", store=dist.HashStore(), rank=0, world_size=1, enable_reconfigure=True
+            )
 
 
 def test_the_python_api_takes_torchs_tensors_but_not_lazy_views():

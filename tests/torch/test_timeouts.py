@@ -6,7 +6,8 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
-from ranks import await_file, on_ranks
+from forking import await_file
+from ranks import on_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 SHORT = timedelta(milliseconds=300)

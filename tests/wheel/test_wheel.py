@@ -187,3 +187,10 @@ def consumer(package_folder: Path, tmp_path_factory: pytest.TempPathFactory) -> 
 def test_cpp_consumer(installed: dict[str, str], consumer: Path, channel: str) -> None:
     output = run("hocket", "run", "-n", 2, consumer, env=installed | {"HOCKET_CHANNEL": channel})
     assert output.splitlines() == ["sum 3, caught mismatch, 0 in flight"] * 2
+
+
+def test_the_race_with_mpi4py_runs_under_mpiexec() -> None:
+    launcher = "mpiexec.openmpi --allow-run-as-root --oversubscribe --mca btl self,vader -n 2"
+    race = [sys.executable, SOURCE / "benchmarks/python", "--rounds=1", "--turn=0.01"]
+    output = run(*launcher.split(), *race, env={**os.environ, "MPI4PY_MPIABI": "openmpi"})
+    assert "Geometric mean" in output

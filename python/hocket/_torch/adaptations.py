@@ -23,12 +23,16 @@ def _replace(name: str, replacement: Callable[..., Any]) -> None:
             setattr(module, name, adapted)
 
 
-def _create_shrunk_group(original: Any, new_backend: Any, ranks: Any, metadata: Any, is_default: bool) -> Any:
+def _create_shrunk_group(
+    original: Any, new_backend: Any, ranks: Any, metadata: Any, is_default: bool
+) -> Any:
     if not isinstance(new_backend, Group):
         return original(new_backend, ranks, metadata, is_default)
     new_backend.bound_device_id = metadata.get("bound_device_id")
     new_backend.setGroupName(metadata["new_group_name"])
-    new_backend.setGroupDesc("default:shrunken" if is_default else f"{metadata['original_group_name']}:shrunk")
+    new_backend.setGroupDesc(
+        "default:shrunken" if is_default else f"{metadata['original_group_name']}:shrunk"
+    )
     return new_backend
 
 
@@ -39,7 +43,9 @@ def _set_timeout(original: Any, timeout: timedelta, group: Any = None) -> None:
         original(timeout, group)
 
 
-def _monitored_barrier(original: Any, group: Any = None, timeout: Any = None, wait_all_ranks: bool = False) -> None:
+def _monitored_barrier(
+    original: Any, group: Any = None, timeout: Any = None, wait_all_ranks: bool = False
+) -> None:
     if isinstance(ours := group or dist.group.WORLD, Group):
         ours.monitored_barrier(timeout, wait_all_ranks)
     else:

@@ -22,7 +22,9 @@ Plan = tuple[list[tuple[Any, Any]], list[Any]]
 
 
 class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
-    def __init__(self, communicator: Communicator, devices: list[str], timeout: timedelta, others: Any) -> None:
+    def __init__(
+        self, communicator: Communicator, devices: list[str], timeout: timedelta, others: Any
+    ) -> None:
         """`others` is a group of torch's with the backends of any other devices."""
         super().__init__(communicator.rank, communicator.size)
         self.communicator = communicator
@@ -51,8 +53,16 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
                 self.twin = self.communicator._make_twin()
             return self.twin
 
-    def run(self, verb: Verb, title: str, plan: Callable[..., Plan], members: tuple[str, ...],
-            tensors: tuple[Any, ...], values: tuple[Any, ...], named: dict[str, Any]) -> Work:
+    def run(
+        self,
+        verb: Verb,
+        title: str,
+        plan: Callable[..., Plan],
+        members: tuple[str, ...],
+        tensors: tuple[Any, ...],
+        values: tuple[Any, ...],
+        named: dict[str, Any],
+    ) -> Work:
         if follows := context.follows:
             communicator = self.communicator_for_callbacks()
         else:
@@ -74,7 +84,9 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
         span = profiling.begin(title, calls) if profiling.is_on() else None
         work = Work(self, title, [], outputs)
         for index, (source, target) in enumerate(arguments):
-            request = communicator._start(verb, source, target, options.root, options.op, waits, follows)
+            request = communicator._start(
+                verb, source, target, options.root, options.op, waits, follows
+            )
             work.requests.append(request)
             if type(source) is Tensor:
                 is_on_gpu = False
@@ -109,7 +121,9 @@ def _deliver_sparse(work: Work, request: Request, target: Any, source: Tensor, v
     request._on_complete(assign)
 
 
-def collective(verb: Verb, tensors: tuple[str, ...], members: tuple[str, ...] = ()) -> Callable[[Callable[..., Plan]], Any]:
+def collective(
+    verb: Verb, tensors: tuple[str, ...], members: tuple[str, ...] = ()
+) -> Callable[[Callable[..., Plan]], Any]:
     """Makes a method of ProcessGroup from a function that plans it.
 
     The method takes `tensors`, and then a struct of options or else `members` and a timeout.

@@ -84,7 +84,9 @@ class Collectives(GroupBase):
     def allgather_coalesced(self, options: Options, outputs: Any, inputs: Any) -> Plan:
         for of_rank in outputs:  # There is a list for each rank, not for each input.
             _pairs("all_gather_coalesced", inputs, of_rank)
-        calls = [(source, [of_rank[index] for of_rank in outputs]) for index, source in enumerate(inputs)]
+        calls = [
+            (source, [of_rank[index] for of_rank in outputs]) for index, source in enumerate(inputs)
+        ]
         return calls, [output for of_rank in outputs for output in of_rank]
 
     @collective(Verb.gather, _APART, ("root",))
@@ -120,7 +122,9 @@ class Collectives(GroupBase):
         return [(list(inputs), list(outputs))], list(outputs)
 
     @collective(Verb.all_to_all, ("output", "input", "output_split_sizes", "input_split_sizes"))
-    def alltoall_base(self, options: Options, output: Any, source: Any, output_splits: Any, input_splits: Any) -> Plan:
+    def alltoall_base(
+        self, options: Options, output: Any, source: Any, output_splits: Any, input_splits: Any
+    ) -> Plan:
         ranks = self.communicator.size
         outgoing = _rows("input", source, input_splits, ranks)
         return [(outgoing, _rows("output", output, output_splits, ranks))], [output]
@@ -147,7 +151,9 @@ class Collectives(GroupBase):
         if self.others is not None and self.is_for_others(tensors):
             return self.others.recv(tensors, srcRank, tag)
         if srcRank < 0:  # It would pass for any_source.
-            raise ValueError(f"hocket: recv: `src` is {srcRank}, expected a rank from 0 to {self.size() - 1}")
+            raise ValueError(
+                f"hocket: recv: `src` is {srcRank}, expected a rank from 0 to {self.size() - 1}"
+            )
         return self._transfer("recv", only(tensors), srcRank, tag)
 
     def recv_anysource(self, tensors: list[Any], tag: int) -> Any:

@@ -76,7 +76,9 @@ def create_backend(request: Any, options: object) -> Group:
         if request.global_ranks_in_group and isinstance(world, Group):
             communicator = world.communicator.subgroup(request.global_ranks_in_group)
         else:
-            communicator = stores.meet(request.store, request.group_rank, request.group_size, request.timeout)
+            communicator = stores.meet(
+                request.store, request.group_rank, request.group_size, request.timeout
+            )
     group = Group(communicator, wanted.name, wanted.devices, request.timeout, _group_so_far(wanted))
     if world is None and request.group_rank == 0:
         group.on_shutdown = stores.keeper_of(wanted.store, request.store)

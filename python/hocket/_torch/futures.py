@@ -65,7 +65,13 @@ class Turns:
 class Future(torch.futures.Future):  # type: ignore[misc]
     """`drive` works on the operation behind it, and returns once that has ended, well or badly."""
 
-    def __init__(self, drive: Callable[[], None], turns: Turns | None, follows: int, devices: list[Any] | None) -> None:
+    def __init__(
+        self,
+        drive: Callable[[], None],
+        turns: Turns | None,
+        follows: int,
+        devices: list[Any] | None,
+    ) -> None:
         torch._C.Future.__init__(self, devices or [])
         self.drive = drive
         self.follows = follows

@@ -29,7 +29,14 @@ class Group(Collectives):
     supports_tensor_alloc = False
     supports_time_estimate = False
 
-    def __init__(self, communicator: Communicator, name: str, devices: list[str], timeout: timedelta, others: Any = None) -> None:
+    def __init__(
+        self,
+        communicator: Communicator,
+        name: str,
+        devices: list[str],
+        timeout: timedelta,
+        others: Any = None,
+    ) -> None:
         super().__init__(communicator, devices, timeout, others)
         self.store: Any = None
         self.on_shutdown: Callable[[], None] | None = None
@@ -47,7 +54,13 @@ class Group(Collectives):
     # What it is. torch's C++ looks for the names in camel case.
 
     def getBackendName(self) -> str:
-        return str(self.others.name()) if self.others is not None else self._backend_name
+        """Never a stand-in's "gloo", on which DDP's C++ would look for the real thing."""
+        return str(self.others.name()) if self.others is not None else "hocket"
+
+    def name(self) -> str:
+        return self.getBackendName() if self.others is not None else self._backend_name
+
+    _get_backend_name = name
 
     def getGroupName(self) -> str:
         return self._group_name
@@ -146,7 +159,9 @@ class Group(Collectives):
         for communicator in self._communicators():
             communicator.set_timeout(self.timeout.total_seconds() + self._extension.total_seconds())
 
-    def monitored_barrier(self, timeout: timedelta | float | None = None, wait_all_ranks: bool = False) -> None:
+    def monitored_barrier(
+        self, timeout: timedelta | float | None = None, wait_all_ranks: bool = False
+    ) -> None:
         """Names every rank that is missing, whatever `wait_all_ranks` says."""
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         self.sequence += 1
@@ -157,7 +172,9 @@ class Group(Collectives):
         except Error as error:
             ranks = f"Rank{'s' * (len(error.ranks) > 1)} {', '.join(map(str, error.ranks))}"
             limit = round(1000 * (self.timeout.total_seconds() if seconds is None else seconds))
-            raise dist.DistBackendError(f"{ranks} failed to pass monitoredBarrier in {limit} ms\n{error}") from None
+            raise dist.DistBackendError(
+                f"{ranks} failed to pass monitoredBarrier in {limit} ms\n{error}"
+            ) from None
 
     # Coalescing. The calls of a block start at once, and share one work.
 
@@ -171,9 +188,13 @@ class Group(Collectives):
         if self.others is not None and self.is_for_others(device):
             return self.others._end_coalescing(device)
         if (works := self.blocks.pop(threading.get_ident(), None)) is None:
-            raise ValueError("hocket: this thread ends a block of coalesced calls that it did not start")
+            raise ValueError(
+                "hocket: this thread ends a block of coalesced calls that it did not start"
+            )
         requests = [request for work in works for request in work.requests]
-        block = Work(self, "coalesced calls", requests, [each for work in works for each in work.outputs])
+        block = Work(
+            self, "coalesced calls", requests, [each for work in works for each in work.outputs]
+        )
         block.is_standing = block.is_message = any(work.is_message for work in works)
         if len(gpus := {work.gpu for work in works}) == 1:
             block.gpu = gpus.pop()
@@ -181,8 +202,15 @@ class Group(Collectives):
 
     # Other groups, and the end.
 
-    def split_group(self, ranks: Sequence[int], timeout: timedelta | None = None, opts: Any = None,
-                    group_name: str | None = None, group_desc: str | None = None, device_types: Sequence[Any] | None = None) -> Any:
+    def split_group(
+        self,
+        ranks: Sequence[int],
+        timeout: timedelta | None = None,
+        opts: Any = None,
+        group_name: str | None = None,
+        group_desc: str | None = None,
+        device_types: Sequence[Any] | None = None,
+    ) -> Any:
         if opts is not None and self.others is None:
             raise ValueError(f"hocket: `pg_options` is {opts!r}, expected None")
         kept = [torch.device(each) for each in device_types or self._device_types]
@@ -201,7 +229,9 @@ class Group(Collectives):
         group.store = dist.PrefixStore(f"{group.getGroupName()}/", self.store)
         return group
 
-    def shrink(self, ranks_to_exclude: Sequence[int], shrink_flags: int = 0, opts_override: Any = None) -> "Group":
+    def shrink(
+        self, ranks_to_exclude: Sequence[int], shrink_flags: int = 0, opts_override: Any = None
+    ) -> "Group":
         """The caller says who is out, whether dead, stuck or healthy, and those take no part.
 
         `Communicator.shrink` would wait to hear from the living ones, so the rest meet afresh.

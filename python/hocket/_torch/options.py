@@ -31,7 +31,9 @@ class Options:
     timeout = NO_TIME
     is_async = True
 
-    def __init__(self, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]) -> None:
+    def __init__(
+        self, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]
+    ) -> None:
         """`members` names what the method takes before `timeout`, in place of a struct."""
         struct = named.get("opts") if named and not values else values[0] if values else None
         is_async = getattr(struct, "asyncOp", None)
@@ -50,7 +52,9 @@ class Options:
         if HAS_CONFIG and getattr(struct, "config", None) is not None:
             raise NotImplementedError(f"hocket: `config` is {struct.config!r}, expected None")
 
-    def _read_members(self, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]) -> None:
+    def _read_members(
+        self, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]
+    ) -> None:
         names = (*members, "timeout")
         given = {**dict(zip(names, values, strict=False)), **named}
         if len(values) > len(names) or given.keys() - {*names, "opts"}:
@@ -77,7 +81,9 @@ class Options:
         if self.factor is None:
             return tensor
         if not (tensor.is_floating_point() or tensor.is_complex()):
-            raise ValueError(f"hocket: `op` is PREMUL_SUM on a tensor of {tensor.dtype}, expected floating point")
+            raise ValueError(
+                f"hocket: `op` is PREMUL_SUM on a tensor of {tensor.dtype}, expected floating point"
+            )
         factor = self.factor
         if isinstance(factor, torch.Tensor):
             factor = factor.detach().reshape(()).to(tensor.device)
@@ -90,7 +96,9 @@ def only(items: Any) -> Any:
     if isinstance(items, torch.Tensor):
         return items
     if len(items) != 1:
-        raise ValueError(f"hocket: the call has {len(items)} tensors or lists of tensors, expected one")
+        raise ValueError(
+            f"hocket: the call has {len(items)} tensors or lists of tensors, expected one"
+        )
     return items[0]
 
 
@@ -108,7 +116,9 @@ def shared(tensor: Any) -> Any:
     if tensor.is_sparse:
         return Tensor.sparse_coo(tensor._indices(), tensor._values(), tensor.shape)
     if tensor.layout is not torch.strided:
-        raise NotImplementedError(f"hocket: the tensor's layout is {tensor.layout}, expected torch.strided or torch.sparse_coo")
+        raise NotImplementedError(
+            f"hocket: the tensor's layout is {tensor.layout}, expected strided or sparse_coo"
+        )
     # The result of a functional collective is a promise of a tensor.
     return tensor.trigger_wait() if hasattr(tensor, "trigger_wait") else tensor
 
@@ -117,7 +127,9 @@ def assign_sparse(target: Any, source: Tensor, is_coalesced: bool) -> None:
     indices, values = torch.from_dlpack(source.indices()), torch.from_dlpack(source.values())
     with torch.no_grad():
         target.copy_(
-            torch.sparse_coo_tensor(indices, values, target.shape, is_coalesced=is_coalesced, check_invariants=False)
+            torch.sparse_coo_tensor(
+                indices, values, target.shape, is_coalesced=is_coalesced, check_invariants=False
+            )
         )
     if target.is_cuda:
         torch.cuda.current_stream(target.device).synchronize()  # The waiter may be on another.

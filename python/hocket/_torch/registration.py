@@ -17,7 +17,17 @@ _HELPERS_FIRST_PARAMETERS = (
 
 def replaces_gloo() -> bool:
     text = os.environ.get("HOCKET_REPLACE_GLOO", "")
-    if (word := text.strip().lower()) not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
+    if (word := text.strip().lower()) not in (
+        "",
+        "0",
+        "false",
+        "no",
+        "off",
+        "1",
+        "true",
+        "yes",
+        "on",
+    ):
         raise ValueError(f'hocket: HOCKET_REPLACE_GLOO is "{text}"; expected 1 or 0')
     return word in ("1", "true", "yes", "on")
 

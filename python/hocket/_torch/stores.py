@@ -55,7 +55,9 @@ def keeper_of(whole: Any, store: Any) -> Callable[[], None] | None:
     A rank that starts again sooner connects to that very server. torch reuses one that is still
     alive, so it is kept for a moment, and for good if a rank has come back by then.
     """
-    if not isinstance(whole, dist.PrefixStore) or not isinstance(whole._underlying_non_prefix_store, dist.TCPStore):
+    if not isinstance(whole, dist.PrefixStore) or not isinstance(
+        whole._underlying_non_prefix_store, dist.TCPStore
+    ):
         return None
     arrivals = store.add(_ARRIVALS, 0)
 

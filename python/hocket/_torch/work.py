@@ -36,7 +36,9 @@ class Work(dist.Work):  # type: ignore[misc]
     epilogue_error: Exception | None = None
     _future: Any = None
 
-    def __init__(self, group: "GroupBase", name: str, requests: list[Request], outputs: list[Any]) -> None:
+    def __init__(
+        self, group: "GroupBase", name: str, requests: list[Request], outputs: list[Any]
+    ) -> None:
         _init_base(self)
         self.group = group
         self.name = name
@@ -107,7 +109,9 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def when_ended(self, callback: Callable[[Exception | None], None]) -> None:
         if len(self.requests) == 1:
-            self.requests[0]._on_complete(lambda error: callback(to_torch(error) if error else self.epilogue_error))
+            self.requests[0]._on_complete(
+                lambda error: callback(to_torch(error) if error else self.epilogue_error)
+            )
             return
         lock = threading.Lock()
         errors: list[Error | None] = []
@@ -208,7 +212,11 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def _succeeds_at_once(self) -> bool:
         try:
-            return len(self.requests) == 1 and self.requests[0].wait_for(_HEAD_START) and not self.epilogue_error
+            return (
+                len(self.requests) == 1
+                and self.requests[0].wait_for(_HEAD_START)
+                and not self.epilogue_error
+            )
         except Error:
             return False
 

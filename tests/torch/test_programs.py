@@ -1,0 +1,53 @@
+"""Whole programs, started as a user starts them, outside the checkout."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from forking import die_with_parent
+
+ROOT = Path(__file__).parents[2]
+HOCKET_RUN = ["hocket", "run", "-n", "2", sys.executable]
+TORCHRUN = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+
+
+def run(program, *arguments):
+    ended = subprocess.run(
+        [Path(sys.executable).with_name(program), *arguments],
+        cwd="/",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=120,
+        preexec_fn=die_with_parent,
+    )
+    assert ended.returncode == 0, ended.stdout
+    return ended.stdout
+
+
+@pytest.mark.parametrize("launcher", [HOCKET_RUN, TORCHRUN], ids=["hocket", "torchrun"])
+def test_the_example(launcher):
+    output = run(*launcher, ROOT / "examples/pytorch/fashion_mnist.py", "--epochs", "1")
+    assert float(re.search(r"epoch 1: test accuracy (.*)%", output)[1]) > 80
+
+
+def test_torchrun_restarts_a_job():
+    output = run(*TORCHRUN, "--max-restarts=1", Path(__file__).with_name("restarting.py"))
+    assert re.findall(r"attempt \d: .*", output) == ["attempt 1: 3"] * 2
+
+
+def test_the_benchmark_runs():
+    arguments = ["--rounds=1", "--turn=0.01", "--sizes", "1 KiB"]
+    output = run(*HOCKET_RUN, ROOT / "benchmarks/pytorch", *arguments)
+    assert "all_reduce, 1 KiB" in output
+    assert "DDP step" in output
+
+
+def test_importing_torch_does_not_load_the_library():
+    program = """
+import sys, torch.distributed as dist
+print("hocket" in dist.Backend.backend_list, "hocket._native" in sys.modules)"""
+    assert run("python", "-c", program).splitlines()[-1] == "True False"
