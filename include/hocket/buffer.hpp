@@ -78,6 +78,7 @@ class BasicBuffer {
   BasicBuffer(const BasicBuffer<other_use, other_arity>& other) noexcept
       : argument_(argument_of(other)) {}
 
+  using IsBuffer = void;
   friend const Argument& argument_of(const BasicBuffer& buffer) noexcept {
     return buffer.argument_;
   }

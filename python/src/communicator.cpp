@@ -164,6 +164,12 @@ CommunicatorClass bind_groups(nb::module_& module) {
       .def(
           "_check_healthy", [](Self& self) { detail::check_healthy(self.get()); },
           nb::call_guard<WithoutGil>())
+      .def("_work_for",
+           [](Self& self, nb::handle seconds) {
+             const Duration limit = to_duration(seconds, "seconds");
+             const WithoutGil released;
+             detail::work_for(self.get(), limit);
+           })
       .def("_make_twin", [](Self& self) {
         Communicator made = (WithoutGil(), detail::make_twin(self.get()));
         return Self::make(std::move(made));

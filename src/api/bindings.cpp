@@ -45,6 +45,10 @@ void check_healthy(Communicator& communicator) {
   CommunicatorAccess::group_of(communicator).engine().check_healthy();
 }
 
+void work_for(Communicator& communicator, std::chrono::nanoseconds limit) {
+  CommunicatorAccess::group_of(communicator).engine().work_for(limit);
+}
+
 Communicator make_twin(Communicator& communicator) {
   std::vector<int> everyone(communicator.size());
   std::iota(everyone.begin(), everyone.end(), 0);

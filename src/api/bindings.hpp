@@ -33,6 +33,8 @@ HOCKET_API void set_own_timeout(Request& request, std::optional<std::chrono::nan
 
 /// Throws if the group has failed or closed.
 HOCKET_API void check_healthy(Communicator& communicator);
+/// Moves pending calls along, for a callback that keeps the group's thread from them.
+HOCKET_API void work_for(Communicator& communicator, std::chrono::nanoseconds limit);
 /// The same ranks again, for calls whose order among the group's own is not fixed. Local.
 HOCKET_API Communicator make_twin(Communicator& communicator);
 

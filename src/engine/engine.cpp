@@ -281,6 +281,11 @@ bool Engine::wait(Operation& operation, Duration limit) {
   return is_over;
 }
 
+void Engine::work_for(Duration limit) {
+  const Caller caller(*this);
+  drive([&] { return closed_ || !queue_.has_work(); }, Patience::of_caller(), limit);
+}
+
 bool Engine::poll(Operation& operation) {
   if (!operation.is_complete()) {
     const Caller caller(*this);

@@ -34,6 +34,8 @@ class Engine {
   /// callback, it is also true once the operation's own callbacks have taken the whole timeout.
   bool wait(Operation& operation, Duration limit = longest_wait);
   bool poll(Operation& operation);
+  /// Works on whatever is pending, for up to `limit`.
+  void work_for(Duration limit);
   void set_own_timeout(Operation& operation, std::optional<Duration> timeout);
   void on_complete(Operation& operation, std::function<void(const Error*)> callback);
   /// Throws the operation's error, if it has one.

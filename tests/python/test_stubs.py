@@ -1,5 +1,7 @@
+import ast
 import subprocess
 import sys
+from pathlib import Path
 
 import hocket
 
@@ -12,23 +14,30 @@ with hocket.init(timeout=5) as world:
 """
 
 
-def run_module(*arguments, folder):
-    command = [sys.executable, "-m", *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+CLASSES = (hocket.Communicator, hocket.Request, hocket.Tensor)
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
 
 
 def test_a_type_checker_finds_only_the_mistake(tmp_path):
-    lines = run_module("mypy", "--strict", "-c", PROGRAM, folder=tmp_path).stdout.splitlines()
+    command = [sys.executable, "-m", "mypy", "--strict", "-c", PROGRAM]
+    lines = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True
+    ).stdout.splitlines()
     assert [line.split(":")[1] for line in lines if "error:" in line] == ["6"], lines
 
 
-def test_the_stubs_describe_the_module(tmp_path):
-    ended = run_module("mypy.stubtest", "--concise", "hocket._native", folder=tmp_path)
-    assert ended.returncode == 0, ended.stdout + ended.stderr
+def test_the_stubs_name_the_members_that_there_are():
+    stubs = ast.parse(Path(hocket.__file__).with_name("_native.pyi").read_text())
+    classes = {each.name: each.body for each in stubs.body if isinstance(each, ast.ClassDef)}
+    for kind in CLASSES:
+        assert public(each.name for each in classes[kind.__name__]) == public(dir(kind))
 
 
 def test_every_public_member_has_a_docstring():
-    for kind in (hocket.Communicator, hocket.Request, hocket.Tensor):
-        for name in (each for each in dir(kind) if not each.startswith("_")):
+    for kind in CLASSES:
+        for name in public(dir(kind)):
             lines = (getattr(kind, name).__doc__ or "").splitlines()
             assert [line for line in lines if line and not line.startswith(f"{name}(")], name

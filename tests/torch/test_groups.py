@@ -160,12 +160,6 @@ def test_the_other_backend_gets_its_own_devices_calls():
     assert dist.group.WORLD._get_sequence_number_for_group() == 0
 
 
-@on_ranks(1, backend="cpu:gloo")
-def test_being_installed_changes_nothing_for_gloo():
-    assert type(dist.group.WORLD) is dist.ProcessGroup
-    assert dist.group.WORLD.name() == "gloo"
-
-
 @on_ranks(1)
 def test_cuda_is_claimed_only_with_a_gpu():
     devices = {device.type for device in dist.group.WORLD._device_types}

@@ -51,3 +51,12 @@ def test_importing_torch_does_not_load_the_library():
 import sys, torch.distributed as dist
 print("hocket" in dist.Backend.backend_list, "hocket._native" in sys.modules)"""
     assert run("python", "-c", program).splitlines()[-1] == "True False"
+
+
+def test_being_installed_changes_nothing_for_gloo():
+    program = """
+import torch.distributed as dist
+dist.init_process_group("cpu:gloo", store=dist.HashStore(), rank=0, world_size=1)
+print(type(dist.group.WORLD) is dist.ProcessGroup, dist.group.WORLD.name())
+dist.destroy_process_group()"""
+    assert "True gloo" in run("python", "-c", program).splitlines()

@@ -78,6 +78,21 @@ def test_callbacks_of_different_calls_do_not_pair():
 
 
 @on_ranks(2)
+def test_a_callback_that_waits_does_not_hold_up_later_calls(tmp_path):
+    if dist.get_rank() == 1:
+        await_file(tmp_path / "added")
+    first = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+    second = dist.all_reduce(large := torch.ones(1 << 22), async_op=True)
+    if dist.get_rank() == 1:
+        second.wait()
+    following = first.then(lambda done: dist.all_reduce(done.value()[0]))
+    (tmp_path / "added").touch()
+    following.wait()
+    second.wait()
+    assert (first.value()[0], large[-1]) == (4, 2)
+
+
+@on_ranks(2)
 def test_a_callback_may_wait_for_a_later_one(tmp_path):
     if dist.get_rank() == 1:
         await_file(tmp_path / "added")

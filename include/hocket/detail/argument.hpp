@@ -44,7 +44,7 @@ inline constexpr bool is_resized<Resized<Target>> = true;
 /// One of the library's own parameter types.
 template <class T>
 concept Marshalled =
-    is_resized<std::remove_cvref_t<T>> || requires(const T& buffer) { argument_of(buffer); };
+    is_resized<std::remove_cvref_t<T>> || requires { typename std::remove_cvref_t<T>::IsBuffer; };
 
 /// What only points at its data, so that its own bytes would mean nothing to another process.
 template <class T>

@@ -78,7 +78,7 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
             communicator._count_refused(verb)
             raise
 
-        first = outputs[0] if outputs else calls[0][0] if calls else None
+        first: Any = outputs[0] if outputs else calls[0][0] if calls else None
         is_on_gpu = first is not None and first.is_cuda
         waits = not (options.is_async or is_on_gpu or options.timeout)
         span = profiling.begin(title, calls) if profiling.is_on() else None

@@ -35,7 +35,7 @@ class Options:
         self, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]
     ) -> None:
         """`members` names what the method takes before `timeout`, in place of a struct."""
-        struct = named.get("opts") if named and not values else values[0] if values else None
+        struct: Any = named.get("opts") if named and not values else values[0] if values else None
         is_async = getattr(struct, "asyncOp", None)
         if is_async is None:
             self._read_members(members, values, named)

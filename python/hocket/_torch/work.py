@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hocket._torch.base import GroupBase
 
 _HEAD_START = 0.001  # As long as the helper thread may take to notice new work.
-_BETWEEN_HEALTH_CHECKS = 0.2
+_TURN_SECONDS = 0.02
 _NO_TIME = timedelta()
 _init_base = dist.Work.__init__
 
@@ -137,8 +137,10 @@ class Work(dist.Work):  # type: ignore[misc]
     def _finish_with_care(self) -> None:
         self._start_clock()
         for request in self.requests:
-            # A rank whose group has failed never runs the callback that this one is in.
-            while context.follows and not request.wait_for(_BETWEEN_HEALTH_CHECKS):
+            # Another rank may never reach the callback that this one is in: if its group has
+            # failed, or if it waits for a later call, which this very thread should be moving.
+            while context.follows and not request.wait_for(_TURN_SECONDS):
+                self.group.communicator._work_for(_TURN_SECONDS)
                 self.group.communicator._check_healthy()
             request._finish()
 
