@@ -90,7 +90,7 @@ class BasicBuffer {
     requires(!SpokenFor<Other, BasicBuffer> && !Flat<Other> &&
              !Single<std::remove_reference_t<Other>> && !TensorList<Other> &&
              !std::is_convertible_v<Other, const char*> &&
-             !(arity == Arity::per_rank && Nested<Other>))
+             (arity != Arity::per_rank || !Nested<Other>))
   BasicBuffer(Other&& /*cannot_be_sent*/) {  // NOLINT(bugprone-forwarding-reference-overload)
     constexpr bool has_parts = Nested<Other>;
     static_assert(

@@ -12,6 +12,8 @@ from typing import Protocol
 from hocket import _native
 from hocket._errors import Error
 
+before_exit: list[Callable[[], None]] = []  # Run while the groups are still open.
+
 
 class Store(Protocol):
     """A key-value store that every rank can reach, through which they learn where to meet."""
@@ -85,6 +87,11 @@ def _close_with_process(pid: int) -> None:
 def _close_all() -> None:
     """Completing work can need the interpreter, so groups must end before it does."""
     is_failing = hasattr(sys, "last_value") or isinstance(sys.exc_info()[1], Exception)
+    try:
+        for action in [] if is_failing else before_exit:
+            action()
+    except KeyboardInterrupt:
+        is_failing = True
     for communicator in _native.open_communicators():
         try:
             communicator._close(is_failing)

@@ -53,15 +53,13 @@ PyTensor shared_empty(PyCommunicator& self, nb::handle shape, nb::handle dtype) 
 
 nb::object shrink(PyCommunicator& self) {
   std::optional<Communicator> survivors;
-  run_interruptibly(
-      [&] { survivors = self.get().shrink(); },
-      [&] {
-        try {
-          self.get().close();
-        } catch (
-            const Error&) {  // NOLINT(bugprone-empty-catch): Ctrl-C is what the caller hears of.
-        }
-      });
+  const auto give_up = [&] {
+    try {
+      self.get().close();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the caller hears of Ctrl-C instead.
+    }
+  };
+  run_interruptibly([&] { survivors = self.get().shrink(); }, give_up);
   return PyCommunicator::make(std::move(*survivors));
 }
 

@@ -88,6 +88,7 @@ TEST(Races, ThreadsOfOneRankShareAGroupWithoutLosingAWakeup) {
   Cluster::for_seeds(100, [](Cluster& cluster) {
     cluster.run(2, [&](Communicator& world) {
       std::vector<std::thread> threads;
+      threads.reserve(3);
       for (int tag = 0; tag < 3; ++tag) {
         threads.push_back(cluster.scheduler().start_thread(world.rank(), [&, tag] {
           for (int round = 0; round < 5; ++round) {

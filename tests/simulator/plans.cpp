@@ -227,7 +227,7 @@ TEST(Plans, ScansFollowTheTreeOverTheFlatListInLogarithmicHops) {
                     included.empty() ? 0 : combine_as_tree(included));
         }
       }
-      const int stages = std::bit_width(static_cast<unsigned>(topology.size() - 1));
+      const auto stages = static_cast<int>(std::bit_width(topology.size() - 1U));
       EXPECT_LE(traffic.most_peers, stages);
       EXPECT_LE(traffic.most_bytes_out, stages * count * element_bytes);
       EXPECT_TRUE(count != few || traffic.hops <= stages);

@@ -26,6 +26,7 @@ def pending_work(rank, folder):
     if rank == 1:
         time.sleep(0.3)
     future = dist.all_reduce(torch.ones(1 << 20), async_op=True).get_future()
+    future = future.then(lambda done: (dist.barrier(), done.value())[1])
     future.then(lambda done: (folder / f"sum-{rank}").write_text(str(done.value()[0][-1].item())))
 
 

@@ -93,6 +93,49 @@ def test_a_callback_that_waits_does_not_hold_up_later_calls(tmp_path):
 
 
 @on_ranks(2)
+def test_a_callback_has_the_modes_that_it_was_added_under(tmp_path):
+    def modes(_):
+        return (torch.ones(1, 1) @ torch.ones(1, 1)).dtype, torch.is_inference_mode_enabled()
+
+    if dist.get_rank() == 1:
+        await_file(tmp_path / "added")
+    plain = dist.barrier(async_op=True).get_future().then(modes)
+    with torch.autocast("cpu", torch.float16):
+        halved = dist.barrier(async_op=True).get_future().then(modes)
+    with torch.inference_mode(), torch.autocast("cpu"):
+        (tmp_path / "added").touch()
+        dist.barrier()
+    assert [plain.wait(), halved.wait()] == [(torch.float32, False), (torch.float16, False)]
+
+
+@on_ranks(2)
+def test_a_sparse_sum_of_inference_tensors_that_nobody_drives():
+    with torch.inference_mode():
+        time.sleep(0.1 * dist.get_rank())
+        work = dist.all_reduce(data := torch.eye(2).to_sparse(), async_op=True)
+        time.sleep(0.3)
+        work.wait()
+        assert torch.equal(data.to_dense(), 2 * torch.eye(2))
+
+
+@on_ranks(2)
+def test_destroying_a_group_lets_its_callbacks_finish():
+    time.sleep(0.2 * dist.get_rank())
+    future = dist.all_reduce(data := torch.ones(1), async_op=True).get_future()
+    future.then(lambda _: dist.all_reduce(data))
+    dist.destroy_process_group()
+    assert data == 4
+
+
+@on_ranks(2)
+def test_ddps_builtin_compressing_hook():
+    model = DistributedDataParallel(torch.nn.Linear(1, 1))
+    model._register_builtin_comm_hook(dist.BuiltinCommHookType.FP16_COMPRESS)
+    model(torch.tensor([1e-5 + dist.get_rank() * 2])).backward()
+    assert model.module.weight.grad == 1
+
+
+@on_ranks(2)
 def test_a_callback_may_wait_for_a_later_one(tmp_path):
     if dist.get_rank() == 1:
         await_file(tmp_path / "added")

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
+from torch.nn.parallel import DistributedDataParallel
 
 from hocket._torch.group import Group
 
@@ -52,8 +53,26 @@ def _monitored_barrier(
         original(group, timeout, wait_all_ranks)
 
 
+def _adapt_builtin_hooks() -> None:
+    original = DistributedDataParallel._register_builtin_comm_hook
+
+    @functools.wraps(original)
+    def adapted(model: Any, comm_hook_type: Any) -> None:
+        """The compressing hook in C++ cannot read a Python future, so its twin is used."""
+        group = model.process_group
+        if isinstance(group, Group) and comm_hook_type == dist.BuiltinCommHookType.FP16_COMPRESS:
+            from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
+
+            model.register_comm_hook(group, fp16_compress_hook)
+        else:
+            original(model, comm_hook_type)
+
+    DistributedDataParallel._register_builtin_comm_hook = adapted
+
+
 @functools.cache
 def install() -> None:
+    _adapt_builtin_hooks()
     _replace("_create_shrunk_process_group", _create_shrunk_group)
     if not hasattr(c10d, "set_timeout"):
         _replace("_set_pg_timeout", _set_timeout)

@@ -11,7 +11,8 @@ import torch.distributed as dist
 
 from hocket._errors import Error
 from hocket._native import Communicator, Request, Tensor, Verb
-from hocket._torch import profiling
+from hocket._torch import dispatching, profiling
+from hocket._torch.dispatching import count_modes, is_transformed
 from hocket._torch.errors import to_torch
 from hocket._torch.futures import Turns, context
 from hocket._torch.options import HAS_CONFIG, NO_TIME, OP_NAMES, Options, assign_sparse, shared
@@ -38,6 +39,10 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
         self.blocks: dict[int, list[Work]] = {}  # By thread, between the ends of coalescing.
         self.after_next_collective: Callable[[], None] | None = None
         self._twin_lock = threading.Lock()
+
+    @functools.cached_property
+    def stand_in(self) -> Any:
+        return dispatching.make_stand_in(self)
 
     def is_for_others(self, argument: Any) -> bool:
         """`argument` is a tensor, a device, or lists of those."""
@@ -139,6 +144,9 @@ def collective(
                 values = (*values, *(_take(named, name) for name in tensors[len(values) :]))
             if self.others is not None and self.is_for_others([*values, *named.values()]):
                 return _other_method(self.others, plan.__name__)(*values, **named)
+            if dispatching.is_needed(values[:count]):
+                Options(members, values[count:], named)  # For what it refuses.
+                return _other_method(self.stand_in, plan.__name__)(*values, **named)
             try:
                 return self.run(verb, title, plan, members, values[:count], values[count:], named)
             except Error as error:
@@ -173,6 +181,8 @@ def with_shortcut(verb: Verb, struct: type) -> Callable[[Any], Any]:
                 or self.after_next_collective
                 or context.follows
                 or profiling.is_on()
+                or count_modes()
+                or is_transformed()
             ):
                 return general(self, *values, **named)
             self.sequence += 1

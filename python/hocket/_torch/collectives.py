@@ -6,7 +6,7 @@ from typing import Any
 import torch.distributed as dist
 
 from hocket._native import Verb, any_source
-from hocket._torch import profiling
+from hocket._torch import dispatching, profiling
 from hocket._torch.base import GroupBase, Plan, collective, with_shortcut
 from hocket._torch.errors import torch_errors
 from hocket._torch.options import Options, only, parts_of, shared
@@ -143,13 +143,13 @@ class Collectives(GroupBase):
     reduce_scatter_single_coalesced = reduce_scatter_tensor_coalesced
 
     def send(self, tensors: list[Any], dstRank: int, tag: int) -> Any:
-        if self.others is not None and self.is_for_others(tensors):
-            return self.others.send(tensors, dstRank, tag)
+        if (work := self._pass_on("send", tensors, dstRank, tag)) is not None:
+            return work
         return self._transfer("send", only(tensors), dstRank, tag)
 
     def recv(self, tensors: list[Any], srcRank: int, tag: int) -> Any:
-        if self.others is not None and self.is_for_others(tensors):
-            return self.others.recv(tensors, srcRank, tag)
+        if (work := self._pass_on("recv", tensors, srcRank, tag)) is not None:
+            return work
         if srcRank < 0:  # It would pass for any_source.
             raise ValueError(
                 f"hocket: recv: `src` is {srcRank}, expected a rank from 0 to {self.size() - 1}"
@@ -157,11 +157,19 @@ class Collectives(GroupBase):
         return self._transfer("recv", only(tensors), srcRank, tag)
 
     def recv_anysource(self, tensors: list[Any], tag: int) -> Any:
-        if self.others is not None and self.is_for_others(tensors):
-            return self.others.recv_anysource(tensors, tag)
+        if (work := self._pass_on("recv_anysource", tensors, tag)) is not None:
+            return work
         return self._transfer("recvAnySource", only(tensors), any_source, tag)
 
     recvAnysource = recv_anysource
+
+    def _pass_on(self, method: str, tensors: list[Any], *numbers: int) -> Any:
+        """The work, if the message is for another backend or for the dispatcher."""
+        if self.others is not None and self.is_for_others(tensors):
+            return getattr(self.others, method)(tensors, *numbers)
+        if dispatching.is_needed(tensors):
+            return getattr(self.stand_in, method)(tensors, *numbers)
+        return None
 
     def _transfer(self, title: str, tensor: Any, peer: int, tag: int) -> Work:
         is_send = title == "send"

@@ -13,6 +13,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
+from hocket._init import before_exit
 from hocket._torch import adaptations, stores
 from hocket._torch.errors import torch_errors
 from hocket._torch.group import Group
@@ -85,6 +86,13 @@ def create_backend(request: Any, options: object) -> Group:
     if wanted.name == "gloo" and (request.group_rank if world is None else world.rank()) == 0:
         _announce_replacement(os.getpid())
     return group
+
+
+@before_exit.append
+def _finish_callbacks() -> None:
+    for group in list(c10d._world.pg_map):
+        if isinstance(group, Group):
+            group.finish_callbacks()
 
 
 def _group_so_far(wanted: _Wanted) -> Any:

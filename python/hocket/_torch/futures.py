@@ -8,11 +8,14 @@ follow.
 
 import collections
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from hocket._torch.modes import in_present_modes
 
 
 class _Context(threading.local):
@@ -51,6 +54,14 @@ class Turns:
         while not awaited.done() and self._waiting:
             self._waiting[0][0].drive()
             self._run_next()
+
+    def finish(self, seconds: float) -> None:
+        """Before the group closes, since those that are left may need it."""
+        deadline = time.monotonic() + seconds
+        while (self._waiting or self._is_running) and context.turns is not self:
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.001)
 
     def _run_next(self) -> None:
         future, callback = self._waiting.popleft()
@@ -133,6 +144,7 @@ class Future(torch.futures.Future):  # type: ignore[misc]
         return is_in_backward
 
     def _add(self, call: Callable[[], None]) -> None:
+        call = in_present_modes(call)
         if self._turns is None:
             super().add_done_callback(lambda _: call())
         elif context.follows and self.done():

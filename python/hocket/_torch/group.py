@@ -1,5 +1,6 @@
 """The members of ProcessGroup that describe, change and end a group."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -38,6 +39,7 @@ class Group(Collectives):
         others: Any = None,
     ) -> None:
         super().__init__(communicator, devices, timeout, others)
+        self._pid = os.getpid()
         self.store: Any = None
         self.on_shutdown: Callable[[], None] | None = None
         self._backend_name = name
@@ -264,6 +266,8 @@ class Group(Collectives):
 
         Other failures are warnings: a program that recovers from one must be able to go on.
         """
+        if not self._is_abandoned:
+            self.finish_callbacks()
         linger, self.on_shutdown, self.store = self.on_shutdown, None, None
         if linger:
             linger()
@@ -276,6 +280,10 @@ class Group(Collectives):
                 if error.code == "mismatch":
                     raise to_torch(error) from None
                 print(error, file=sys.stderr)
+
+    def finish_callbacks(self) -> None:
+        if self._pid == os.getpid():  # Nothing runs them in a forked child.
+            self.turns.finish(self.timeout.total_seconds())
 
     def _communicators(self) -> list[Communicator]:
         return [self.communicator, self.twin] if self.twin else [self.communicator]

@@ -67,7 +67,7 @@ class Options:
 
     def _read_op(self, op: Any) -> None:
         self.op = OP_NAMES.get(hash(op))
-        if self.op is None and isinstance(op, dist.ReduceOp) and op == _OPS.PREMUL_SUM:
+        if self.op is None and type(op) is dist.ReduceOp and op == _OPS.PREMUL_SUM:
             self.op, self.factor = "sum", op.__getstate__()[1]
         elif self.op is None:
             raise ValueError(f"hocket: `op` is {op}, expected a ReduceOp such as ReduceOp.SUM")
@@ -125,7 +125,7 @@ def shared(tensor: Any) -> Any:
 
 def assign_sparse(target: Any, source: Tensor, is_coalesced: bool) -> None:
     indices, values = torch.from_dlpack(source.indices()), torch.from_dlpack(source.values())
-    with torch.no_grad():
+    with torch.inference_mode(target.is_inference()), torch.no_grad():
         target.copy_(
             torch.sparse_coo_tensor(
                 indices, values, target.shape, is_coalesced=is_coalesced, check_invariants=False

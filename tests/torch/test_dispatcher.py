@@ -1,0 +1,86 @@
+"""Tracers, modes and tensor subclasses must see calls as they see Gloo's."""
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from ranks import on_ranks
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        if operator.namespace == "c10d":
+            self.seen.append(str(operator))
+        return operator(*args, **kwargs or {})
+
+
+def many_calls(group):
+    rank, results = dist.get_rank(), []
+
+    def mine(count=2):
+        results.append(torch.arange(float(count)) + 10 * rank + len(results))
+        return results[-1]
+
+    dist.all_reduce(mine(), dist.ReduceOp.MAX, group)
+    dist.all_reduce(mine(), group=group, async_op=True).wait()
+    dist.broadcast(mine(), 1, group)
+    dist.all_gather([mine(), mine()], mine(), group)
+    dist.all_gather_into_tensor(mine(4), mine(), group)
+    dist.gather(mine(), [mine(), mine()] if rank == 1 else None, 1, group)
+    dist.scatter(mine(), [mine(), mine()] if rank == 0 else None, 0, group)
+    dist.all_to_all_single(mine(4), mine(4), group=group)
+    dist.send(mine(), 1, group, tag=3) if rank == 0 else dist.recv(mine(), 0, group, tag=3)
+    group.allreduce(mine()).wait()
+    return results
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@on_ranks(2)
+def test_a_mode_sees_each_call_and_changes_no_result():
+    gloo = dist.new_group(backend="gloo")
+    with Recorder() as ours:
+        results = many_calls(dist.group.WORLD)
+    with Recorder() as theirs:
+        torch.testing.assert_close(results, many_calls(gloo))
+    assert ours.seen == theirs.seen
+    assert len(ours.seen) == 10
+
+
+def summed(data):
+    dist.all_reduce(total := data + 1)
+    return total
+
+
+@on_ranks(2)
+def test_a_traced_graph_holds_the_call():
+    graph = make_fx(summed)(torch.ones(2))
+    assert graph(torch.full((2,), 3.0)).tolist() == [8, 8]
+
+
+@on_ranks(2)
+def test_a_wrapper_subclass_reaches_its_parts():
+    total = summed(TwoTensor(torch.ones(1), torch.zeros(1)))
+    assert (total.a, total.b) == (4, 2)
+
+
+@on_ranks(2)
+def test_tensors_without_data_send_nothing():
+    if dist.get_rank() == 0:
+        assert summed(torch.ones(2, device="meta")).is_meta
+        with FakeTensorMode():
+            assert summed(torch.ones(3)).shape == (3,)
+    assert summed(torch.ones(1)) == 4
+
+
+@on_ranks(2)
+def test_compiled_code():
+    compiled = torch.compile(summed, backend="aot_eager", fullgraph=True)
+    assert compiled(torch.ones(1)) == 4
