@@ -37,6 +37,7 @@ class Case:
     ranks: int = 2
     sizes: tuple[int, ...] = SIZES
     tcp: bool = False
+    busy_loops: int = 0  # Processes that want the same cores all the time.
     # If set, hocket runs on its Gloo channel and the only rival is Gloo itself.
     on_gloo: bool = False
     # If set, the rival is hocket's own plain all_reduce and not the fastest peer.
@@ -55,9 +56,9 @@ def _variant(name: str, title: str, ours: Workload, sizes: tuple[int, ...], floo
 
 
 CASES = (
-    Case("all_reduce", "all_reduce", mean_target=1.7, floor_target=1.0),
+    Case("all_reduce", "all_reduce", mean_target=1.8, floor_target=1.3),
     *(
-        Case(f"ranks{ranks}", "all_reduce", ranks=ranks, mean_target=2.3, floor_target=1.0)
+        Case(f"ranks{ranks}", "all_reduce", ranks=ranks, mean_target=2.7, floor_target=1.5)
         for ranks in (4, 8)
     ),
     Case(
@@ -66,9 +67,18 @@ CASES = (
         Workload(shared=True),
         sizes=SIZES[2:],
         mean_target=3.0,
-        floor_target=1.5,
+        floor_target=2.0,
     ),
-    Case("tcp", "all_reduce over TCP", tcp=True, mean_target=1.25, floor_target=1.0),
+    Case("tcp", "all_reduce over TCP", tcp=True, mean_target=1.4, floor_target=1.1),
+    Case(
+        "busy",
+        "all_reduce beside two busy loops",
+        ranks=4,
+        sizes=SIZES[:-1],
+        busy_loops=2,
+        mean_target=5.0,
+        floor_target=1.0,
+    ),
     Case(
         "gloo_channel",
         "all_reduce on the Gloo channel against direct Gloo",
@@ -77,15 +87,15 @@ CASES = (
         floor_target=1 / 1.1,
     ),
     *(
-        Case(name, name, Workload(name), mean_target=1.2, floor_target=0.9)
+        Case(name, name, Workload(name), mean_target=1.4, floor_target=1.0)
         for name in ("broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all")
     ),
     Case(
         "ping_pong",
         "send and recv, one round trip",
         Workload("ping_pong"),
-        mean_target=1.2,
-        floor_target=0.9,
+        mean_target=1.4,
+        floor_target=1.0,
     ),
     *(
         _variant(dtype, f"{dtype} all_reduce against float32", Workload(dtype=dtype), SIZES, 0.7)

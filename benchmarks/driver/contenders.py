@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-FAMILIES = ("openmpi", "mpich", "gloo")
+FAMILIES = ("openmpi", "mpich", "intelmpi", "gloo")
+NAMES = {"openmpi": "Open MPI", "mpich": "MPICH", "intelmpi": "Intel MPI", "gloo": "Gloo"}
 
 
 class RaceError(Exception):
@@ -25,8 +26,7 @@ class Contender:
 
     @property
     def label(self) -> str:
-        names = {"openmpi": "Open MPI", "mpich": "MPICH", "gloo": "Gloo", "hocket": "hocket"}
-        return f"{names[self.family]} {self.version}".strip()
+        return f"{NAMES.get(self.family, self.family)} {self.version}".strip()
 
     def can_race(self, *, tcp: bool, crowded: bool) -> bool:
         # MPICH never yields a core, so with too few it would only be timed waiting.
@@ -43,6 +43,13 @@ class Contender:
             mpi.append(f"GLIBC_TUNABLES=glibc.cpu.x86_rep_movsb_threshold={1 << 40}")
         if self.family == "mpich":
             return [*mpi, "UCX_TLS=self,sm", *start, "-hosts", "127.0.0.1", "-bind-to", "core"]
+        if self.family == "intelmpi":
+            variables = [f"I_MPI_ROOT={self.prefix}", f"I_MPI_FABRICS={'ofi' if tcp else 'shm'}"]
+            if tcp:
+                variables += ["FI_PROVIDER=tcp", "FI_TCP_IFACE=lo", "I_MPI_COLL_INTRANODE=pt2pt"]
+            if crowded:
+                variables += ["I_MPI_PIN=0", "I_MPI_THREAD_YIELD=2", "I_MPI_SPIN_COUNT=1"]
+            return [*mpi, *variables, *start, "-hosts", "127.0.0.1", "-bootstrap", "fork"]
         if self.family == "openmpi":
             before_5 = int(self.version.split(".")[0]) < 5
             memory = "vader" if before_5 else "sm"
@@ -57,6 +64,9 @@ class Contender:
             binding = ["--oversubscribe", "--bind-to", "none"] if crowded else ["--bind-to", "core"]
             flags = [word for setting in settings.items() for word in ("--mca", *setting)]
             return [*mpi, *start, "--allow-run-as-root", *binding, *flags]
+        if self.family == "gloo":
+            # Its network thread spins on a lock of the caller's, so it must not preempt that.
+            return ["chrt", "--batch", "0", str(self.launcher), "run", *start[1:]]
         channel = f"HOCKET_CHANNEL={'gloo' if on_gloo else 'tcp' if tcp else 'auto'}"
         return ["env", channel, str(self.launcher), "run", *start[1:]]
 
@@ -70,25 +80,35 @@ def _run(*command: str | Path) -> str:
 
 def _identify_mpi(launcher: Path, prefix: Path | None = None) -> Contender:
     if not launcher.exists():
-        raise RaceError(f"--mpi: {launcher} is missing; expected the prefix of Open MPI or MPICH")
+        raise RaceError(f"--mpi: {launcher} is missing; expected the prefix of an MPI")
     text = _run(launcher, "--version")
     number = re.search(r"\d+\.\d+", text)
     version = number.group() if number else "0"
     family, system_target = ("mpich", "mpich") if "HYDRA" in text else ("openmpi", "ompi")
+    if "Intel(R) MPI" in text:
+        family = "intelmpi"
     target = f"{family}_{version.replace('.', '_')}" if prefix else system_target
     return Contender(family, target, launcher, version, prefix)
 
 
-def _conda_prefixes(build: Path, families: list[str]) -> list[Path]:
+def _install(family: str, prefix: Path) -> None:
+    print(f"race: installing {NAMES[family]} in {prefix}", file=sys.stderr)
+    if family == "intelmpi":
+        _run(sys.executable, "-m", "venv", prefix)
+        _run(prefix / "bin/pip", "install", "impi-rt", "impi-devel")
+    elif shutil.which("micromamba"):
+        _run("micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", f"{family}>=5")
+    else:
+        raise RaceError("it comes from conda-forge, and micromamba is missing")
+
+
+def _downloaded_prefixes(build: Path, families: list[str]) -> list[Path]:
     prefixes = []
     for family in [name for name in families if name != "gloo"]:
         prefix = build / "peers" / family
         try:
             if not (prefix / "bin/mpiexec").exists():
-                print(f"race: installing conda-forge's {family} in {prefix}", file=sys.stderr)
-                _run(
-                    "micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge", f"{family}>=5"
-                )
+                _install(family, prefix)
             prefixes.append(prefix)
         except RaceError as error:
             print(f"race: going on without it: {error}", file=sys.stderr)
@@ -96,18 +116,20 @@ def _conda_prefixes(build: Path, families: list[str]) -> list[Path]:
 
 
 def find_peers(
-    build: Path, families: list[str], prefixes: list[Path], conda: bool
+    build: Path, families: list[str], prefixes: list[Path], downloads: bool
 ) -> list[Contender]:
-    """The system's libraries, and those in `prefixes` or else from conda-forge."""
-    if conda and not prefixes and shutil.which("micromamba"):
-        prefixes = _conda_prefixes(build, families)
+    """The system's libraries, and those in `prefixes` or else the newest that can be had."""
+    if downloads and not prefixes:
+        prefixes = _downloaded_prefixes(build, families)
     peers = [_identify_mpi(prefix / "bin/mpiexec", prefix) for prefix in prefixes]
     for family in families:
         if family == "gloo":
             peers.append(Contender("gloo", "gloo", build / "bin/hocket"))
         elif launcher := shutil.which(f"mpiexec.{family}"):
             peers.append(_identify_mpi(Path(launcher)))
-    for family in set(families) - {peer.family for peer in peers}:
+    # No system has Intel MPI, so it is needed only if it was the one asked for.
+    optional = {"intelmpi"} if len(families) > 1 else set()
+    for family in set(families) - optional - {peer.family for peer in peers}:
         raise RaceError(f"{family} is not installed: run scripts/setup race, or choose --peers")
     by_label = {peer.label: peer for peer in peers if peer.family in families}
     return sorted(by_label.values(), key=lambda peer: (FAMILIES.index(peer.family), peer.version))

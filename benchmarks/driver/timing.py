@@ -3,6 +3,7 @@
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -96,11 +97,22 @@ def start_lane(label: str, workload: Workload, command: list[str], ranks: int) -
         yield lane
 
 
+@contextmanager
+def _busy_loop() -> Iterator[None]:
+    """In our session, since the scheduler would keep another's apart. It ends if we are killed."""
+    program = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(100_000))"
+    with subprocess.Popen([sys.executable, "-c", program]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
 def time_case(
     case: Case, hocket: Contender, peers: list[Contender], programs: Path, rounds: int
 ) -> dict[str, list[list[float]]]:
     """Microseconds per call, by lane, size and round. The first lane is ours."""
-    crowded = case.ranks > len(os.sched_getaffinity(0))
+    crowded = case.ranks + case.busy_loops > len(os.sched_getaffinity(0))
     rivals = [peer for peer in peers if peer.can_race(tcp=case.tcp, crowded=crowded)]
     if case.on_gloo:
         rivals = [rival for rival in rivals if rival.family == "gloo"]
@@ -119,6 +131,8 @@ def time_case(
             )
             command.append(str(programs / f"race_{contender.target}"))
             lanes.append(stack.enter_context(start_lane(label, workload, command, case.ranks)))
+        for _ in range(case.busy_loops):
+            stack.enter_context(_busy_loop())
 
         times: dict[str, list[list[float]]] = {lane.label: [] for lane in lanes}
         for size in case.sizes:

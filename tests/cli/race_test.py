@@ -31,7 +31,9 @@ class Arithmetic(unittest.TestCase):
         }
         result = Result(replace(CASE["all_reduce"], sizes=(8, 1024)), 2, times)
         self.assertEqual(result.ratios(), [8, 0.5])
-        self.assertEqual(result.summary(), "mean 2.00 (target 1.7), lowest 0.50 (target 1) MISSED")
+        self.assertEqual(
+            result.summary(), "mean 2.00 (target 1.8), lowest 0.50 (target 1.3) MISSED"
+        )
 
     def test_different_sizes_are_compared_per_byte(self):
         result = Result(CASE["huge"], 2, {"hocket": [[200]], "plain": [[10]]})
@@ -44,7 +46,7 @@ class Arithmetic(unittest.TestCase):
 
 class Command(unittest.TestCase):
     def test_every_case_runs_and_checks_its_results(self):
-        names = [case.name for case in CASES if case.ranks <= 3]
+        names = [case.name for case in CASES if case.ranks <= 3 or case.busy_loops]
         with tempfile.TemporaryDirectory() as folder:
             svg, saved = Path(folder, "chart.svg"), Path(folder, "times.json")
             options = ["--cases", ",".join(names), "--sizes", "8K", "--rounds", "1"]
