@@ -228,10 +228,22 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
 [[gnu::noinline]] void Arguments::separate_parts(Parts& input, int input_parts, const Parts& output,
                                                  int output_parts, int in_place) {
   const std::size_t size = element_size(dtype_);
+  // Each reaches as far as any before it, so an input needs comparing only with the last to start
+  // before its end.
+  std::vector<Block> by_address;
+  std::ranges::copy_if(output.list, std::back_inserter(by_address), &Block::count);
+  std::ranges::sort(by_address, {}, &Block::data);
+  for (std::byte* reach = nullptr; Block & block : by_address) {
+    reach = std::max(reach, block.data + (block.count * size), std::less());
+    block.count = (reach - block.data + size - 1) / size;
+  }
   const auto touches_output = [&](std::byte* data, std::size_t count) {
-    const auto touches = [&](const Block& block) { return touch({data, count}, block); };
-    return output.list.empty() ? touches({output.first.data, output.first.count * output_parts})
-                               : std::any_of(output.list.begin(), output.list.end(), touches);
+    if (output.list.empty()) {
+      return touch({data, count}, {output.first.data, output.first.count * output_parts});
+    }
+    const auto beyond =
+        std::ranges::lower_bound(by_address, data + (count * size), {}, &Block::data);
+    return beyond != by_address.begin() && touch({data, count}, *std::prev(beyond));
   };
   const std::byte* own_output =
       in_place == nothing_in_place ? nullptr : output.data(output_parts > 1 ? in_place : 0, size);
