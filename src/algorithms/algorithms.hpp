@@ -3,6 +3,7 @@
 #include "algorithms/cutting.hpp"
 #include "algorithms/plan_builder.hpp"
 #include "algorithms/topology.hpp"
+#include "algorithms/tree.hpp"
 #include "call/call.hpp"
 
 namespace hocket::detail {
@@ -16,6 +17,12 @@ struct Problem {
   const Topology& topology;
   int rank;
   Cutter cutter;
+
+  /// The signature's count must be the same on every rank.
+  [[nodiscard]] Tree tree() const {
+    const bool is_small = cutter.is_small(call.signature.count);
+    return {topology, rank, is_small ? Tree::Aim::fewest_hops : Tree::Aim::fewest_bytes};
+  }
 };
 
 void plan_all_reduce(const Problem& problem, PlanBuilder& plan);

@@ -15,7 +15,7 @@ namespace hocket::detail {
 // values travel widened or could be used where they lie.
 void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
   const Signature& signature = problem.call.signature;
-  const Tree tree(problem.topology, problem.rank);
+  const Tree tree = problem.tree();
   const bool small = problem.cutter.is_small(signature.count);
   const bool widened =
       tree.height() > 1 && partial_element_size(signature.dtype) > element_size(signature.dtype);
@@ -44,7 +44,7 @@ void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
 // shards share out the work.
 void plan_reduce(const Problem& problem, PlanBuilder& plan) {
   const Signature& signature = problem.call.signature;
-  const Tree tree(problem.topology, problem.rank);
+  const Tree tree = problem.tree();
   const std::vector<Slice> slices = tree.height() == 1
                                         ? std::vector{problem.cutter.stream(signature.count)}
                                         : problem.cutter.deal(signature.count, tree.shard_count());
@@ -59,7 +59,7 @@ void plan_reduce(const Problem& problem, PlanBuilder& plan) {
 // One reduction per rank, anchored there. On one host this is a direct exchange; across hosts each
 // part leaves a host once, already summed.
 void plan_reduce_scatter(const Problem& problem, PlanBuilder& plan) {
-  const Tree tree(problem.topology, problem.rank);
+  const Tree tree = problem.tree();
   const int size = problem.topology.size();
   for (int owner = 0; owner < size; ++owner) {
     const Slice slice = problem.cutter.stream(problem.call.input.count(owner), size);

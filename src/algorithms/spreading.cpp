@@ -12,7 +12,7 @@ void plan_broadcast(const Problem& problem, PlanBuilder& plan) {
   const Signature& signature = problem.call.signature;
   const Topology& topology = problem.topology;
   const int root = signature.root;
-  const Tree tree(topology, problem.rank);
+  const Tree tree = problem.tree();
   const int receivers = (topology.host_count() > 1 ? topology.host_count() : topology.size()) - 1;
   if (topology.all_share_memory() || receivers == 1 || problem.cutter.is_small(signature.count)) {
     tree.spread_down(plan, problem.cutter.stream(signature.count), tree.anchored_at(root), 0,
@@ -41,7 +41,7 @@ void plan_broadcast(const Problem& problem, PlanBuilder& plan) {
 
 // One broadcast per rank. Every rank is a root, so the load is even without dealing anything out.
 void plan_all_gather(const Problem& problem, PlanBuilder& plan) {
-  const Tree tree(problem.topology, problem.rank);
+  const Tree tree = problem.tree();
   const auto slice_of = [&](int owner) {
     return problem.cutter.stream(problem.call.output.count(owner), problem.topology.size());
   };

@@ -8,37 +8,47 @@ namespace hocket::detail {
 
 namespace {
 
-/// Bounds the connections of a rank that is alone in its subtree and so works all its shards.
-constexpr int most_network_shards = 32;
+/// Bounds the connections of a rank that is alone on its host and so works all its shards.
+constexpr int most_shards_per_rank = 32;
 
 /// How many members each subtree spans at each level, bottom up, ending with all of them. A peer
 /// costs a cache line in memory but a connection and a system call on a network.
-std::vector<int> spans_for(int members, bool shared_memory) {
+std::vector<int> spans_for(int members, bool shared_memory, std::span<const int> stops = {}) {
   const int radix = shared_memory ? static_cast<int>(max_operands) : 4;
   const int top_radix = shared_memory ? radix : 8;
   std::vector<int> spans{1};
   while (spans.back() < members) {
-    spans.push_back(members <= spans.back() * top_radix ? members : spans.back() * radix);
+    const int widest = members <= spans.back() * top_radix ? members : spans.back() * radix;
+    const auto stop = std::ranges::upper_bound(stops, spans.back());
+    spans.push_back(stop != stops.end() ? std::min(*stop, widest) : widest);
   }
   return spans;
 }
 
 }  // namespace
 
-Tree::Tree(const Topology& topology, int rank) : topology_(topology), rank_(rank) {
+Tree::Tree(const Topology& topology, int rank, Aim aim) : topology_(topology), rank_(rank) {
+  const auto spans_in = [&](int host) {
+    return spans_for(static_cast<int>(topology.hosts[host].size()), topology.shared_memory,
+                     aim == Aim::fewest_bytes ? topology.local_runs[host] : std::span<const int>());
+  };
   const int host = topology.host_of[rank];
   add_levels(0, {0, static_cast<int>(topology.hosts[host].size()), host},
-             topology.index_in_host[rank], topology.shared_memory);
-  const auto local_stages =
-      std::ssize(spans_for(topology.largest_host, topology.shared_memory)) - 1;
-  add_levels(static_cast<int>(local_stages), {0, topology.host_count()}, host, false);
+             topology.index_in_host[rank], spans_in(host));
+  std::size_t most_spans = spans_for(topology.largest_host, topology.shared_memory).size();
+  for (int each = 0; aim == Aim::fewest_bytes && each < topology.host_count(); ++each) {
+    if (!topology.local_runs[each].empty()) {
+      most_spans = std::max(most_spans, spans_in(each).size());
+    }
+  }
+  add_levels(static_cast<int>(most_spans) - 1, {0, topology.host_count()}, host,
+             spans_for(topology.host_count(), false));
 }
 
-void Tree::add_levels(int first_stage, Subtree all, int own_index, bool shared_memory) {
+void Tree::add_levels(int first_stage, Subtree all, int own_index, const std::vector<int>& spans) {
   const auto run = [&](int first, int span) {
     return Subtree{first, std::min(span, all.length - first), all.host};
   };
-  const std::vector<int> spans = spans_for(all.length, shared_memory);
   for (int depth = 0; depth + 1 < std::ssize(spans); ++depth) {
     const int child_span = spans[depth];
     const int span = spans[depth + 1];
@@ -58,7 +68,10 @@ int Tree::shard_count() const {
     return topology_.size();
   }
   const int hosts = topology_.host_count();
-  return std::min((topology_.largest_host + hosts - 1) / hosts * hosts, most_network_shards);
+  const int even = (topology_.largest_host + hosts - 1) / hosts * hosts;
+  // Between its own ranks, a host pays for more shards in connections unless they share memory.
+  const int ranks = topology_.shared_memory ? topology_.largest_host : 1;
+  return std::min(even, std::clamp(ranks, most_shards_per_rank, most_shards_per_rank * topology_.smallest_host));
 }
 
 Shard Tree::anchored_at(int rank) const {

@@ -28,8 +28,11 @@ struct Shard {
 /// reducing node by node gives the same bits as the binary tree, whatever the fan-in.
 class Tree {
  public:
+  /// With `fewest_bytes`, nodes also end where NUMA nodes and sockets do, at the price of a hop.
+  enum class Aim { fewest_hops, fewest_bytes };
+
   /// The group must have two ranks or more.
-  Tree(const Topology& topology, int rank);
+  Tree(const Topology& topology, int rank, Aim aim);
 
   [[nodiscard]] int top_fan_in() const { return static_cast<int>(levels_.back().children.size()); }
   /// How many stages the way up takes, and likewise the way down.
@@ -66,7 +69,7 @@ class Tree {
     int own_child = 0;
   };
 
-  void add_levels(int first_stage, Subtree all, int own_index, bool shared_memory);
+  void add_levels(int first_stage, Subtree all, int own_index, const std::vector<int>& spans);
   [[nodiscard]] bool contains(const Subtree& subtree, int rank) const;
   [[nodiscard]] int holder(const Subtree& subtree, const Shard& shard) const;
   [[nodiscard]] std::vector<Source> operands(const Level& level, const Shard& shard,

@@ -3,37 +3,35 @@
 #include <fmt/format.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <fstream>
 #include <map>
+
+#include "base/processors.hpp"
 
 namespace hocket::cli {
 
 namespace {
 
-/// The first number in one of a CPU's topology files.
-int read_topology(int cpu, const char* name, int fallback) {
-  std::ifstream file(fmt::format("/sys/devices/system/cpu/cpu{}/topology/{}", cpu, name));
-  int number = 0;
-  return file >> number ? number : fallback;
+int first_sibling_of(int cpu) {
+  std::ifstream file(
+      fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+  int first = 0;
+  return file >> first ? first : cpu;
 }
 
 }  // namespace
 
 std::vector<Cpus> usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
-    return {};
-  }
-  std::map<std::pair<int, int>, Cpus> by_socket_and_core;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &allowed)) {
-      const int socket = read_topology(cpu, "physical_package_id", 0);
-      by_socket_and_core[{socket, read_topology(cpu, "thread_siblings_list", cpu)}].push_back(cpu);
-    }
+  // A socket's NUMA nodes need not have neighbouring numbers of CPUs.
+  std::map<std::array<int, 3>, Cpus> by_place;
+  for (const int cpu : detail::allowed_cpus()) {
+    const auto [node, socket] = detail::locality_of({cpu});
+    by_place[{socket, node, first_sibling_of(cpu)}].push_back(cpu);
   }
   std::vector<Cpus> cores;
-  cores.reserve(by_socket_and_core.size());
-  for (const auto& [place, cpus] : by_socket_and_core) {
+  cores.reserve(by_place.size());
+  for (const auto& [place, cpus] : by_place) {
     cores.push_back(cpus);
   }
   return cores;
@@ -61,12 +59,12 @@ std::vector<Cpus> share_out(const std::vector<Cpus>& cores, int ranks) {
 }
 
 void bind_to(const Cpus& cpus) {
-  cpu_set_t set;
-  CPU_ZERO(&set);
+  std::vector<cpu_set_t> mask((std::ranges::max(cpus) / CPU_SETSIZE) + 1);
+  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
   for (const int cpu : cpus) {
-    CPU_SET(cpu, &set);
+    CPU_SET_S(cpu, bytes, mask.data());
   }
-  sched_setaffinity(0, sizeof set, &set);
+  sched_setaffinity(0, bytes, mask.data());
 }
 
 }  // namespace hocket::cli

@@ -97,11 +97,18 @@ class DataChannel : public Carriers {
   /// `bottom` must outlive the channel.
   template <class Bottom>
   explicit DataChannel(Bottom& bottom)
-      : Carriers{&bottom, &bottom}, backlog(bottom), wakeup(bottom.wakeup()), layers_{&bottom} {}
+      : Carriers{&bottom, &bottom},
+        backlog(bottom),
+        wakeup(bottom.wakeup()),
+        bottom_(&bottom),
+        layers_{&bottom} {}
   DataChannel(const DataChannel&) = delete;
   ~DataChannel();
 
   void push(std::unique_ptr<ChannelLayer> layer);
+
+  /// Vendors' libraries must be polled, whereas the bottom layer notifies the wakeup.
+  [[nodiscard]] bool has_upper_layer_at_work() const { return collectives != bottom_; }
 
   // Each goes to every layer, from the bottom up.
   void admit_gpu_work(Operation& operation);
@@ -114,6 +121,7 @@ class DataChannel : public Carriers {
   FutexEvent& wakeup;  ///< The engine sleeps on this.
 
  private:
+  const CollectiveRunner* bottom_;
   std::vector<ChannelLayer*> layers_;
   std::vector<std::unique_ptr<ChannelLayer>> pushed_;
 };

@@ -42,7 +42,9 @@ Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> tr
     : monitor_(monitor),
       channel_(channel),
       wakeup_(channel.wakeup),
-      queue_(monitor, channel, std::move(trace)) {}
+      queue_(monitor, channel, std::move(trace)),
+      yield_judge_(monitor.bulletin().members.mesh()->roster().ranks_per_core,
+                   monitor.bulletin().members.mesh()->roster().throttled) {}
 
 void Engine::check_not_inherited() const {
   if (is_inherited()) [[unlikely]] {
@@ -114,14 +116,14 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
   int spins = 0;
   unsigned busy_steps = 0;
   std::optional<TimePoint> deadline;
-  std::optional<TimePoint> stalled_since;
+  TimePoint stalled_since = TimePoint::max();
   bool moved = step();
   for (; !done(); moved = step() || moved) {
     mutex_.offer();
     const bool is_busy = std::exchange(moved, false);
     if (is_busy) {
       spins = 0;
-      stalled_since.reset();
+      stalled_since = TimePoint::max();
       if (++busy_steps % busy_steps_between_clock_reads != 0) {
         continue;
       }
@@ -140,15 +142,20 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
     if (is_busy) {
       continue;
     }
-    stalled_since = stalled_since.value_or(now);
-    if (now - *stalled_since < patience.yields_for &&
+    stalled_since = std::min(stalled_since, now);
+    if (now - stalled_since < patience.yields_for && yield_judge_.allows(now) &&
         channel_.collectives->idling() != Idling::sleep) {
-      const Unlocked unlocked(mutex_);
-      sched_yield();
+      {
+        const Unlocked unlocked(mutex_);
+        sched_yield();
+      }
+      yield_judge_.note_yield(now, Clock::now());
     } else {
-      const Duration nap = channel_.collectives->idling() == Idling::sleep
-                               ? Patience::deepest_sleep
-                               : Patience::longest_sleep(now - *stalled_since);
+      const Duration nap =
+          channel_.collectives->idling() == Idling::sleep
+              ? Patience::deepest_sleep
+              : Patience::longest_sleep(now - stalled_since,
+                                        closing_ || channel_.has_upper_layer_at_work());
       moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
     }
   }

@@ -9,6 +9,7 @@
 #include "engine/inbox.hpp"
 #include "engine/operation_queue.hpp"
 #include "engine/waiting.hpp"
+#include "engine/yield_judge.hpp"
 
 namespace hocket::detail {
 
@@ -96,6 +97,7 @@ class Engine {
   DataChannel& channel_;
   FutexEvent& wakeup_;
   OperationQueue queue_;
+  YieldJudge yield_judge_;
   unsigned generation_ = fork_generation();
   std::weak_ptr<Engine> self_;
 

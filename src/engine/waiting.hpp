@@ -80,8 +80,10 @@ struct Patience {
 
   static constexpr Duration deepest_sleep = std::chrono::milliseconds(50);
   /// Wakeups end most sleeps. This bounds how late deadlines, and things that send none, are seen.
-  static Duration longest_sleep(Duration stalled_for) {
-    return std::clamp<Duration>(stalled_for / 8, std::chrono::milliseconds(1), deepest_sleep);
+  /// A timer that is due before the kernel's next tick costs as much again as the sleep.
+  static Duration longest_sleep(Duration stalled_for, bool needs_polling) {
+    const Duration shortest = std::chrono::milliseconds(needs_polling ? 1 : 10);
+    return std::clamp<Duration>(stalled_for / 8, shortest, deepest_sleep);
   }
 };
 

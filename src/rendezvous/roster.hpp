@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/descriptor.hpp"
+#include "base/processors.hpp"
 #include "net/handshake.hpp"
 #include "net/socket.hpp"
 
@@ -20,6 +21,7 @@ struct Peer {
   SocketAddress tcp_address;
   /// Its Unix listener, which only ranks of the same host can reach.
   SocketAddress unix_address;
+  Locality locality = unconfined;  ///< As it was bound at the start.
 };
 
 /// What the ranks of a job know once they have met.
@@ -28,11 +30,13 @@ struct Roster {
   std::vector<Peer> peers;  ///< By rank, including this one.
   /// The same on every rank, and different for every `init()`, even under one HOCKET_SECRET.
   Key key{};
-  /// Whether the ranks that may run on this rank's cores outnumber those cores.
-  bool crowded = false;
+  /// The ranks that may run on this rank's cores, for each of those cores and rounded up.
+  int ranks_per_core = 1;
   /// Already listening. Both are empty in a world of one, and the second if the system refuses it.
   Descriptor tcp_listener;
   Descriptor unix_listener;
+  /// Whether the ranks of this host outnumber the cores that its CPU quota is worth.
+  bool throttled = false;
 };
 
 }  // namespace hocket::detail

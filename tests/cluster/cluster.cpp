@@ -128,7 +128,7 @@ void Cluster::run(int ranks, const std::function<void(Communicator&)>& body) {
     detail::Roster roster{rank,
                           peers,
                           detail::derive_key("simulated"),
-                          crowded,
+                          crowded ? 2 : 1,
                           detail::listen_on(peers[rank].tcp_address),
                           detail::listen_on(peers[rank].unix_address)};
     ++listening;

@@ -105,7 +105,7 @@ TEST(Meeting, IsCrowdedOnlyWhereRanksOutnumberTheirCores) {
     cpu_set_t own{};
     CPU_SET(rank == 2 ? cores.back() : cores.front(), &own);
     sched_setaffinity(0, sizeof own, &own);
-    EXPECT_EQ(join().crowded, rank != 2 || cores.size() == 1);
+    EXPECT_EQ(join().ranks_per_core, cores.size() == 1 ? 3 : 2 - (rank / 2));
   });
 }
 

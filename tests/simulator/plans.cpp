@@ -211,6 +211,68 @@ TEST(Plans, LargeAllReduceStaysNearTheLeastPossibleOnManyHosts) {
   }
 }
 
+/// Ranks in order, bound to NUMA nodes of `per_node` and sockets of `per_socket`.
+Topology bound_in_order(int size, int per_host, int per_socket, int per_node) {
+  std::vector<int> hosts(size);
+  std::vector<detail::Locality> localities(size);
+  for (int rank = 0; rank < size; ++rank) {
+    hosts[rank] = rank / per_host;
+    localities[rank] = {rank % per_host / per_node, rank % per_host / per_socket};
+  }
+  return {hosts, true, localities};
+}
+
+/// From the runs of `length` ranks to those after them, and to those before.
+std::pair<std::size_t, std::size_t> bytes_between_runs(const Traffic& traffic, int length) {
+  std::pair<std::size_t, std::size_t> bytes;
+  for (const auto& [ends, sent] : traffic.bytes_by_sender_and_reader) {
+    if (ends.first / length != ends.second / length) {
+      (ends.first < ends.second ? bytes.first : bytes.second) += sent;
+    }
+  }
+  return bytes;
+}
+
+TEST(Plans, AByteCrossesBetweenTwoSocketsOnceEachWay) {
+  constexpr std::size_t bytes = many * element_bytes;
+  for (const bool lending : {false, true}) {
+    Topology topology = bound_in_order(128, 128, 64, 32);
+    topology.lending = lending;
+    auto collective = Collective::in_place(Verb::all_reduce, 128, many);
+    EXPECT_EQ(bytes_between_runs(collective.run(topology), 64), std::pair(bytes, bytes));
+    EXPECT_EQ(collective.in.back().front(), reduction_of(topology, 0, many));
+    const Traffic spread = Collective::in_place(Verb::broadcast, 128, many, 70).run(topology);
+    EXPECT_EQ(bytes_between_runs(spread, 64), std::pair(std::size_t{0}, bytes));
+  }
+}
+
+TEST(Plans, BindingChangesNoResultAndNoSmallCallsHops) {
+  for (const auto [size, per_host, per_socket, per_node] :
+       {std::array{4, 4, 2, 2}, {12, 12, 6, 3}, {24, 24, 12, 4}, {21, 16, 8, 2}, {70, 32, 16, 8}}) {
+    SCOPED_TRACE(size);
+    const Topology bound = bound_in_order(size, per_host, per_socket, per_node);
+    const Topology unbound = bound_in_order(size, per_host, per_host, per_host);
+    for (const Verb verb : {Verb::all_reduce, Verb::reduce, Verb::broadcast}) {
+      for (const std::size_t count : {few, many}) {
+        auto one = Collective::in_place(verb, size, count, verb == Verb::all_reduce ? 0 : size / 2);
+        auto other = one;
+        const int extra_hops = one.run(bound).hops - other.run(unbound).hops;
+        EXPECT_TRUE(one.in == other.in);
+        EXPECT_TRUE(count == many || extra_hops == 0);
+      }
+    }
+  }
+}
+
+TEST(Plans, EveryRankOfALargeHostCarriesAShareToTheOther) {
+  constexpr std::size_t share = 16;
+  const Traffic traffic =
+      Collective::in_place(Verb::all_reduce, 128, 64 * share).run(bound_in_order(128, 64, 64, 64));
+  for (int rank = 0; rank < 64; ++rank) {
+    EXPECT_EQ(traffic.bytes_by_sender_and_reader.at({rank, rank + 64}), share * element_bytes);
+  }
+}
+
 TEST(Plans, ScansFollowTheTreeOverTheFlatListInLogarithmicHops) {
   for (const auto& [name, topology] : placements({127, 1000})) {
     for (const Verb verb : {Verb::scan, Verb::exclusive_scan}) {
@@ -327,6 +389,20 @@ TEST(Plans, ReduceScatterAndScatterHandOutEveryPart) {
       total += count(0, rank);
     }
     expect_bytes_between_hosts(traffic, topology, total * element_bytes);
+  }
+}
+
+TEST(Plans, PartsReachTheirOwnersAcrossSockets) {
+  const Topology topology = bound_in_order(21, 16, 8, 2);
+  const auto count = [](int /*from*/, int /*to*/) { return std::size_t{40}; };
+  auto reduce_scatter = between_pairs(Verb::reduce_scatter, 21, count);
+  auto all_gather = between_pairs(Verb::all_gather, 21, count);
+  reduce_scatter.run(topology);
+  all_gather.run(topology);
+  for (int rank = 0; rank < 21; ++rank) {
+    EXPECT_EQ(reduce_scatter.out[rank].front(), reduction_of(topology, rank, 40));
+    EXPECT_EQ(all_gather.out[rank], all_gather.out[0]);
+    EXPECT_EQ(all_gather.out[0][rank], values_of(rank, 0, 40));
   }
 }
 

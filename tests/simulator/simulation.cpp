@@ -159,6 +159,7 @@ Traffic simulate(const std::vector<detail::Call>& calls, const detail::Topology&
   for (const auto& [ends, wire] : wires) {
     traffic.most_bytes_out = std::max(traffic.most_bytes_out, out[ends.first] += wire.bytes);
     traffic.most_bytes_in = std::max(traffic.most_bytes_in, in[ends.second] += wire.bytes);
+    traffic.bytes_by_sender_and_reader[ends] = wire.bytes;
     if (topology.host_of[ends.first] != topology.host_of[ends.second]) {
       traffic.bytes_between_hosts += wire.bytes;
     }

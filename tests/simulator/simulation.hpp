@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct Traffic {
   std::size_t most_bytes_in = 0;  ///< Of one rank.
   std::size_t most_bytes_out = 0;
   std::size_t bytes_between_hosts = 0;
+  std::map<std::pair<int, int>, std::size_t> bytes_by_sender_and_reader;
 };
 
 /// Runs each rank's real plan with the real runner, on one thread, over links that buffer nothing.

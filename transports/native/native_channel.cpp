@@ -15,10 +15,12 @@ constexpr std::size_t most_prepared_steps = 8192;
 
 Topology topology_of(const Members& members, ChannelKind kind) {
   std::vector<int> hosts(members.size());
+  std::vector<Locality> localities(members.size());
   for (int rank = 0; rank < members.size(); ++rank) {
     hosts[rank] = members.peer(rank).host;
+    localities[rank] = members.peer(rank).locality;
   }
-  return {hosts, kind != ChannelKind::tcp};
+  return {hosts, kind != ChannelKind::tcp, localities};
 }
 
 }  // namespace
@@ -26,7 +28,7 @@ Topology topology_of(const Members& members, ChannelKind kind) {
 NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind)
     : members_(members),
       monitor_(monitor),
-      crowded_(members.mesh()->roster().crowded),
+      crowded_(members.mesh()->roster().ranks_per_core > 1),
       topology_(topology_of(members, kind)),
       links_(members),
       shm_(members, topology_, links_),
@@ -46,27 +48,30 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
   }
 }
 
-[[gnu::noinline]] const NativeChannel::Prepared& NativeChannel::prepare(const Call& call) {
+[[gnu::noinline]] NativeChannel::Prepared NativeChannel::prepare(const Call& call) {
   const Signature& signature = call.signature;
-  const bool reusable = (signature.traits & trait::uneven) == 0;
+  Prepared prepared{
+      signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
+      reduces(signature.verb) ? find_reduce_kernel(signature.dtype, signature.op) : nullptr};
+  for (const int peer : prepared.plan.peers) {
+    links_.connect(peer, Traffic::collective);
+  }
+  return prepared;
+}
+
+[[gnu::noinline]] const NativeChannel::Prepared& NativeChannel::look_up(const Call& call) {
   // In the order of collectives, so that all ranks change their plans at the same call.
-  const bool starts_lending = signature.verb == Verb::shared_empty && !topology_.lending;
+  const bool starts_lending = call.signature.verb == Verb::shared_empty && !topology_.lending;
   if (starts_lending || prepared_steps_ > most_prepared_steps) {
     topology_.lending = topology_.lending || starts_lending;
     prepared_.clear();
     recent_ = {};
     prepared_steps_ = 0;
   }
-  const auto [entry, is_new] = prepared_.try_emplace(signature.words());
-  if (is_new || !reusable) {
-    entry->second = {
-        signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
-        reduces(signature.verb) ? find_reduce_kernel(signature.dtype, signature.op) : nullptr};
-    const Plan& plan = entry->second.plan;
-    prepared_steps_ += plan.sends.size() + plan.receives.size();
-    for (const int peer : plan.peers) {
-      links_.connect(peer, Traffic::collective);
-    }
+  auto entry = prepared_.find(call.signature.words());
+  if (entry == prepared_.end()) {
+    entry = prepared_.emplace(call.signature.words(), prepare(call)).first;
+    prepared_steps_ += entry->second.plan.sends.size() + entry->second.plan.receives.size();
   }
   return entry->second;
 }
@@ -77,15 +82,20 @@ void NativeChannel::start(Call& call) {
     probe_.emplace(call, members_, links_);
     return;
   }
+  shm_.start_collective();
   if (crowded_) {
     shm_.publish_core();
   }
   const Signature& signature = call.signature;
+  if ((signature.traits & trait::uneven) != 0) [[unlikely]] {
+    uneven_ = prepare(call);
+    runner_.start(uneven_.plan, call, uneven_.kernel);
+    return;
+  }
   const Prepared*& recent =
       recent_[(signature.root + (2U * static_cast<unsigned>(signature.verb))) % recent_.size()];
-  if (recent == nullptr || recent->signature != signature ||
-      (signature.traits & trait::uneven) != 0) {
-    recent = &prepare(call);
+  if (recent == nullptr || recent->signature != signature) {
+    recent = &look_up(call);
   }
   runner_.start(recent->plan, call, recent->kernel);
 }

@@ -59,7 +59,8 @@ class NativeChannel final : public ChannelLayer,
     ReduceKernel kernel;
   };
 
-  const Prepared& prepare(const Call& call);
+  Prepared prepare(const Call& call);
+  const Prepared& look_up(const Call& call);
   Progress advance_probe();
   void report(const PlanRunner::Misfit& misfit);
 
@@ -75,6 +76,7 @@ class NativeChannel final : public ChannelLayer,
   std::map<std::array<std::uint64_t, 2>, Prepared> prepared_;  ///< By signature.
   std::size_t prepared_steps_ = 0;
   std::array<const Prepared*, 16> recent_{};  ///< Of those, the last for each verb and root.
+  Prepared uneven_;  ///< A signature does not give such a call's sizes, so its plan is used once.
   std::optional<SizeProbe> probe_;
   Call* call_ = nullptr;
 };

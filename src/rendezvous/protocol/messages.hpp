@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/processors.hpp"
 #include "hocket/error.hpp"
 #include "rendezvous/addresses.hpp"
 #include "rendezvous/settings.hpp"
@@ -43,9 +44,10 @@ struct Hello {
   std::int64_t timeout_ns = 0;
   /// How long it will still wait. The leader gives up by then, so that the guest learns why.
   std::int64_t patience_ms = 0;
+  Locality locality = unconfined;
 
   void fields(auto& visit) {
-    visit(rank, size, channel, host_name, pid, host, cores, timeout_ns, patience_ms);
+    visit(rank, size, channel, host_name, pid, host, cores, timeout_ns, patience_ms, locality);
   }
 };
 
@@ -53,9 +55,9 @@ struct Placement {
   int rank = 0;
   bool one_host = false;
   bool with_leader = false;  ///< On the same host.
-  bool crowded = false;
+  int ranks_per_core = 1;
 
-  void fields(auto& visit) { visit(rank, one_host, with_leader, crowded); }
+  void fields(auto& visit) { visit(rank, one_host, with_leader, ranks_per_core); }
 };
 
 struct Failure {
@@ -82,8 +84,9 @@ struct Directory {
     int pid = 0;
     int host = 0;
     Listening listening;
+    Locality locality = unconfined;
 
-    void fields(auto& visit) { visit(host_name, pid, host, listening); }
+    void fields(auto& visit) { visit(host_name, pid, host, listening, locality); }
   };
 
   std::vector<Entry> entries;

@@ -1,7 +1,6 @@
 #include "rendezvous/protocol/participant.hpp"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,11 +15,11 @@ namespace hocket::detail::meeting {
 
 namespace {
 
-std::vector<std::uint64_t> own_cores() {
-  std::vector<std::uint64_t> mask(8192 / 64);  // The most cores that Linux can be built for.
-  sched_getaffinity(0, mask.size() * sizeof mask[0], reinterpret_cast<cpu_set_t*>(mask.data()));
-  while (!mask.empty() && mask.back() == 0) {
-    mask.pop_back();
+std::vector<std::uint64_t> mask_of(const std::vector<int>& cpus) {
+  std::vector<std::uint64_t> mask;
+  for (const int cpu : cpus) {
+    mask.resize((cpu / 64) + 1);
+    mask.back() |= std::uint64_t{1} << (cpu % 64U);
   }
   return mask;
 }
@@ -81,15 +80,17 @@ HostId own_host_id() {
 }
 
 Hello Participant::hello() const {
+  const std::vector<int> cpus = allowed_cpus();
   return {rank,
           size,
           settings.channel,
           own_host_name(),
           getpid(),
           own_host_id(),
-          own_cores(),
+          mask_of(cpus),
           settings.timeout.count(),
-          std::chrono::ceil<std::chrono::milliseconds>(deadline() - Clock::now()).count()};
+          std::chrono::ceil<std::chrono::milliseconds>(deadline() - Clock::now()).count(),
+          locality_of(cpus)};
 }
 
 Key Participant::meeting_key(std::string_view fresh_secret) const {
@@ -120,7 +121,7 @@ Descriptor Participant::listen(const std::vector<Ip>& ips,
 Listening Participant::open_listeners(const Placement& placement, std::optional<Ip> own_ip,
                                       Roster& roster) const {
   roster.rank = placement.rank;
-  roster.crowded = placement.crowded;
+  roster.ranks_per_core = placement.ranks_per_core;
   Listening listening{.ip = own_ip, .unix_name = "hocket-" + to_hex(random_bytes(12))};
   try {
     roster.tcp_listener = listen(ips_to_listen_at(placement.one_host), ports);
@@ -139,10 +140,15 @@ Listening Participant::open_listeners(const Placement& placement, std::optional<
 
 void complete_roster(Roster& roster, const Directory& directory, const Ip& leader_ip,
                      const Key& meeting_key) {
-  for (const auto& [host_name, pid, host, listening] : directory.entries) {
+  for (const auto& [host_name, pid, host, listening, locality] : directory.entries) {
     roster.peers.push_back({host_name, pid, host,
                             listening.ip.value_or(leader_ip).at(listening.port),
-                            SocketAddress::abstract_unix(listening.unix_name)});
+                            SocketAddress::abstract_unix(listening.unix_name), locality});
+  }
+  if (const std::optional<double> quota = cpu_quota()) {
+    const auto neighbours =
+        std::ranges::count(roster.peers, roster.peers.at(roster.rank).host, &Peer::host);
+    roster.throttled = static_cast<double>(neighbours) > *quota;
   }
   // The nonce travels in the clear, so the key must depend on the secret too.
   roster.key = derive_key(encode(meeting_key, directory.nonce));

@@ -122,8 +122,8 @@ std::vector<Placement> Seating::placements() const {
     }
     const auto rivals = std::ranges::count_if(
         seats_, [&](const Seat& other) { return share_a_core(seat.hello, other.hello); });
-    result.push_back(
-        {*seat.hello.rank, one_host, seat.hello.host == seats_[0].hello.host, rivals > cores});
+    result.push_back({*seat.hello.rank, one_host, seat.hello.host == seats_[0].hello.host,
+                      cores > 0 ? static_cast<int>((rivals + cores - 1) / cores) : 1});
   }
   return result;
 }
@@ -133,7 +133,7 @@ Directory Seating::directory() const {
   std::map<HostId, int> hosts;
   for (const auto& [visitor, hello, listening] : seats_) {
     const int host = hosts.emplace(hello.host, static_cast<int>(hosts.size())).first->second;
-    directory.entries.push_back({hello.host_name, hello.pid, host, *listening});
+    directory.entries.push_back({hello.host_name, hello.pid, host, *listening, hello.locality});
   }
   return directory;
 }

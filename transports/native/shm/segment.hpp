@@ -83,6 +83,9 @@ class Segment {
   [[nodiscard]] FutexEvent& wakeup() const { return head().wakeup; }
   /// Set once the owner may reuse memory that it has lent.
   [[nodiscard]] std::atomic<bool>& loans_recalled() const { return head().loans_recalled; }
+  /// Whether the owner's present collective has had to wait for its readers. If not, their reading
+  /// is no reason to wake it.
+  [[nodiscard]] std::atomic<bool>& awaits_readers() const { return head().awaits_readers; }
   /// Where the owner last ran. Kept only when ranks outnumber cores.
   [[nodiscard]] std::atomic<int>& core() const { return head().core; }
   [[nodiscard]] std::byte* arena(Traffic traffic) const {
@@ -97,6 +100,7 @@ class Segment {
   struct Head {
     FutexEvent wakeup;
     std::atomic<bool> loans_recalled;
+    std::atomic<bool> awaits_readers;
     std::atomic<int> core;
     alignas(4096) std::array<std::array<std::byte, arena_bytes>, 2> arenas;
     Trays trays;

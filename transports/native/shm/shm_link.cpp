@@ -60,6 +60,7 @@ bool ShmLink::send(const Outgoing& message) {
   if (sent_ - known_consumed_ == Mailbox::capacity) {
     known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
     if (sent_ - known_consumed_ == Mailbox::capacity) {
+      await_reader();
       return false;
     }
   }
@@ -68,6 +69,7 @@ bool ShmLink::send(const Outgoing& message) {
     copy_bytes(slot.bytes.data(), message.payload, length);
     slot.where = Slot::in_slot;
   } else if (!place(message, slot)) {
+    await_reader();
     return false;
   }
   slot.envelope = message.envelope;
@@ -75,7 +77,7 @@ bool ShmLink::send(const Outgoing& message) {
   if (message.is_swapped) {  // So the peer is not yet polling the next slots.
     prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
   }
-  due_wakeups_.add(wakeup_);
+  due_wakeups_.add(wakeup_, DueWakeups::Reason::message);
   return true;
 }
 
@@ -84,6 +86,8 @@ bool ShmLink::has_loans() {
     known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
     if (known_consumed_ >= *last_loan_) {
       last_loan_.reset();
+    } else {
+      await_reader();
     }
   }
   return last_loan_.has_value();
@@ -144,7 +148,7 @@ bool ShmLink::release() {
     }
   }
   ends_.inbox.consumed.store(++received_, std::memory_order_release);
-  due_wakeups_.add(wakeup_);
+  due_wakeups_.add(wakeup_, DueWakeups::Reason::room);
   return true;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -16,15 +17,18 @@ namespace hocket::detail {
 /// fence.
 class DueWakeups {
  public:
+  enum class Reason : std::uint8_t { none, room, message };
+
   /// One for each link.
   struct Entry {
     FutexEvent& wakeup;
-    bool is_due = false;
+    const std::atomic<bool>* wants_room;  ///< Null if it may always.
+    Reason reason = Reason::none;
     Entry* next = nullptr;
   };
 
-  void add(Entry& entry) {
-    if (!std::exchange(entry.is_due, true)) {
+  void add(Entry& entry, Reason reason) {
+    if (std::exchange(entry.reason, std::max(entry.reason, reason)) == Reason::none) {
       entry.next = std::exchange(first_, &entry);
     }
   }
@@ -32,8 +36,10 @@ class DueWakeups {
     if (first_ != nullptr) {
       FutexEvent::fence();
       for (; first_ != nullptr; first_ = first_->next) {
-        first_->is_due = false;
-        first_->wakeup.notify_after_fence();
+        if (std::exchange(first_->reason, Reason::none) == Reason::message ||
+            first_->wants_room == nullptr || first_->wants_room->load(std::memory_order_relaxed)) {
+          first_->wakeup.notify_after_fence();
+        }
       }
     }
   }
@@ -53,10 +59,15 @@ class ShmLink final : public Link {
     Arena& arena;
     Mailbox& inbox;
     const std::byte* peer_arena;
+    Traffic traffic = Traffic::tagged;
   };
 
   ShmLink(Ends ends, Regions& regions, DueWakeups& due_wakeups)
-      : ends_(ends), regions_(regions), due_wakeups_(due_wakeups), wakeup_{ends.theirs.wakeup()} {}
+      : ends_(ends),
+        regions_(regions),
+        due_wakeups_(due_wakeups),
+        wakeup_{ends.theirs.wakeup(),
+                ends.traffic == Traffic::collective ? &ends.theirs.awaits_readers() : nullptr} {}
 
   bool send(const Outgoing& message) override;
   std::size_t assured_length() override;
@@ -76,6 +87,12 @@ class ShmLink final : public Link {
   /// Puts a payload that is too long for the slot where the reader can find it, and says where in
   /// `slot`.
   bool place(const Outgoing& message, Slot& slot);
+  /// A stalled thread tries once more after it has armed its wakeup, so this is seen in time.
+  void await_reader() const {
+    if (!ends_.own.awaits_readers().load(std::memory_order_relaxed)) {
+      ends_.own.awaits_readers().store(true, std::memory_order_relaxed);
+    }
+  }
   /// For the swapped message `number` of this rank (side 0) or of the peer (side 1).
   [[nodiscard]] std::byte* tray(std::size_t side, std::size_t number) const {
     constexpr std::size_t each = std::tuple_size_v<Trays>;

@@ -86,7 +86,8 @@ void ShmTransport::conclude(int peer, Pairing& pairing) {
                         .outbox = own_.mailbox(traffic, topology_.index_in_host[peer]),
                         .arena = arenas_[index],
                         .inbox = theirs.mailbox(traffic, topology_.index_in_host[members_.rank()]),
-                        .peer_arena = theirs.arena(traffic)},
+                        .peer_arena = theirs.arena(traffic),
+                        .traffic = traffic},
           regions_, due_wakeups_);
     }
     observer_.on_linked(peer, traffic, *pairing.links[index]);

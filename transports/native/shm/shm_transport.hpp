@@ -34,6 +34,11 @@ class ShmTransport final : public Transport {
   [[nodiscard]] FutexEvent& wakeup() const { return own_.wakeup(); }
   [[nodiscard]] Regions& regions() { return regions_; }
   void wake_peers() { due_wakeups_.notify(); }
+  void start_collective() const {
+    if (own_.awaits_readers().load(std::memory_order_relaxed)) {
+      own_.awaits_readers().store(false, std::memory_order_relaxed);
+    }
+  }
   /// Tells peers which core this rank is on.
   void publish_core();
 
