@@ -18,8 +18,9 @@ namespace fs = std::filesystem;
 Locality locality_of_cpu(const fs::path& folder) {
   Locality place = unconfined;
   std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
-    if (const std::string name = entry.path().filename(); name.starts_with("node")) {
+  for (fs::directory_iterator entry(folder, ignored); entry != fs::end(entry);
+       entry.increment(ignored)) {
+    if (const std::string name = entry->path().filename(); name.starts_with("node")) {
       place[0] = static_cast<int>(parse_integer(name.substr(4)).value_or(anywhere));
     }
   }

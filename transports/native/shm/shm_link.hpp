@@ -87,10 +87,10 @@ class ShmLink final : public Link {
   /// Puts a payload that is too long for the slot where the reader can find it, and says where in
   /// `slot`.
   bool place(const Outgoing& message, Slot& slot);
-  /// A stalled thread tries once more after it has armed its wakeup, so this is seen in time.
   void await_reader() const {
     if (!ends_.own.awaits_readers().load(std::memory_order_relaxed)) {
       ends_.own.awaits_readers().store(true, std::memory_order_relaxed);
+      ends_.own.wakeup().notify();  // Look again before sleeping: the reader may have missed it.
     }
   }
   /// For the swapped message `number` of this rank (side 0) or of the peer (side 1).
