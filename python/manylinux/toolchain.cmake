@@ -10,7 +10,7 @@ set(CUDAToolkit_ROOT ${toolchain}/conda/targets/x86_64-linux)
 
 # The host's headers and libraries are for a newer glibc.
 list(PREPEND CMAKE_PREFIX_PATH ${toolchain}/libraries ${toolchain}/conda)
-set(CMAKE_IGNORE_PATH /usr/include /usr/local/include /usr/share/cmake/Gloo)
+set(CMAKE_IGNORE_PATH /usr/include /usr/local/include)
 
 set(CMAKE_CXX_FLAGS_INIT "-ffunction-sections -fdata-sections")
 foreach(kind EXE SHARED MODULE)
