@@ -71,7 +71,8 @@ int Tree::shard_count() const {
   const int even = (topology_.largest_host + hosts - 1) / hosts * hosts;
   // Between its own ranks, a host pays for more shards in connections unless they share memory.
   const int ranks = topology_.shared_memory ? topology_.largest_host : 1;
-  return std::min(even, std::clamp(ranks, most_shards_per_rank, most_shards_per_rank * topology_.smallest_host));
+  return std::min(even, std::clamp(ranks, most_shards_per_rank,
+                                   most_shards_per_rank * topology_.smallest_host));
 }
 
 Shard Tree::anchored_at(int rank) const {
