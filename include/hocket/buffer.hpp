@@ -78,7 +78,7 @@ class BasicBuffer {
   BasicBuffer(const BasicBuffer<other_use, other_arity>& other) noexcept
       : argument_(argument_of(other)) {}
 
-  using IsBuffer = void;
+  friend void points_to_buffer(const BasicBuffer* /*buffer*/) {}
   friend const Argument& argument_of(const BasicBuffer& buffer) noexcept {
     return buffer.argument_;
   }

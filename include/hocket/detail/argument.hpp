@@ -43,8 +43,8 @@ inline constexpr bool is_resized<Resized<Target>> = true;
 
 /// One of the library's own parameter types.
 template <class T>
-concept Marshalled =
-    is_resized<std::remove_cvref_t<T>> || requires { typename std::remove_cvref_t<T>::IsBuffer; };
+concept Marshalled = is_resized<std::remove_cvref_t<T>> ||
+                     requires(const std::remove_cvref_t<T>* pointer) { points_to_buffer(pointer); };
 
 /// What only points at its data, so that its own bytes would mean nothing to another process.
 template <class T>
