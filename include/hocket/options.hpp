@@ -33,6 +33,9 @@ struct Options {
   std::optional<Store> store{};
   /// Start from the caller's own all-gather likewise, as a program that uses MPI itself should.
   AllGather all_gather{};
+  /// HOCKET_THREADS: how many threads may share this rank's large copies and reductions. The
+  /// default is 1.
+  std::optional<int> threads{};
 };
 
 }  // namespace hocket

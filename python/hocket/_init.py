@@ -37,6 +37,7 @@ def init(
     trace: str | os.PathLike[str] = "",
     store: Store | None = None,
     all_gather: Callable[[bytes], Iterable[bytes]] | None = None,
+    threads: int | None = None,
 ) -> _native.Communicator:
     """Meets the other ranks of the job and returns their communicator.
 
@@ -47,7 +48,7 @@ def init(
     _close_with_process(os.getpid())
     meet = functools.partial(
         _native.init, channel, timeout, init_method, rank, world_size, interface, port_range,
-        secret, os.fspath(trace), store, all_gather,
+        secret, os.fspath(trace), store, all_gather, threads,
     )  # fmt: skip
     # MPI may allow calls from the main thread alone.
     return meet() if all_gather else _interruptibly(meet)

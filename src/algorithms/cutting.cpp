@@ -15,7 +15,11 @@ std::size_t divide_up(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
 }  // namespace
 
 const Medium& Medium::of(const Topology& topology) {
-  return topology.all_share_memory() ? memory_medium : network_medium;
+  return topology.all_share_memory() ? within_host(topology) : network_medium;
+}
+
+const Medium& Medium::within_host(const Topology& topology) {
+  return topology.has_long_pieces ? long_medium : memory_medium;
 }
 
 bool Cutter::is_small(std::size_t count) const {

@@ -12,6 +12,7 @@ namespace hocket::detail {
 /// Every size, in bytes, at which a plan changes shape.
 struct Medium {
   static const Medium& of(const Topology& topology);
+  static const Medium& within_host(const Topology& topology);
 
   std::size_t small_message;
   std::size_t least_per_shard;  ///< Below this, a shard costs more in messages than it saves.
@@ -27,10 +28,11 @@ struct Medium {
   }
 };
 
-// In memory a chunk and its copy must stay in a core's L2 cache. On a network a piece must be
-// worth a system call.
+// In memory a chunk and its copy must stay in a core's L2 cache, unless handing a piece over costs
+// more than that saves. On a network a piece must be worth a system call.
 inline constexpr std::size_t kib = 1024;
 inline constexpr Medium memory_medium{4 * kib, 1 * kib, 256 * kib, 8 * kib, 64 * kib, 4};
+inline constexpr Medium long_medium{4 * kib, 1 * kib, 1024 * kib, 8 * kib, 256 * kib, 4};
 inline constexpr Medium network_medium{16 * kib, 16 * kib, 1024 * kib, 16 * kib, 256 * kib, 1};
 static_assert(network_medium.largest_piece <= max_message_bytes);
 
@@ -55,10 +57,5 @@ class Cutter {
   const Medium& medium_;
   DType dtype_;
 };
-
-/// The piece size in bytes for a tagged message through shared memory.
-constexpr std::size_t shared_stream_piece(std::size_t total) {
-  return memory_medium.stream_piece(total);
-}
 
 }  // namespace hocket::detail

@@ -5,6 +5,17 @@
 
 namespace hocket::detail {
 
+namespace {
+
+/// By how many rounds a root's copy to itself gives way to, or gets ahead of, the others' parts. It
+/// is the one step that needs nobody, so it belongs where the root would otherwise wait.
+int offset_of_own(const Slice& own) {
+  constexpr std::size_t most = 16;  // As many pieces as can be under way.
+  return static_cast<int>(std::min(own.chunks() - 1, most));
+}
+
+}  // namespace
+
 void plan_gather(const Problem& problem, PlanBuilder& plan) {
   const auto& [call, topology, rank, cutter] = problem;
   const Slice own = cutter.stream(call.input.count(0));
@@ -15,7 +26,8 @@ void plan_gather(const Problem& problem, PlanBuilder& plan) {
   plan.copy(0, own, Place::input(), Place::output(rank));
   for (int peer = 0; peer < topology.size(); ++peer) {
     if (peer != rank) {
-      plan.receive(0, cutter.stream(call.output.count(peer)), peer, Place::output(peer));
+      plan.receive(offset_of_own(own), cutter.stream(call.output.count(peer)), peer,
+                   Place::output(peer));
     }
   }
 }
@@ -32,7 +44,7 @@ void plan_scatter(const Problem& problem, PlanBuilder& plan) {
       plan.send(0, cutter.stream(call.input.count(peer)), Place::input(peer), {peer});
     }
   }
-  plan.copy(0, own, Place::input(rank), Place::output());
+  plan.copy(offset_of_own(own), own, Place::input(rank), Place::output());
 }
 
 // In step d every rank sends to the rank d ahead of it, so no rank is everybody's target at once.

@@ -31,6 +31,7 @@ struct Topology {
   bool shared_memory;
   /// Whether buffers may lie where peers can use them in place.
   bool lending = false;
+  bool has_long_pieces = false;  ///< As every rank wants.
 };
 
 }  // namespace hocket::detail

@@ -44,10 +44,10 @@ void check_channel_available(ChannelKind kind) {
   }
 }
 
-Channels::Channels(ChannelKind kind, const Members& members, Monitor& monitor)
+Channels::Channels(ChannelKind kind, const Members& members, Monitor& monitor, Crew& crew)
     : uses_gloo_(kind == ChannelKind::gloo && members.size() > 1),
       native_(
-          members, monitor,
+          members, monitor, crew,
           kind == ChannelKind::shm || kind == ChannelKind::tcp ? kind : ChannelKind::automatic) {
 #ifdef HOCKET_HAS_GLOO
   if (uses_gloo_) {

@@ -12,7 +12,7 @@ void check_channel_available(ChannelKind kind);
 /// The layers that one group needs for a kind of channel.
 class Channels {
  public:
-  Channels(ChannelKind kind, const Members& members, Monitor& monitor);
+  Channels(ChannelKind kind, const Members& members, Monitor& monitor, Crew& crew);
 
   [[nodiscard]] DataChannel& stack() { return stack_; }
   [[nodiscard]] NativeChannel& native() { return native_; }

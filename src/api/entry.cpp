@@ -1,5 +1,7 @@
 #include "api/entry.hpp"
 
+#include "api/plain.hpp"
+
 namespace hocket::detail {
 
 namespace {
@@ -10,12 +12,29 @@ void marshal(Group& group, const Invocation& invocation, Operation& operation) {
   });
 }
 
-}  // namespace
-
-void run(Group& group, const Invocation& invocation) {
+[[gnu::noinline]] void run_in_full(Group& group, const Invocation& invocation,
+                                   const PlainCall* plain) {
   Operation operation;
   marshal(group, invocation, operation);
+  operation.call.plain = plain;
   group.engine().run(operation);
+}
+
+[[gnu::noinline]] Status run_in_full(Group& group, const TransferInvocation& invocation) {
+  Operation operation;
+  Transfer transfer = marshal_transfer(invocation, group.size(), operation);
+  operation.transfers = {&transfer, 1};
+  group.engine().run(operation);
+  return operation.status();
+}
+
+}  // namespace
+
+[[gnu::flatten]] void run(Group& group, const Invocation& invocation) {
+  const std::optional<PlainCall> plain = plain_call_of(invocation);
+  if (!plain || !group.engine().try_to_repeat(*plain)) {
+    run_in_full(group, invocation, plain ? &*plain : nullptr);
+  }
 }
 
 std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Manner manner) {
@@ -26,12 +45,12 @@ std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Man
   return operation;
 }
 
-Status run_transfer(Group& group, const TransferInvocation& invocation) {
-  Operation operation;
-  Transfer transfer = marshal_transfer(invocation, group.size(), operation);
-  operation.transfers = {&transfer, 1};
-  group.engine().run(operation);
-  return operation.status();
+[[gnu::flatten]] Status run_transfer(Group& group, const TransferInvocation& invocation) {
+  const std::optional<Transfer> plain = plain_transfer_of(invocation, group.rank(), group.size());
+  if (!plain || !group.engine().try_to_pass(*plain)) {
+    return run_in_full(group, invocation);
+  }
+  return invocation.verb == Verb::recv ? Status{invocation.peer, invocation.tag} : Status{};
 }
 
 std::shared_ptr<Operation> start_transfers(Group& group,

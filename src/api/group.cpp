@@ -24,10 +24,11 @@ std::shared_ptr<Group> Group::create(const Job& job, GroupId id, std::string nam
 
 Group::Group(const Job& job, Members members, Duration timeout)
     : trace_(job.trace),
+      crew_(job.crew),
       channel_kind_(job.channel),
       members_(std::move(members)),
       monitor_(members_, timeout),
-      channels_(job.channel, members_, monitor_),
+      channels_(job.channel, members_, monitor_, *crew_),
       engine_(monitor_, channels_.stack(), job.trace) {}
 
 void Group::inspect(const std::function<void(const Members&, Channels&)>& action) {
@@ -51,7 +52,7 @@ std::shared_ptr<Group> Group::derive(const std::vector<int>& ranks, const std::s
   Job job;
   Duration timeout{};
   engine_.while_open([&] {
-    job = {members_.mesh(), trace_, channel_kind_};
+    job = {members_.mesh(), trace_, crew_, channel_kind_};
     timeout = monitor_.timeout();
     id = mix(id, times_derived_[id]++);
   });

@@ -18,6 +18,7 @@ namespace hocket::detail {
 struct Job {
   std::shared_ptr<Mesh> mesh;
   std::shared_ptr<Trace> trace;
+  std::shared_ptr<Crew> crew;
   ChannelKind channel = ChannelKind::automatic;
 };
 
@@ -57,6 +58,7 @@ class Group : private Mesh::Recipient {
   void on_setback(int peer, int error) override;
 
   std::shared_ptr<Trace> trace_;
+  std::shared_ptr<Crew> crew_;
   ChannelKind channel_kind_;
   Members members_;
   Monitor monitor_;

@@ -42,7 +42,7 @@ bool Request::wait_for(std::chrono::nanoseconds limit) {
                  "a callback has waited the whole timeout for a request whose own callbacks do not "
                  "return; they may be waiting for each other");
   }
-  operation_->engine->report(*operation_);
+  operation_->engine->report(operation_->error);
   return true;
 }
 

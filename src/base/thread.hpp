@@ -11,4 +11,13 @@ std::thread start_helper_thread(const char* name, std::function<void()> body);
 /// Whether the calling thread is one of those, and so not the program's.
 bool on_helper_thread();
 
+/// One turn of a spinning wait.
+inline void relax_processor() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
 }  // namespace hocket::detail

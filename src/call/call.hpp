@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "call/plain_call.hpp"
 #include "call/signature.hpp"
 #include "hocket/device.hpp"
 #include "hocket/request.hpp"
@@ -58,6 +59,7 @@ struct Call {
   /// Until the output is fitted. A channel is started with one only for a gather or a scatter, and
   /// then fits it to what the senders' own calls say.
   Resizer* resizer = nullptr;
+  const PlainCall* plain = nullptr;  ///< What it came from, if it could be repeated as a routine.
 
   std::uint64_t sequence = 0;  ///< From 1, in the order in which calls enter the group.
   std::uint64_t digest = 0;    ///< Of this signature, all before it, and its own first value.

@@ -1,2 +1,3 @@
 hocket_add_layer(engine
-  SOURCES completion.cpp data_channel.cpp engine.cpp helper.cpp operation_queue.cpp trace.cpp yield_judge.cpp)
+  SOURCES closing.cpp completion.cpp data_channel.cpp engine.cpp helper.cpp operation_queue.cpp
+          shortcuts.cpp trace.cpp yield_judge.cpp)

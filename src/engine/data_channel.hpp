@@ -27,6 +27,21 @@ enum class Idling {
 /// How far a cancelled channel has got with stopping.
 enum class Teardown { uses_buffers, busy, done };
 
+/// A small collective that has run before, reduced to what must be done again. It needs no queue.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+
+  /// For the engine to number, before the first `advance`.
+  Call& call() { return call_; }
+  /// Says whether it has finished. Whatever is wrong only stalls it.
+  virtual bool advance() = 0;
+  [[nodiscard]] virtual Idling idling() const = 0;
+
+ private:
+  Call call_;
+};
+
 /// Runs collectives one at a time, in order.
 class CollectiveRunner {
  public:
@@ -39,7 +54,14 @@ class CollectiveRunner {
   virtual std::vector<int> awaited() = 0;
   /// How the present stall is best spent.
   [[nodiscard]] virtual Idling idling() const = 0;
+
+  /// Between collectives: a routine that is set up for `plain`, or null.
+  virtual Routine* find_routine(const PlainCall& /*plain*/) { return nullptr; }
+  /// Like `start`, but goes on from where that routine has got to. `call` is a copy of its own.
+  virtual void take_over(Call& /*call*/) {}
 };
+
+enum class Attempt { done, too_early, unsuitable };
 
 /// Carries sends and receives side by side.
 class MessageCarrier {
@@ -51,6 +73,8 @@ class MessageCarrier {
   virtual bool advance_transfers(std::vector<Transfer*>& finished) = 0;
   /// Takes back a receive, unless a message has matched it.
   virtual bool withdraw(Transfer& receive) = 0;
+  /// While nothing is pending: does all of a small transfer with a named peer and tag, or none.
+  virtual Attempt attempt(const Transfer& /*transfer*/) { return Attempt::unsuitable; }
 };
 
 /// What calls have left behind them.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "engine/driving.hpp"
 #include "failure/explain.hpp"
 
 namespace hocket::detail {
@@ -10,33 +11,8 @@ namespace hocket::detail {
 namespace {
 
 constexpr Duration between_reviews = std::chrono::milliseconds(10);
-/// A thread that keeps moving one operation must still notice that another has stalled.
-constexpr unsigned busy_steps_between_clock_reads = 32;
-/// A receive that is still unmatched this long into `close()` is taken to be a leftover.
-constexpr Duration wait_for_late_senders = std::chrono::seconds(2);
+
 }  // namespace
-
-/// Holds the lock for a user thread, which stands in for the helper meanwhile.
-class Engine::Caller {
- public:
-  explicit Caller(Engine& engine) : engine_(engine) {
-    engine.check_not_inherited();
-    engine.mutex_.lock();
-    ++engine.callers_;
-    if (engine.inbox_.has_news()) [[unlikely]] {
-      engine.read_news();
-    }
-  }
-  Caller(const Caller&) = delete;
-  ~Caller() {
-    --engine_.callers_;
-    engine_.leave_work_to_helper();
-    engine_.mutex_.unlock();
-  }
-
- private:
-  Engine& engine_;
-};
 
 Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace)
     : monitor_(monitor),
@@ -45,12 +21,6 @@ Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> tr
       queue_(monitor, channel, std::move(trace)),
       yield_judge_(monitor.bulletin().members.mesh()->roster().ranks_per_core,
                    monitor.bulletin().members.mesh()->roster().throttled) {}
-
-void Engine::check_not_inherited() const {
-  if (is_inherited()) [[unlikely]] {
-    refuse("a communicator cannot be used in a forked child of the process that made it");
-  }
-}
 
 [[gnu::noinline]] void Engine::read_news() {
   for (const Inbox::News& news : inbox_.take()) {
@@ -91,75 +61,6 @@ void Engine::review(TimePoint now) {
     next_review_ =
         now + std::clamp((Clock::now() - now) * 20, between_reviews, 25 * between_reviews);
   }
-}
-
-template <class Done>
-bool Engine::sleep_unless_moving(const Done& done, Duration limit) {
-  const FutexEvent::Ticket ticket = wakeup_.arm();
-  if (step() || done()) {
-    return true;
-  }
-  if (!queue_.failure()) {
-    queue_.guarded([&] { channel_.prepare_to_sleep(); });
-  }
-  ++sleepers_;
-  {
-    const Unlocked unlocked(mutex_);
-    wakeup_.sleep(ticket, limit);
-  }
-  --sleepers_;
-  return false;
-}
-
-template <class Done>
-bool Engine::drive(const Done& done, Patience patience, Duration limit) {
-  int spins = 0;
-  unsigned busy_steps = 0;
-  std::optional<TimePoint> deadline;
-  TimePoint stalled_since = TimePoint::max();
-  bool moved = step();
-  for (; !done(); moved = step() || moved) {
-    mutex_.offer();
-    const bool is_busy = std::exchange(moved, false);
-    if (is_busy) {
-      spins = 0;
-      stalled_since = TimePoint::max();
-      if (++busy_steps % busy_steps_between_clock_reads != 0) {
-        continue;
-      }
-    } else if (spins < patience.spins_for(channel_.collectives->idling())) {
-      ++spins;
-      relax_processor();
-      continue;
-    }
-
-    const TimePoint now = Clock::now();
-    deadline = deadline.value_or(now + limit);
-    if (now >= *deadline) {
-      return false;
-    }
-    review(now);
-    if (is_busy) {
-      continue;
-    }
-    stalled_since = std::min(stalled_since, now);
-    if (now - stalled_since < patience.yields_for && yield_judge_.allows(now) &&
-        channel_.collectives->idling() != Idling::sleep) {
-      {
-        const Unlocked unlocked(mutex_);
-        sched_yield();
-      }
-      yield_judge_.note_yield(now, Clock::now());
-    } else {
-      const Duration nap =
-          channel_.collectives->idling() == Idling::sleep
-              ? Patience::deepest_sleep
-              : Patience::longest_sleep(now - stalled_since,
-                                        closing_ || channel_.has_upper_layer_at_work());
-      moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
-    }
-  }
-  return true;
 }
 
 void Engine::leave_work_to_helper() {
@@ -228,7 +129,7 @@ void Engine::run(Operation& operation) {
     accept(operation);
     drive([&] { return operation.is_complete(); }, Patience::of_caller());
   }
-  report(operation);
+  report(operation.error);
   operation.holdings.write_back();
 }
 
@@ -257,7 +158,7 @@ void Engine::submit(const std::shared_ptr<Operation>& operation, Duration wait) 
       return;
     }
   }
-  report(*operation);
+  report(operation->error);
 }
 
 void Engine::count_refused(Verb verb) {
@@ -319,10 +220,10 @@ void Engine::on_complete(Operation& operation, std::function<void(const Error*)>
   call_back(callback, operation);
 }
 
-void Engine::report(const Operation& operation) {
-  if (operation.error) [[unlikely]] {
+void Engine::report(const std::optional<Error>& error) {
+  if (error) [[unlikely]] {
     take_error_as_reported();
-    throw Error(*operation.error);
+    throw Error(*error);
   }
 }
 
@@ -354,12 +255,12 @@ void Engine::abort() {
 }
 
 void Engine::check_healthy() {
-  Operation probe;
+  std::optional<Error> failure;
   while_open([&] {
     review(Clock::now());
-    probe.error = queue_.failure();
+    failure = queue_.failure();
   });
-  report(probe);
+  report(failure);
 }
 
 void Engine::while_open(const std::function<void()>& action) {
@@ -383,70 +284,6 @@ void Engine::wait_until(const std::function<bool()>& done) {
   const Caller caller(*this);
   check_open();
   drive([&] { return closing_ || done(); }, {});
-}
-
-bool Engine::has_drained(TimePoint closing_since) {
-  if (queue_.failure()) {
-    return true;
-  }
-  const TimePoint now = Clock::now();
-  if (queue_.has_operations()) {
-    if (now - closing_since > std::min(wait_for_late_senders, monitor_.timeout() / 2)) {
-      queue_.cancel_unmatched_receives();
-    }
-    return false;
-  }
-  if (!closing_stall_) {
-    monitor_.confirmer().begin();
-    closing_stall_ = Stall{now, "close()"};
-  }
-  const std::optional<int> unconfirmed = monitor_.confirmer().awaited();
-  closing_stall_->sequence = unconfirmed ? monitor_.bulletin().history.last_run().sequence : 0;
-  closing_stall_->peers = unconfirmed ? std::vector{*unconfirmed} : channel_.backlog.undelivered();
-  return closing_stall_->peers.empty();
-}
-
-void Engine::warn_of_unreceived() {
-  if (const std::vector<Transfer> sends = channel_.backlog.unreceived(); !sends.empty()) {
-    warn(explain_unreceived(monitor_.bulletin(), sends));
-  }
-}
-
-std::optional<Error> Engine::close(Duration limit) {
-  std::optional<Error> unreported;
-  {
-    const Caller caller(*this);
-    closing_ = true;
-    const TimePoint since = Clock::now();
-    drive([&] { return has_drained(since); }, {0, Patience::of_caller().yields_for / 10}, limit);
-    closing_stall_.reset();
-    if (monitor_.has_cause()) {
-      review(Clock::now());
-    }
-    if (!queue_.failure() && !queue_.has_operations()) {
-      queue_.guarded([&] { warn_of_unreceived(); });
-    }
-    if (!reported_) {
-      unreported = queue_.failure();
-    }
-    monitor_.leave();
-    queue_.poison(make_error(ErrorCode::aborted, "the communicator was closed with work pending"));
-    closed_ = true;
-    const auto has_stopped = [&] {
-      return !queue_.has_operations() && channel_.tear_down() == Teardown::done;
-    };
-    if (!has_stopped()) {
-      drive(has_stopped, Patience::of_helper());
-    }
-    channel_.close();
-    step();
-    if (stand_ins_ > 0 && !is_on_helper()) {
-      drive([&] { return stand_ins_ == 0; }, Patience::of_helper(), limit);
-    }
-  }
-  wakeup_.notify();
-  is_on_helper() ? helper_.abandon() : helper_.dismiss();
-  return unreported;
 }
 
 }  // namespace hocket::detail

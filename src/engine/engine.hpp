@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/errors.hpp"
 #include "engine/helper.hpp"
 #include "engine/inbox.hpp"
 #include "engine/operation_queue.hpp"
@@ -26,6 +27,10 @@ class Engine {
   [[nodiscard]] std::shared_ptr<Operation> make_async() const;
   /// Both throw if the call is refused or the group has failed or closed.
   void run(Operation& operation);
+  /// Shortcuts for `run`. Each returns false, having done nothing, if the call must go the long
+  /// way.
+  bool try_to_repeat(const PlainCall& plain);
+  bool try_to_pass(const Transfer& transfer);
   /// Works on it for up to `wait`.
   void submit(const std::shared_ptr<Operation>& operation, Duration wait);
   /// Uses up a sequence number for a collective with bad arguments.
@@ -39,8 +44,8 @@ class Engine {
   void work_for(Duration limit);
   void set_own_timeout(Operation& operation, std::optional<Duration> timeout);
   void on_complete(Operation& operation, std::function<void(const Error*)> callback);
-  /// Throws the operation's error, if it has one.
-  void report(const Operation& operation);
+  /// Throws an operation's error, if it has one.
+  void report(const std::optional<Error>& error);
 
   void abort();
   /// Throws if the group has failed or closed.
@@ -62,7 +67,11 @@ class Engine {
   [[nodiscard]] bool is_on_helper() const;
   /// Whether this is a forked child's copy, which must not be touched.
   [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
-  void check_not_inherited() const;
+  void check_not_inherited() const {
+    if (is_inherited()) [[unlikely]] {
+      refuse("a communicator cannot be used in a forked child of the process that made it");
+    }
+  }
 
  private:
   class Caller;
@@ -81,6 +90,15 @@ class Engine {
   void leave_work_to_helper();
   void stand_in();
   void take_error_as_reported();
+
+  // shortcuts.cpp
+  [[nodiscard]] bool has_clear_way() const;
+  /// Polls for a moment, with the lock held. It gives way to other threads and to news.
+  template <class Ended, class HowToIdle>
+  void linger(const Ended& has_ended, const HowToIdle& idling);
+  std::optional<Error> finish_in_queue(const Call& call);
+
+  // closing.cpp
   bool has_drained(TimePoint closing_since);
   void warn_of_unreceived();
 

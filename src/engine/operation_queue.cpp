@@ -40,6 +40,14 @@ OperationQueue::OperationQueue(Monitor& monitor, DataChannel& channel, std::shar
   }
 }
 
+void OperationQueue::adopt(Operation& operation) {
+  first_ = last_ = &operation;
+  first_started_ = true;
+  if (!failure_) {
+    guarded([&] { channel_.collectives->take_over(operation.call); });
+  }
+}
+
 void OperationQueue::add_refused(Verb verb) {
   History& history = monitor_.bulletin().history;
   history.enter_refused(verb);

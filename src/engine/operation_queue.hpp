@@ -21,6 +21,8 @@ class OperationQueue {
   /// The group must not be poisoned.
   void add(Operation& operation);
   void add_refused(Verb verb);
+  /// For the rest of the channel's routine, which has its number. Nothing else may be pending.
+  void adopt(Operation& operation);
 
   /// Moves whatever can move, and says whether anything did.
   bool advance();
@@ -37,6 +39,8 @@ class OperationQueue {
   [[nodiscard]] bool has_work() const {
     return has_operations() || !unsettled_.empty() || (!failure_ && channel_.backlog.has_work());
   }
+  /// Whether a call could go round the queue unnoticed.
+  [[nodiscard]] bool may_be_bypassed() const { return !failure_ && !trace_ && !has_work(); }
   /// An async operation that has ended, for the engine to settle. Null if there is none.
   std::shared_ptr<Operation> take_unsettled();
   [[nodiscard]] bool has_unsettled() const { return !unsettled_.empty(); }

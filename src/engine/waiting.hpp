@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/clock.hpp"
+#include "base/thread.hpp"
 #include "engine/data_channel.hpp"
 
 namespace hocket::detail {
@@ -25,6 +26,7 @@ class HandoffMutex {
   bool try_lock() { return mutex_.try_lock(); }
   void unlock() { mutex_.unlock(); }
 
+  [[nodiscard]] bool is_wanted() const { return wanted_by_.load(std::memory_order_relaxed) > 0; }
   /// Lets a waiting thread go first, if there is one.
   void offer() {
     if (const int waiting = wanted_by_.load(std::memory_order_relaxed); waiting > 0) [[unlikely]] {
@@ -51,14 +53,6 @@ class Unlocked {
  private:
   HandoffMutex& mutex_;
 };
-
-inline void relax_processor() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("isb");
-#endif
-}
 
 /// How a thread spends a stall: it spins, then yields, then sleeps.
 struct Patience {

@@ -54,6 +54,8 @@ class Monitor {
   void hear_of_setback(int peer, int error);
 
   [[nodiscard]] bool has_cause() const { return bulletin_.cause.has_value(); }
+  /// Whether no rank is known to have failed or left, so that entering a call cannot fail it.
+  [[nodiscard]] bool is_calm() const { return !has_cause() && !earliest_leaver_; }
   /// The error, once it is time to act on it. `stalled_since` is that of the present collective.
   [[nodiscard]] std::optional<Error> verdict(TimePoint now,
                                              std::optional<TimePoint> stalled_since) const;

@@ -1,4 +1,4 @@
-hocket_add_layer(kernels SOURCES copy.cpp identity.cpp reduce.cpp)
+hocket_add_layer(kernels SOURCES adaptive_copy.cpp copy.cpp crew.cpp identity.cpp reduce.cpp)
 target_include_directories(hocket_kernels SYSTEM PRIVATE ${HOCKET_HIGHWAY_INCLUDE_DIR})
 # The slowest file to compile keeps its own name, so that ccache knows it in every build folder.
 set_target_properties(hocket_kernels PROPERTIES UNITY_BUILD OFF)

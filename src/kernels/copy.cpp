@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <cstring>
 
@@ -25,7 +26,15 @@ template <Stores stores>
   for (; done + line <= bytes; done += line) {
     const auto* source = reinterpret_cast<const __m256i_u*>(from + done);
     auto* target = reinterpret_cast<__m256i*>(to + done);
-    __builtin_prefetch(from + done + ahead);
+    if constexpr (stores != Stores::claiming) {
+      __builtin_prefetch(from + done + ahead);
+    }
+    if (stores != Stores::streaming && done + claim_distance < bytes) {
+      prepare_to_write(to + done + claim_distance);
+      if constexpr (stores == Stores::claiming) {
+        prepare_to_write(from + done + claim_distance);
+      }
+    }
     const __m256i low = _mm256_loadu_si256(source);
     const __m256i high = _mm256_loadu_si256(source + 1);
     if constexpr (stores == Stores::streaming) {
@@ -49,8 +58,10 @@ void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
                      [[maybe_unused]] Stores stores) noexcept {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx2")) {
-    (stores == Stores::cached ? copy_lines<Stores::cached>
-                              : copy_lines<Stores::streaming>)(to, from, bytes);
+    // In the order of Stores.
+    static constexpr std::array loops{copy_lines<Stores::cached>, copy_lines<Stores::streaming>,
+                                      copy_lines<Stores::claiming>};
+    loops[static_cast<std::size_t>(stores)](to, from, bytes);
     return;
   }
 #endif

@@ -5,9 +5,22 @@
 
 namespace hocket::detail {
 
+/// Starts to take a cache line back from its last reader, so that the next write need not wait.
+inline void prepare_to_write(const void* line) {
+#if defined(__x86_64__)
+  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // The builtin needs a -m flag.
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
+/// How far ahead of a sweep that pays off.
+inline constexpr std::size_t claim_distance = 512;
+
 enum class Stores {
   cached,
   streaming,  ///< Written straight to memory, without being read first.
+  claiming,   ///< Cached, and the source's lines are fetched as if to write them, which comes next.
 };
 
 /// An output that would leave the caches before anyone could read it is better streamed.

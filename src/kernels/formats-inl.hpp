@@ -115,6 +115,7 @@ struct Interleaved {
 /// One half-precision element, converted by `Bits`.
 template <class Bits>
 struct SingleHalf {
+  using T = std::uint16_t;
   using D = hn::CappedTag<float, 1>;
   using Value = hn::Vec<D>;
   static constexpr std::size_t width = 1;

@@ -14,6 +14,7 @@
 #include <span>
 #include <utility>
 
+#include "kernels/copy.hpp"
 #include "kernels/formats-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -123,6 +124,19 @@ void sum_fixed(const Operand* operands, Output out, std::size_t count) {
   // Longer trees have enough independent work without unrolling.
   using Wide = typename Family::Wide;
   using Unrolled = std::conditional_t<size == 2, Twice<Wide>, Wide>;
+  if constexpr (size == 2) {
+    if (operands[0].is_rewritten || operands[1].is_rewritten) {
+      constexpr std::size_t bytes = sizeof(typename Family::Single::T);
+      constexpr std::size_t stride = std::max(64 / bytes, Unrolled::width);
+      const std::byte* ahead = tree.sources[operands[0].is_rewritten ? 0 : 1] + claim_distance;
+      while (count - index >= stride + (claim_distance / bytes)) {
+        for (std::size_t line = 0; line < stride * bytes; line += 64) {
+          prepare_to_write(ahead + (index * bytes) + line);
+        }
+        sweep<Sum, Unrolled>(tree, out, index, index + stride);
+      }
+    }
+  }
   if constexpr (OneOf<Family, Float16Formats, Bfloat16Formats>) {
     // Their arithmetic is so long that the processor would see too few loads ahead by itself.
     constexpr std::size_t per_line = std::max<std::size_t>(32, Unrolled::width);

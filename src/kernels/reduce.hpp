@@ -18,8 +18,9 @@ constexpr std::size_t partial_element_size(DType dtype) {
 }
 
 struct Operand {
-  const std::byte* data;  ///< Of any alignment.
-  bool partial;           ///< The result of an earlier call, not a rank's own values.
+  const std::byte* data;      ///< Of any alignment.
+  bool partial;               ///< The result of an earlier call, not a rank's own values.
+  bool is_rewritten = false;  ///< By this core and soon, so its lines are best fetched for writing.
 };
 
 /// As `contributors`: more operands will follow, so write a partial result.

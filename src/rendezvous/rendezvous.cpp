@@ -15,6 +15,7 @@ Roster meet(const Options& options, const Settings& settings) {
   }
   Roster alone;
   alone.peers.push_back({meeting::own_host_name(), getpid(), 0, meeting::loopback_ips()[0].at(0)});
+  alone.peers.front().wants_long_pieces = settings.threads > 1;
   alone.key = derive_key(random_bytes(sizeof(Key)));
   return alone;
 }

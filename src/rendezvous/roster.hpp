@@ -22,6 +22,8 @@ struct Peer {
   /// Its Unix listener, which only ranks of the same host can reach.
   SocketAddress unix_address;
   Locality locality = unconfined;  ///< As it was bound at the start.
+  /// It shares each piece among threads, or pays for each with a switch between processes.
+  bool wants_long_pieces = false;
 };
 
 /// What the ranks of a job know once they have met.

@@ -79,6 +79,10 @@ Settings resolve_settings(const Options& options) {
     settings.timeout = parse_timeout(timeout);
   }
   settings.trace_folder = meeting::option_or_variable("trace", options.trace, "HOCKET_TRACE").text;
+  if (const auto threads = meeting::option_or_variable(
+          "threads", options.threads ? std::to_string(*options.threads) : "", "HOCKET_THREADS")) {
+    settings.threads = threads.integer(1, 1024);
+  }
   return settings;
 }
 

@@ -19,6 +19,7 @@ struct Settings {
   ChannelKind channel = ChannelKind::automatic;
   Duration timeout = std::chrono::minutes(10);
   std::string trace_folder;
+  int threads = 1;
 };
 
 /// Throws `invalid_argument`, naming the option or variable, its value and what was expected.

@@ -1,11 +1,11 @@
 set(left_out Huge.*)
-if(HOCKET_SANITIZE) # These are slow on Gloo, and reach little of its channel that the rest do not.
-  string(APPEND left_out :Reductions.*/gloo:Arguments.*/gloo:*ManyRanks*/gloo:*EightRanks/gloo)
+if(HOCKET_SANITIZE) # These are slow, and reach little that the rest do not.
+  string(APPEND left_out :*ManyRanks*/tcp:*EightRanks/*:*FiveRanks/*:*MoreThanEight/*:*EveryDTypeAndOp/tcp)
 endif()
 hocket_add_test(conformance
-  SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp groups.cpp
-          guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp resized.cpp
-          scans.cpp types.cpp
+  SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp crew.cpp
+          groups.cpp guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp
+          repeats.cpp resized.cpp scans.cpp types.cpp
   LIBRARIES hocket_test_jobs
   FILTER -${left_out}
   SHARDS 4)

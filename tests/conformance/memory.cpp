@@ -30,7 +30,7 @@ std::int64_t peak_footprint() {
 }
 
 TEST_P(Memory, OwnBuffersStayUnder16MiBOnEightRanks) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#ifdef HOCKET_IS_SANITIZED
   GTEST_SKIP() << "a sanitizer's own memory would be counted";
 #endif
   if (!is_native()) {

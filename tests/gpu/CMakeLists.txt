@@ -30,7 +30,8 @@ add_doubled_test(gpu_groups conformance_test ${channels} 6
 if(NOT HOCKET_SANITIZE)
   # Left out: what is about CPU memory, and long cases that would take the same path twice.
   add_doubled_test(gpu_conformance conformance_test ${channels} 3
-    -Huge.* Memory.* Guide.* *.SharedMemoryOn* Groups.* *.EverySizeOnOneRank/* *.EverySizeOnTwoRanks/*
+    -Huge.* Memory.* Guide.* Repeats.* Threads*
+    *.SharedMemoryOn* Groups.* *.EverySizeOnOneRank/* *.EverySizeOnTwoRanks/*
     Reductions.*/tcp *.NanWins*/gloo *.IntegersWrap*/gloo *.ARootMay*/tcp *.ARootMay*/gloo)
 endif()
 

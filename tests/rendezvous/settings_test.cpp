@@ -58,6 +58,8 @@ TEST(Settings, BadVariablesAreNamedWithTheirValueAndTheChoices) {
              {"HOCKET_TIMEOUT", "0", "positive"},
              {"HOCKET_TIMEOUT", "nan", "positive"},
              {"HOCKET_TIMEOUT", "5 parsecs", "500ms"},
+             {"HOCKET_THREADS", "0", "from 1 to 1024"},
+             {"HOCKET_THREADS", "many", "from 1 to 1024"},
              {"RANK", "abc", "from 0 to 3"},
              {"RANK", "4", "from 0 to 3"},
              {"RANK", "", "not set"},
@@ -92,6 +94,7 @@ TEST(Settings, BadOptionsAreNamed) {
     };
     expect_refusal({.channel = "mpi"}, "Options::channel is \"mpi\"");
     expect_refusal({.timeout = -1s}, "Options::timeout");
+    expect_refusal({.threads = -2}, "Options::threads is \"-2\"");
     expect_refusal({.rank = 2, .world_size = 2}, "Options::rank is \"2\"");
     expect_refusal({.init_method = "file:///a"}, "WORLD_SIZE is not set");
     expect_refusal({.init_method = "file:///a?job=../b"}, "job in Options::init_method");

@@ -1,1 +1,1 @@
-hocket_add_test(threads SOURCES threads.cpp LIBRARIES hocket_test_jobs)
+hocket_add_test(threads SOURCES crew.cpp threads.cpp LIBRARIES hocket_test_jobs)

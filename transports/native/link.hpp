@@ -69,6 +69,8 @@ class Link {
   virtual bool take(std::byte* destination, Stores stores) = 0;
   /// The whole payload, where it lies.
   virtual const std::byte* view() = 0;
+  /// Whether this rank will soon write a payload of its own where that one lies.
+  [[nodiscard]] virtual bool rewrites_payload() const { return false; }
   /// Before `release`: if the payload is on loan and takes it, overwrites it with `result`. The
   /// caller must later send `result` to this peer for that very place, and only the envelope then
   /// travels.

@@ -72,6 +72,7 @@ class UnexpectedMessages {
   std::shared_ptr<Arrival> take(int source, int tag) {
     return queues_.empty() ? nullptr : take_from_queues(source, tag);
   }
+  [[nodiscard]] bool empty() const { return queues_.empty(); }
   /// Those with tags of the user's, oldest first, with `peer` as the source.
   [[nodiscard]] std::vector<Transfer> list() const;
 

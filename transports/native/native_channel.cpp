@@ -16,25 +16,29 @@ constexpr std::size_t most_prepared_steps = 8192;
 Topology topology_of(const Members& members, ChannelKind kind) {
   std::vector<int> hosts(members.size());
   std::vector<Locality> localities(members.size());
+  bool has_long_pieces = true;
   for (int rank = 0; rank < members.size(); ++rank) {
+    has_long_pieces = has_long_pieces && members.peer(rank).wants_long_pieces;
     hosts[rank] = members.peer(rank).host;
     localities[rank] = members.peer(rank).locality;
   }
-  return {hosts, kind != ChannelKind::tcp, localities};
+  Topology topology(hosts, kind != ChannelKind::tcp, localities);
+  topology.has_long_pieces = has_long_pieces;
+  return topology;
 }
 
 }  // namespace
 
-NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind)
+NativeChannel::NativeChannel(const Members& members, Monitor& monitor, Crew& crew, ChannelKind kind)
     : members_(members),
       monitor_(monitor),
       crowded_(members.mesh()->roster().ranks_per_core > 1),
       topology_(topology_of(members, kind)),
       links_(members),
-      shm_(members, topology_, links_),
+      shm_(members, topology_, links_, crew),
       tcp_(members, shm_.wakeup(), links_),
       matcher_(members, links_, monitor),
-      runner_(links_.links(Traffic::collective)) {
+      runner_(links_.links(Traffic::collective), crew) {
   if (kind == ChannelKind::shm && topology_.host_count() > 1) {
     fail(ErrorCode::unsupported,
          "the channel is \"shm\", but {} and {} are on different hosts; use \"auto\"",
@@ -59,13 +63,14 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
   return prepared;
 }
 
-[[gnu::noinline]] const NativeChannel::Prepared& NativeChannel::look_up(const Call& call) {
+[[gnu::noinline]] NativeChannel::Prepared& NativeChannel::look_up(const Call& call) {
   // In the order of collectives, so that all ranks change their plans at the same call.
   const bool starts_lending = call.signature.verb == Verb::shared_empty && !topology_.lending;
   if (starts_lending || prepared_steps_ > most_prepared_steps) {
     topology_.lending = topology_.lending || starts_lending;
     prepared_.clear();
     recent_ = {};
+    precedents_ = {};
     prepared_steps_ = 0;
   }
   auto entry = prepared_.find(call.signature.words());
@@ -76,28 +81,72 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, ChannelKi
   return entry->second;
 }
 
+void NativeChannel::begin_collective() {
+  shm_.start_collective();
+  if (crowded_) {
+    shm_.publish_core();
+  }
+}
+
 void NativeChannel::start(Call& call) {
   call_ = &call;
   if (call.resizer != nullptr) [[unlikely]] {
     probe_.emplace(call, members_, links_);
     return;
   }
-  shm_.start_collective();
-  if (crowded_) {
-    shm_.publish_core();
-  }
+  begin_collective();
   const Signature& signature = call.signature;
   if ((signature.traits & trait::uneven) != 0) [[unlikely]] {
     uneven_ = prepare(call);
     runner_.start(uneven_.plan, call, uneven_.kernel);
     return;
   }
-  const Prepared*& recent =
+  Prepared*& recent =
       recent_[(signature.root + (2U * static_cast<unsigned>(signature.verb))) % recent_.size()];
   if (recent == nullptr || recent->signature != signature) {
     recent = &look_up(call);
   }
+  if (call.plain != nullptr) {
+    set_precedent(call, *recent);
+  }
   runner_.start(recent->plan, call, recent->kernel);
+}
+
+NativeChannel::Precedent& NativeChannel::precedent_for(const PlainCall::Shape& shape) {
+  const std::uint32_t kind = static_cast<unsigned>(shape.verb) +
+                             (static_cast<unsigned>(shape.op) << 4U) +
+                             (static_cast<unsigned>(shape.out_dtype) << 8U);
+  const std::uint32_t counts = shape.in_count + shape.out_count;
+  const std::uint32_t scattered = ((kind + (counts << 13U)) * 0x9E3779B1U) >> 27U;
+  return precedents_[(scattered + shape.root) % precedents_.size()];
+}
+
+[[gnu::noinline]] void NativeChannel::set_precedent(const Call& call, Prepared& prepared) {
+  if (!prepared.routine) {
+    prepared.routine = ShmRoutine::make(prepared.plan, call, prepared.kernel,
+                                        links_.links(Traffic::collective), runner_, shm_, crowded_);
+  }
+  const PlainCall& plain = *call.plain;
+  precedent_for(plain.shape) = {plain.shape, prepared.routine.get(),
+                                call.input.first.data == plain.in,
+                                call.output.first.data == plain.in};
+}
+
+Routine* NativeChannel::find_routine(const PlainCall& plain) {
+  const Precedent& precedent = precedent_for(plain.shape);
+  if (precedent.shape != plain.shape || precedent.routine == nullptr) {
+    return nullptr;
+  }
+  begin_collective();
+  routine_ = precedent.routine;
+  routine_->rewind(precedent.input_is_in ? plain.in : plain.out,
+                   precedent.output_is_in ? plain.in : plain.out);
+  return routine_;
+}
+
+void NativeChannel::take_over(Call& call) {
+  call_ = &call;
+  routine_->hand_over(call);
 }
 
 [[gnu::noinline]] Progress NativeChannel::advance_probe() {
@@ -150,6 +199,16 @@ bool NativeChannel::advance_transfers(std::vector<Transfer*>& finished) {
   const bool moved = matcher_.advance(finished);
   shm_.wake_peers();
   return moved;
+}
+
+Attempt NativeChannel::attempt(const Transfer& transfer) {
+  // A socket is polled by system calls, which the queue's own work adds little to.
+  if (&links_.transport_to(transfer.peer) != &shm_) {
+    return Attempt::unsuitable;
+  }
+  const Attempt attempt = matcher_.attempt(transfer);
+  shm_.wake_peers();
+  return attempt;
 }
 
 std::vector<int> NativeChannel::undelivered() {

@@ -9,6 +9,7 @@
 #include "native/link_table.hpp"
 #include "native/plan_runner.hpp"
 #include "native/shm/shm_transport.hpp"
+#include "native/shm_routine.hpp"
 #include "native/size_probe.hpp"
 #include "native/tag_matcher.hpp"
 #include "native/tcp/tcp_transport.hpp"
@@ -23,16 +24,19 @@ class NativeChannel final : public ChannelLayer,
                             public MessageCarrier,
                             public Backlog {
  public:
-  NativeChannel(const Members& members, Monitor& monitor, ChannelKind kind);
+  NativeChannel(const Members& members, Monitor& monitor, Crew& crew, ChannelKind kind);
 
   void start(Call& call) override;
   Progress advance() override;
   std::vector<int> awaited() override { return probe_ ? probe_->awaited() : runner_.awaited(); }
   [[nodiscard]] Idling idling() const override;
+  Routine* find_routine(const PlainCall& plain) override;
+  void take_over(Call& call) override;
 
   void post(Transfer& transfer) override { matcher_.post(transfer); }
   bool advance_transfers(std::vector<Transfer*>& finished) override;
   bool withdraw(Transfer& receive) override { return matcher_.withdraw(receive); }
+  Attempt attempt(const Transfer& transfer) override;
 
   [[nodiscard]] bool has_work() const override { return matcher_.has_backlog(); }
   std::vector<int> undelivered() override;
@@ -57,10 +61,21 @@ class NativeChannel final : public ChannelLayer,
     Signature signature;
     Plan plan;
     ReduceKernel kernel;
+    std::unique_ptr<ShmRoutine> routine;
+  };
+  /// What a plain call of one shape turned out to be.
+  struct Precedent {
+    PlainCall::Shape shape;
+    ShmRoutine* routine = nullptr;
+    bool input_is_in = false;
+    bool output_is_in = false;
   };
 
   Prepared prepare(const Call& call);
-  const Prepared& look_up(const Call& call);
+  Prepared& look_up(const Call& call);
+  Precedent& precedent_for(const PlainCall::Shape& shape);
+  void set_precedent(const Call& call, Prepared& prepared);
+  void begin_collective();
   Progress advance_probe();
   void report(const PlanRunner::Misfit& misfit);
 
@@ -75,7 +90,9 @@ class NativeChannel final : public ChannelLayer,
   PlanRunner runner_;
   std::map<std::array<std::uint64_t, 2>, Prepared> prepared_;  ///< By signature.
   std::size_t prepared_steps_ = 0;
-  std::array<const Prepared*, 16> recent_{};  ///< Of those, the last for each verb and root.
+  std::array<Prepared*, 16> recent_{};  ///< Of those, the last for each verb and root.
+  std::array<Precedent, 32> precedents_{};
+  ShmRoutine* routine_ = nullptr;  ///< The last that was found.
   Prepared uneven_;  ///< A signature does not give such a call's sizes, so its plan is used once.
   std::optional<SizeProbe> probe_;
   Call* call_ = nullptr;

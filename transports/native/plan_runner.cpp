@@ -49,6 +49,14 @@ void PlanRunner::start(const Plan& plan, const Call& call, ReduceKernel kernel) 
   }
 }
 
+void PlanRunner::skip(std::size_t sends, std::size_t readers, std::size_t receives) {
+  sending_ = {0, sends};
+  readers_served_ = readers;
+  receiving_ = {0, receives};
+  skip_idle(sending_, plan_->sends);
+  skip_idle(receiving_, plan_->receives);
+}
+
 [[gnu::flatten]] Progress PlanRunner::advance() {
   Progress progress = Progress::stalled;
   for (int burst = 0; burst < steps_per_burst; ++burst) {
@@ -156,7 +164,9 @@ bool PlanRunner::try_copy(const ReceiveStep& step, std::size_t chunk) {
   }
   const std::byte* origin = address_of(source.place, step.slice, chunk);
   if (origin != destination) {
-    copy_bytes(destination, origin, count * element_bytes_, plan_->stores);
+    const std::size_t bytes = count * element_bytes_;
+    plan_->stores == Stores::cached ? crew_.copy(destination, origin, bytes)
+                                    : fill_large_output_(destination, origin, bytes);
   }
   return true;
 }
@@ -171,7 +181,7 @@ bool PlanRunner::try_reduce(const ReceiveStep& step, std::size_t chunk) {
       operands[gathered++] = {address_of(source.place, step.slice, chunk), source.partial};
     } else if (Link* link = link_with_message(source, step.slice, count)) {
       if (const std::byte* payload = link->view()) {
-        operands[gathered++] = {payload, source.partial};
+        operands[gathered++] = {payload, source.partial, link->rewrites_payload()};
       }
     }
   }
@@ -182,8 +192,8 @@ bool PlanRunner::try_reduce(const ReceiveStep& step, std::size_t chunk) {
   if (step.action == ReceiveStep::Action::fill_with_identity) [[unlikely]] {
     fill_with_identity(call_->signature.dtype, call_->signature.op, result, count);
   } else if (count > 0) {
-    kernel_({operands.data(), gathered}, result, count,
-            step.into.is_partial() ? unfinished : plan_->contributors);
+    crew_.reduce(kernel_, call_->signature.dtype, {operands.data(), gathered}, result, count,
+                 step.into.is_partial() ? unfinished : plan_->contributors);
   }
   for (const Source& source : step.sources) {
     if (source.peer == Source::here) {

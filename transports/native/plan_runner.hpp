@@ -9,7 +9,7 @@
 #include "algorithms/plan.hpp"
 #include "call/call.hpp"
 #include "engine/data_channel.hpp"
-#include "kernels/reduce.hpp"
+#include "kernels/adaptive_copy.hpp"
 #include "native/link.hpp"
 
 namespace hocket::detail {
@@ -26,11 +26,16 @@ class PlanRunner {
   };
 
   /// `links` is by rank, and an entry is null until that peer is connected.
-  explicit PlanRunner(std::span<Link* const> links) : links_(links) {}
+  explicit PlanRunner(std::span<Link* const> links, Crew& crew = Crew::none())
+      : links_(links), crew_(crew) {}
 
   /// The plan and the call must outlive the run.
   void start(const Plan& plan, const Call& call, ReduceKernel kernel);
+  /// Takes the first steps of a plan of one round as done, and `readers` of the next send too.
+  void skip(std::size_t sends, std::size_t readers, std::size_t receives);
   Progress advance();
+  /// Between runs: a value for `Outgoing::publication` that no other payload has had or will.
+  std::uint64_t take_publication() { return publication_++; }
 
   [[nodiscard]] const std::optional<Misfit>& misfit() const { return misfit_; }
   [[nodiscard]] std::vector<int> awaited() const;
@@ -60,6 +65,8 @@ class PlanRunner {
   [[nodiscard]] bool borrows(int peer) const;
 
   std::span<Link* const> links_;
+  Crew& crew_;
+  AdaptiveCopy fill_large_output_ = AdaptiveCopy::to_memory(crew_);
   const Plan* plan_ = nullptr;
   const Call* call_ = nullptr;
   ReduceKernel kernel_;

@@ -155,6 +155,41 @@ bool TagMatcher::withdraw(Transfer& receive) {
   return was_posted;
 }
 
+[[gnu::flatten]] Attempt TagMatcher::attempt(const Transfer& transfer) {
+  Route* route = routes_[transfer.peer].get();
+  Link* link = links_.links(Traffic::tagged)[transfer.peer];
+  if (route == nullptr || link == nullptr || !route->outbox.empty()) {
+    return Attempt::unsuitable;
+  }
+  const std::size_t bytes = transfer.bytes();
+  Envelope whole{.signature = transfer.signature,
+                 .length = static_cast<std::uint32_t>(bytes),
+                 .purpose = Purpose::eager};
+  whole.signature.verb = Verb::send;
+  if (transfer.signature.verb == Verb::send) {
+    if (route->credit_spent + credit_for(bytes) > credit_per_peer ||
+        !link->send({whole, transfer.data})) {
+      return Attempt::unsuitable;
+    }
+    route->credit_spent += credit_for(bytes);
+    route->sent_since_nudging = true;
+    return Attempt::done;
+  }
+  if (!arrivals_.empty() || route->eager ||
+      route->credit_to_return + credit_for(bytes) >= credit_returned_at_once) {
+    return Attempt::unsuitable;
+  }
+  const Envelope* next = link->peek();
+  if (next == nullptr) {
+    return Attempt::too_early;
+  }
+  if (*next != whole || !link->take(transfer.data, Stores::cached)) {
+    return Attempt::unsuitable;
+  }
+  route->credit_to_return += credit_for(bytes);
+  return Attempt::done;
+}
+
 bool TagMatcher::match(Transfer& receive, int source, const Signature& sent) {
   receive.moved = true;
   if (receive.accept(source, sent)) {

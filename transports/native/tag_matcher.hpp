@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/data_channel.hpp"
 #include "failure/monitor.hpp"
 #include "native/link_table.hpp"
 #include "native/match_queues.hpp"
@@ -27,6 +28,7 @@ class TagMatcher {
   void post(Transfer& transfer);
   bool advance(std::vector<Transfer*>& finished);
   bool withdraw(Transfer& receive);
+  Attempt attempt(const Transfer& transfer);
 
   [[nodiscard]] bool has_backlog() const { return has_backlog_; }
   [[nodiscard]] std::vector<int> peers_owed_data() const;

@@ -74,8 +74,9 @@ struct Listening {
   std::uint16_t port = 0;
   std::string unix_name;
   std::string problem;  ///< Why it could not listen, if so.
+  bool wants_long_pieces = false;
 
-  void fields(auto& visit) { visit(ip, port, unix_name, problem); }
+  void fields(auto& visit) { visit(ip, port, unix_name, problem, wants_long_pieces); }
 };
 
 struct Directory {

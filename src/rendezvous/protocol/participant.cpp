@@ -122,7 +122,9 @@ Listening Participant::open_listeners(const Placement& placement, std::optional<
                                       Roster& roster) const {
   roster.rank = placement.rank;
   roster.ranks_per_core = placement.ranks_per_core;
-  Listening listening{.ip = own_ip, .unix_name = "hocket-" + to_hex(random_bytes(12))};
+  Listening listening{.ip = own_ip,
+                      .unix_name = "hocket-" + to_hex(random_bytes(12)),
+                      .wants_long_pieces = settings.threads > 1 || placement.ranks_per_core > 1};
   try {
     roster.tcp_listener = listen(ips_to_listen_at(placement.one_host), ports);
   } catch (const Error& error) {
@@ -141,9 +143,9 @@ Listening Participant::open_listeners(const Placement& placement, std::optional<
 void complete_roster(Roster& roster, const Directory& directory, const Ip& leader_ip,
                      const Key& meeting_key) {
   for (const auto& [host_name, pid, host, listening, locality] : directory.entries) {
-    roster.peers.push_back({host_name, pid, host,
-                            listening.ip.value_or(leader_ip).at(listening.port),
-                            SocketAddress::abstract_unix(listening.unix_name), locality});
+    roster.peers.push_back(
+        {host_name, pid, host, listening.ip.value_or(leader_ip).at(listening.port),
+         SocketAddress::abstract_unix(listening.unix_name), locality, listening.wants_long_pieces});
   }
   if (const std::optional<double> quota = cpu_quota()) {
     const auto neighbours =

@@ -1,1 +1,1 @@
-hocket_add_layer(shm SOURCES adaptive_copy.cpp arena.cpp regions.cpp shared_memory.cpp shm_link.cpp shm_transport.cpp)
+hocket_add_layer(shm SOURCES arena.cpp regions.cpp shared_memory.cpp shm_link.cpp shm_transport.cpp)

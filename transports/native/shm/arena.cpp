@@ -1,27 +1,39 @@
 #include "native/shm/arena.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace hocket::detail {
 
+namespace {
+
+constexpr std::size_t shortest_stretch = std::size_t{16} << 10U;
+constexpr std::size_t payloads_per_stretch = 4;
+
+}  // namespace
+
 std::optional<std::size_t> Arena::find_room(std::size_t bytes) {
-  // Lines that a reader still has in its cache are slow to write, and so is looking at the readers'
-  // counters. So payloads are laid end to end, and room is reused only when the arena is through.
-  const std::size_t top = leases_.empty() ? 0 : leases_.back().end;
-  if (top + bytes <= Segment::arena_bytes) {
-    return top;
-  }
-  std::erase_if(leases_, [](const Lease& lease) {
-    return lease.mailbox->consumed.load(std::memory_order_acquire) >= lease.number;
-  });
-  std::size_t candidate = 0;
-  for (const Lease& lease : leases_) {
-    if (lease.begin >= candidate + bytes) {
-      break;
+  // Looking at the readers' counters is slow, so payloads are laid end to end for a stretch.
+  if (next_ + bytes > stretch_end_) {
+    std::erase_if(leases_, [](const Lease& lease) {
+      return lease.mailbox->consumed.load(std::memory_order_acquire) >= lease.number;
+    });
+    next_ = 0;
+    auto beyond = leases_.begin();
+    for (; beyond != leases_.end() && beyond->begin < next_ + bytes; ++beyond) {
+      next_ = beyond->end;
     }
-    candidate = lease.end;
+    // A short one keeps the arena in the caches, and a long one pays for this search.
+    const std::size_t stretch =
+        std::max(shortest_stretch, bytes * std::max(payloads_per_stretch, leases_.size()));
+    stretch_end_ =
+        std::min(next_ + stretch, beyond != leases_.end() ? beyond->begin : Segment::arena_bytes);
+    if (next_ + bytes > stretch_end_) {
+      stretch_end_ = 0;
+      return std::nullopt;
+    }
   }
-  return candidate + bytes <= Segment::arena_bytes ? std::optional(candidate) : std::nullopt;
+  return std::exchange(next_, next_ + bytes);
 }
 
 std::optional<std::size_t> Arena::publish(const Outgoing& message, const Mailbox& mailbox,

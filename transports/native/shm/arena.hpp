@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "native/shm/adaptive_copy.hpp"
+#include "kernels/adaptive_copy.hpp"
 #include "native/shm/segment.hpp"
 
 namespace hocket::detail {
@@ -14,7 +14,8 @@ namespace hocket::detail {
 /// readers has consumed the message that points to it, in whatever order they do.
 class Arena {
  public:
-  explicit Arena(std::byte* memory) : memory_(memory) {}
+  explicit Arena(std::byte* memory, Crew& crew = Crew::none())
+      : memory_(memory), copy_(AdaptiveCopy::to_readers(crew)) {}
 
   /// Copies the payload in, unless it is the one published last, and returns its offset. It stays
   /// until `mailbox` has consumed message `number`. Empty if there is no room yet.
@@ -38,6 +39,8 @@ class Arena {
   std::byte* memory_;
   AdaptiveCopy copy_;
   std::vector<Lease> leases_;  ///< By address.
+  std::size_t next_ = 0;
+  std::size_t stretch_end_ = 0;  ///< All from `next_` to here is free.
   std::uint64_t last_publication_ = 0;
   std::size_t last_offset_ = 0;
 };

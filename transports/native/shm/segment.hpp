@@ -17,15 +17,6 @@ namespace hocket::detail {
 /// Processors fetch cache lines in pairs, so this keeps two writers apart.
 inline constexpr std::size_t line_pair_bytes = 128;
 
-/// Starts to take a cache line back from its last reader, so that the next write need not wait.
-inline void prepare_to_write(const void* line) {
-#if defined(__x86_64__)
-  asm("prefetchw %0" : : "m"(*static_cast<const char*>(line)));  // The builtin needs a -m flag.
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
-
 /// One message. The stamp, the envelope and a tiny payload arrive in one cache line.
 struct alignas(line_pair_bytes) Slot {
   static constexpr std::uint32_t in_arena = 0;
@@ -63,7 +54,7 @@ struct Mailbox {
 
 /// Room for the payloads that the two ranks of a pair swap. A rank fills the tray that it has just
 /// emptied, whose lines are in its own cache, so trays pass back and forth between the two.
-using Tray = std::array<std::byte, std::size_t{128} << 10U>;
+using Tray = std::array<std::byte, std::size_t{256} << 10U>;
 using Trays = std::array<Tray, 2>;
 
 /// The shared memory in which one rank of a group publishes. Payloads lie in arenas that all its

@@ -8,6 +8,7 @@ namespace {
 
 /// Below this, copying is quicker than waiting for the loan to come back.
 constexpr std::size_t least_loan_bytes = 2048;
+constexpr std::size_t bytes_claimed_at_once = 2048;
 
 }  // namespace
 
@@ -17,7 +18,7 @@ constexpr std::size_t least_loan_bytes = 2048;
     if (trays_filled_ == trays_emptied_ + std::tuple_size_v<Trays>) {
       return false;
     }
-    copy_bytes(tray(0, trays_filled_++), message.payload, length);
+    ends_.crew.copy(tray(0, trays_filled_++), message.payload, length);
     slot.where = Slot::in_tray;
     return true;
   }
@@ -56,31 +57,6 @@ std::size_t ShmLink::assured_length() {
   return known_consumed_ == sent_ ? ends_.outbox.spare.size() : 0;
 }
 
-bool ShmLink::send(const Outgoing& message) {
-  if (sent_ - known_consumed_ == Mailbox::capacity) {
-    known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
-    if (sent_ - known_consumed_ == Mailbox::capacity) {
-      await_reader();
-      return false;
-    }
-  }
-  Slot& slot = ends_.outbox.slots[sent_ % Mailbox::capacity];
-  if (const std::size_t length = message.envelope.length; length <= slot.bytes.size()) {
-    copy_bytes(slot.bytes.data(), message.payload, length);
-    slot.where = Slot::in_slot;
-  } else if (!place(message, slot)) {
-    await_reader();
-    return false;
-  }
-  slot.envelope = message.envelope;
-  slot.stamp.store(static_cast<std::uint32_t>(++sent_), std::memory_order_release);
-  if (message.is_swapped) {  // So the peer is not yet polling the next slots.
-    prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
-  }
-  due_wakeups_.add(wakeup_, DueWakeups::Reason::message);
-  return true;
-}
-
 bool ShmLink::has_loans() {
   if (last_loan_) {
     known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
@@ -93,20 +69,13 @@ bool ShmLink::has_loans() {
   return last_loan_.has_value();
 }
 
-const Envelope* ShmLink::peek() {
-  const Slot& slot = next_in();
-  const auto next = static_cast<std::uint32_t>(received_ + 1);
-  return slot.stamp.load(std::memory_order_acquire) == next && !recalled_ ? &slot.envelope
-                                                                          : nullptr;
-}
-
-const std::byte* ShmLink::view() {
-  const Slot& slot = next_in();
+const std::byte* ShmLink::locate(const Slot& slot) {
   const std::size_t length = slot.envelope.length;
-  if (slot.where == Slot::in_slot && length <= slot.bytes.size()) {
-    return slot.bytes.data();
-  }
   if (slot.where == Slot::in_tray && length <= sizeof(Tray)) {
+    // A sweep claims the lines ahead of it, which leaves the first ones.
+    for (std::size_t line = 0; line < std::min(length, bytes_claimed_at_once); line += 64) {
+      prepare_to_write(tray(1, trays_emptied_) + line);
+    }
     return tray(1, trays_emptied_);
   }
   if (slot.where == Slot::in_arena && slot.elsewhere.offset <= Segment::arena_bytes &&
@@ -121,7 +90,12 @@ const std::byte* ShmLink::view() {
 
 [[gnu::flatten]] bool ShmLink::take(std::byte* destination, Stores stores) {
   if (next_in().where != Slot::deposited) {
-    copy_bytes(destination, view(), next_in().envelope.length, stores);
+    const std::size_t length = next_in().envelope.length;
+    if (stores == Stores::streaming) {
+      fill_large_output_(destination, view(), length);
+    } else {
+      ends_.crew.copy(destination, view(), length, rewrites_payload() ? Stores::claiming : stores);
+    }
   }
   return release();
 }
@@ -131,25 +105,10 @@ void ShmLink::deposit(const std::byte* result) {
   if (slot.is_loan() && slot.elsewhere.takes_deposit &&
       !ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
     const std::size_t length = slot.envelope.length;
-    copy_bytes(regions_.locate(ends_.peer, slot.where, slot.elsewhere.offset, length), result,
-               length);
+    ends_.crew.copy(regions_.locate(ends_.peer, slot.where, slot.elsewhere.offset, length), result,
+                    length);
     deposited_.push_back(result);
   }
-}
-
-bool ShmLink::release() {
-  if (next_in().where == Slot::in_tray) {
-    ++trays_emptied_;
-  } else if (next_in().is_loan()) {
-    std::atomic_thread_fence(std::memory_order_acquire);  // The payload was read before the flag.
-    if (ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
-      recalled_ = true;
-      return false;
-    }
-  }
-  ends_.inbox.consumed.store(++received_, std::memory_order_release);
-  due_wakeups_.add(wakeup_, DueWakeups::Reason::room);
-  return true;
 }
 
 }  // namespace hocket::detail

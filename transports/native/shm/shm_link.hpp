@@ -60,6 +60,7 @@ class ShmLink final : public Link {
     Mailbox& inbox;
     const std::byte* peer_arena;
     Traffic traffic = Traffic::tagged;
+    Crew& crew = Crew::none();
   };
 
   ShmLink(Ends ends, Regions& regions, DueWakeups& due_wakeups)
@@ -80,6 +81,7 @@ class ShmLink final : public Link {
   bool has_whole_message() override { return peek() != nullptr; }
   bool take(std::byte* destination, Stores stores) override;
   const std::byte* view() override;
+  [[nodiscard]] bool rewrites_payload() const override { return next_in().where == Slot::in_tray; }
   void deposit(const std::byte* result) override;
   bool release() override;
 
@@ -87,6 +89,8 @@ class ShmLink final : public Link {
   /// Puts a payload that is too long for the slot where the reader can find it, and says where in
   /// `slot`.
   bool place(const Outgoing& message, Slot& slot);
+  /// The other end of that.
+  const std::byte* locate(const Slot& slot);
   void await_reader() const {
     if (!ends_.own.awaits_readers().load(std::memory_order_relaxed)) {
       ends_.own.awaits_readers().store(true, std::memory_order_relaxed);
@@ -115,6 +119,63 @@ class ShmLink final : public Link {
   std::size_t trays_emptied_ = 0;
   std::uint64_t received_ = ends_.inbox.consumed;
   bool recalled_ = false;
+  AdaptiveCopy fill_large_output_ = AdaptiveCopy::to_memory(ends_.crew);
 };
+
+// These are most of a small call.
+
+inline bool ShmLink::send(const Outgoing& message) {
+  if (sent_ - known_consumed_ == Mailbox::capacity) {
+    known_consumed_ = ends_.outbox.consumed.load(std::memory_order_acquire);
+    if (sent_ - known_consumed_ == Mailbox::capacity) {
+      await_reader();
+      return false;
+    }
+  }
+  Slot& slot = ends_.outbox.slots[sent_ % Mailbox::capacity];
+  if (const std::size_t length = message.envelope.length; length <= slot.bytes.size()) {
+    copy_bytes(slot.bytes.data(), message.payload, length);
+    slot.where = Slot::in_slot;
+  } else if (!place(message, slot)) {
+    await_reader();
+    return false;
+  }
+  slot.envelope = message.envelope;
+  slot.stamp.store(static_cast<std::uint32_t>(++sent_), std::memory_order_release);
+  if (message.is_swapped) {  // So the peer is not yet polling the next slots.
+    prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
+  }
+  due_wakeups_.add(wakeup_, DueWakeups::Reason::message);
+  return true;
+}
+
+inline const Envelope* ShmLink::peek() {
+  const Slot& slot = next_in();
+  const auto next = static_cast<std::uint32_t>(received_ + 1);
+  return slot.stamp.load(std::memory_order_acquire) == next && !recalled_ ? &slot.envelope
+                                                                          : nullptr;
+}
+
+inline const std::byte* ShmLink::view() {
+  const Slot& slot = next_in();
+  return slot.where == Slot::in_slot && slot.envelope.length <= slot.bytes.size()
+             ? slot.bytes.data()
+             : locate(slot);
+}
+
+inline bool ShmLink::release() {
+  if (next_in().where == Slot::in_tray) {
+    ++trays_emptied_;
+  } else if (next_in().is_loan()) {
+    std::atomic_thread_fence(std::memory_order_acquire);  // The payload was read before the flag.
+    if (ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
+      recalled_ = true;
+      return false;
+    }
+  }
+  ends_.inbox.consumed.store(++received_, std::memory_order_release);
+  due_wakeups_.add(wakeup_, DueWakeups::Reason::room);
+  return true;
+}
 
 }  // namespace hocket::detail

@@ -9,12 +9,15 @@
 
 namespace hocket::detail {
 
-ShmTransport::ShmTransport(const Members& members, const Topology& topology, Observer& observer)
+ShmTransport::ShmTransport(const Members& members, const Topology& topology, Observer& observer,
+                           Crew& crew)
     : members_(members),
       topology_(topology),
       observer_(observer),
+      crew_(crew),
       own_(SharedMemory::create(segment_bytes())),
-      arenas_{Arena(own_.arena(Traffic::collective)), Arena(own_.arena(Traffic::tagged))},
+      arenas_{Arena(own_.arena(Traffic::collective), crew),
+              Arena(own_.arena(Traffic::tagged), crew)},
       regions_(members) {}
 
 std::size_t ShmTransport::segment_bytes() const {
@@ -28,7 +31,9 @@ void ShmTransport::offer(int peer, Pairing& pairing) {
   }
 }
 
-std::size_t ShmTransport::piece_for(std::size_t bytes) const { return shared_stream_piece(bytes); }
+std::size_t ShmTransport::piece_for(std::size_t bytes) const {
+  return Medium::within_host(topology_).stream_piece(bytes);
+}
 
 void ShmTransport::connect(int peer, Traffic /*traffic*/) {
   Pairing& pairing = pairings_[peer];
@@ -87,7 +92,8 @@ void ShmTransport::conclude(int peer, Pairing& pairing) {
                         .arena = arenas_[index],
                         .inbox = theirs.mailbox(traffic, topology_.index_in_host[members_.rank()]),
                         .peer_arena = theirs.arena(traffic),
-                        .traffic = traffic},
+                        .traffic = traffic,
+                        .crew = crew_},
           regions_, due_wakeups_);
     }
     observer_.on_linked(peer, traffic, *pairing.links[index]);

@@ -16,7 +16,8 @@ namespace hocket::detail {
 /// connection, and use them only once both have mapped the other's: sharing is proved, not assumed.
 class ShmTransport final : public Transport {
  public:
-  ShmTransport(const Members& members, const Topology& topology, Observer& observer);
+  ShmTransport(const Members& members, const Topology& topology, Observer& observer,
+               Crew& crew = Crew::none());
 
   [[nodiscard]] std::string_view name() const override { return "shm"; }
   [[nodiscard]] bool can_reach(int peer) const override {
@@ -59,6 +60,7 @@ class ShmTransport final : public Transport {
   const Members& members_;
   const Topology& topology_;
   Observer& observer_;
+  Crew& crew_;
   Segment own_;
   std::array<Arena, 2> arenas_;
   Regions regions_;

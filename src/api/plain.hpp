@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "api/invocation.hpp"
+#include "call/call.hpp"
+#include "tensor/access.hpp"
+#include "tensor/impl.hpp"
+
+// Recognises the calls that may take the engine's shortcuts. Nothing is refused here.
+
+namespace hocket::detail {
+
+struct PlainMemory {
+  std::byte* data;
+  std::size_t count;
+  DType dtype;
+
+  [[nodiscard]] std::byte* end() const { return data + (count * element_size(dtype)); }
+};
+
+/// Empty unless `argument` is a small run of the host's memory that could serve in any role.
+inline std::optional<PlainMemory> plain_memory_of(const Argument& argument) {
+  PlainMemory memory{};
+  if (argument.form == Argument::Form::memory) {
+    memory = {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count,
+              argument.dtype};
+  } else if (argument.form == Argument::Form::tensor) {
+    const TensorImpl& tensor = TensorAccess::impl(*static_cast<const Tensor*>(argument.address));
+    if (tensor.layout != Layout::strided || !tensor.contiguous || tensor.read_only ||
+        tensor.device.type() != DeviceType::cpu) {
+      return std::nullopt;
+    }
+    memory = {tensor.data, static_cast<std::size_t>(tensor.numel), tensor.dtype};
+  } else {
+    return std::nullopt;
+  }
+  const bool is_small = memory.count <= PlainCall::most_bytes &&
+                        memory.count * element_size(memory.dtype) <= PlainCall::most_bytes;
+  return is_small && (memory.data != nullptr || memory.count == 0) ? std::optional(memory)
+                                                                   : std::nullopt;
+}
+
+inline std::optional<PlainCall> plain_call_of(const Invocation& invocation) {
+  const std::optional<PlainMemory> in = plain_memory_of(invocation.in);
+  const std::optional<PlainMemory> out = plain_memory_of(invocation.out);
+  if (!in || !out) {
+    return std::nullopt;
+  }
+  // A routine learns each argument's role from its address, so even an empty one needs its own.
+  if ((in->data == out->data && in->count + out->count > 0) ||
+      (std::less()(in->data, out->end()) && std::less()(out->data, in->end()))) {
+    return std::nullopt;
+  }
+  return PlainCall{{static_cast<std::uint32_t>(in->count), static_cast<std::uint32_t>(out->count),
+                    invocation.root, invocation.verb, invocation.op, in->dtype, out->dtype,
+                    invocation.is_out_of_place},
+                   in->data,
+                   out->data};
+}
+
+/// With one named peer other than `rank`, and one tag of the user's.
+inline std::optional<Transfer> plain_transfer_of(const TransferInvocation& invocation, int rank,
+                                                 int size) {
+  const auto& [verb, data, peer, tag, has_private_tag] = invocation;
+  const std::optional<PlainMemory> memory = plain_memory_of(data);
+  if (!memory || peer < 0 || peer >= size || peer == rank || tag < 0) {
+    return std::nullopt;
+  }
+  return Transfer{{memory->count, tag, verb, memory->dtype}, peer, memory->data};
+}
+
+}  // namespace hocket::detail
