@@ -144,7 +144,7 @@ class Communicator:
         out: Any,
         root: int | None,
         op: str | None,
-        waits: bool,
+        wait: float,
         follows: int,
     ) -> Request: ...
     def _batch(self, transfers: Iterable[Send | Recv], private_count: int) -> None: ...
@@ -167,5 +167,6 @@ def init(
     trace: str,
     store: Store | None,
     all_gather: Callable[[bytes], Iterable[bytes]] | None,
+    threads: int | None,
 ) -> Communicator: ...
 def open_communicators() -> list[Communicator]: ...

@@ -234,13 +234,15 @@ void bind_calls(CommunicatorClass& communicator) {
   communicator
       .def(
           "_start",
-          [](Self& self, Verb verb, H from, H into, H rank, H how, bool waits,
+          [](Self& self, Verb verb, H from, H into, H rank, H how, double seconds,
              std::uint64_t follows) {
             const auto given = [](H argument) { return argument.is_none() ? H() : argument; };
+            const auto wait =
+                std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds));
             return start(self, {verb, from, into, given(rank), given(how)},
-                         {waits ? between_signal_checks : Duration(), follows});
+                         {std::min(wait, between_signal_checks), follows});
           },
-          "verb"_a, input, out, root, "op"_a.none(), "waits"_a, "follows"_a)
+          "verb"_a, input, out, root, "op"_a.none(), "wait"_a, "follows"_a)
       .def("_batch",
            [](Self& self, H batch, std::size_t private_count) {
              start_batch(self, batch, private_count, {between_signal_checks}).wait();

@@ -84,3 +84,39 @@ def test_tensors_without_data_send_nothing():
 def test_compiled_code():
     compiled = torch.compile(summed, backend="aot_eager", fullgraph=True)
     assert compiled(torch.ones(1)) == 4
+
+
+@on_ranks(2)
+def test_compiled_code_may_ask_the_group_about_itself():
+    group = dist.new_group()
+
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def averaged(data):
+        dist.all_reduce(total := data + group.rank() + dist.get_rank(group), group=group)
+        return total / dist.get_world_size(group) / group.size()
+
+    assert averaged(torch.ones(1)) == 1
+
+
+@pytest.mark.parametrize("backend", ["hocket", "gloo"])
+@on_ranks(2)
+def test_the_operators_may_be_called_directly(backend):
+    dist.group.WORLD.boxed()  # Gloo's calls then pass through hocket's kernels.
+    group, data = dist.new_group(backend=backend), torch.full((2,), float(dist.get_rank()))
+    _, work = torch.ops.c10d.broadcast_([data], group.boxed(), 1, 0, True, -1)
+    dist.Work.unbox(work).wait()
+    assert data.tolist() == [1, 1]
+    dist.Work.unbox(torch.ops.c10d.barrier(data, group.boxed(), [], True, -1)).wait()
+
+
+@pytest.mark.skipif(not hasattr(torch.ops._c10d_functional, "batch_p2p_ops"), reason="old torch")
+@pytest.mark.parametrize("backend", ["hocket", "gloo"])
+@on_ranks(2)
+def test_a_functional_batch(backend):
+    group, peer = dist.new_group(backend=backend), 1 - dist.get_rank()
+    tensors = [torch.full((50_000,), float(dist.get_rank())), torch.empty(50_000)]
+    results = torch.ops._c10d_functional.batch_p2p_ops(
+        ["isend", "irecv"], [peer, peer], [0, 0], tensors, group.group_name
+    )
+    _, received = map(torch.ops._c10d_functional.wait_tensor, results)
+    assert received.eq(peer).all()

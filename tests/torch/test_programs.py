@@ -60,3 +60,13 @@ dist.init_process_group("cpu:gloo", store=dist.HashStore(), rank=0, world_size=1
 print(type(dist.group.WORLD) is dist.ProcessGroup, dist.group.WORLD.name())
 dist.destroy_process_group()"""
     assert "True gloo" in run("python", "-c", program).splitlines()
+
+
+def test_dynamo_may_be_imported_after_the_group_is_made():
+    program = """
+import sys, torch, torch.distributed as dist
+dist.init_process_group("hocket", store=dist.HashStore(), rank=0, world_size=1)
+group, was_loaded = dist.new_group(), "torch._dynamo" in sys.modules
+add = torch.compile(lambda x: x + dist.get_world_size(group), backend="eager", fullgraph=True)
+print(was_loaded, add(torch.ones(())).item())"""
+    assert "False 2.0" in run("python", "-c", program).splitlines()

@@ -135,13 +135,16 @@ def test_ddps_builtin_compressing_hook():
     assert model.module.weight.grad == 1
 
 
+@pytest.mark.parametrize(
+    "wait", [lambda one: one.wait(), lambda one: torch.futures.wait_all([one])[0]]
+)
 @on_ranks(2)
-def test_a_callback_may_wait_for_a_later_one(tmp_path):
+def test_a_callback_may_wait_for_a_later_one(wait, tmp_path):
     if dist.get_rank() == 1:
         await_file(tmp_path / "added")
     one, two = (dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(2))
     if dist.get_rank() == 0:
-        first = one.then(lambda _: second.wait() + 1)
+        first = one.then(lambda _: wait(second) + 1)
         second = two.then(lambda done: done.value()[0] * 10)
         (tmp_path / "added").touch()
         assert first.wait() == 21

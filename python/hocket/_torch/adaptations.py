@@ -5,11 +5,15 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+import torch
 import torch.distributed as dist
+from torch import _jit_internal
 from torch.distributed import distributed_c10d as c10d
 from torch.nn.parallel import DistributedDataParallel
 
+from hocket._torch.futures import Future, context
 from hocket._torch.group import Group
+from hocket._torch.importing import after_import
 
 
 def _replace(name: str, replacement: Callable[..., Any]) -> None:
@@ -70,8 +74,84 @@ def _adapt_builtin_hooks() -> None:
     DistributedDataParallel._register_builtin_comm_hook = adapted
 
 
+def _adapt_collecting() -> None:
+    """`wait_all` and `collect_all` both go through it."""
+    original = torch._C._collect_all
+
+    def adapted(futures: list[Any]) -> Any:
+        """Callbacks take turns, so one that slept on torch's future would hold up its parts."""
+        if context.turns is None:
+            return original(futures)
+
+        def drive() -> None:
+            for future in futures:
+                if isinstance(future, Future):
+                    future.finish()
+
+        def settle(done: Any) -> None:
+            try:
+                collected.settle(done.value(), has_failed=False)
+            except Exception as error:
+                collected.settle(error, has_failed=True)
+
+        collected = Future(drive, None, 0, None)
+        original(futures).add_done_callback(settle)
+        return collected
+
+    torch._C._collect_all = adapted
+
+
+@functools.cache
+def _adapt_batches() -> Any:
+    """The functional form asks the group for a C++ backend, only to learn whether it coalesces."""
+    operators = torch.ops._c10d_functional
+    if not hasattr(operators, "batch_p2p_ops"):
+        return None
+
+    def kernel(keys: Any, *values: Any) -> Any:
+        *lists, name = values
+        if keys.has(torch._C.DispatchKey.Meta) or not isinstance(
+            c10d._resolve_process_group(name), Group
+        ):
+            others = keys.remove(torch._C.DispatchKey.BackendSelect)
+            return operators.batch_p2p_ops.default.redispatch(others, *values)
+        by_kind = {"isend": operators.isend, "irecv": operators.irecv}
+        transfers = list(zip(*lists, strict=True))
+        if unknown := set(lists[0]) - set(by_kind):
+            raise ValueError(f"hocket: a batch holds {min(unknown)!r}, expected isend or irecv")
+        return [by_kind[kind](tensor, peer, tag, name) for kind, peer, tag, tensor in transfers]
+
+    library = torch.library.Library("_c10d_functional", "IMPL")
+    library.impl("batch_p2p_ops", kernel, "BackendSelect", with_keyset=True)
+    return library  # The kernel lasts as long as it does.
+
+
+def _adapt_extraction() -> None:
+    """DDP finds the tensors in a Python future by pickling it, which takes 1% of a small step."""
+    original = _jit_internal._extract_tensors
+
+    def adapted(value: Any) -> Any:
+        is_plain = type(value) is list and len(value) == 1 and type(value[0]) is torch.Tensor
+        return [value[0]] if is_plain else original(value)
+
+    _jit_internal._extract_tensors = adapted
+
+
+def _adapt_dynamo(module: Any) -> None:
+    """Older versions know a process group by its exact type."""
+    if variable := getattr(module, "ProcessGroupVariable", None):
+        original = variable.is_process_group
+        variable.is_process_group = staticmethod(
+            lambda value: type(value) is Group or original(value)
+        )
+
+
 @functools.cache
 def install() -> None:
+    after_import("torch._dynamo.variables.distributed", _adapt_dynamo)
+    _adapt_extraction()
+    _adapt_collecting()
+    _adapt_batches()
     _adapt_builtin_hooks()
     _replace("_create_shrunk_process_group", _create_shrunk_group)
     if not hasattr(c10d, "set_timeout"):

@@ -14,12 +14,14 @@ from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._torch import dispatching, profiling
 from hocket._torch.dispatching import count_modes, is_transformed
 from hocket._torch.errors import to_torch
-from hocket._torch.futures import Turns, context
+from hocket._torch.futures import Turns, backward_pass_id, context
 from hocket._torch.options import HAS_CONFIG, NO_TIME, OP_NAMES, Options, assign_sparse, shared
-from hocket._torch.work import Finished, Work
+from hocket._torch.work import HEAD_START, Finished, Work, succeeds_within
 
 # The input and the output of each of hocket's calls behind one of torch's, and the latter's result.
 Plan = tuple[list[tuple[Any, Any]], list[Any]]
+
+_BLOCKING = 1.0  # Seconds to work on a call as it starts, before `wait` takes over.
 
 
 class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
@@ -43,6 +45,9 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
     @functools.cached_property
     def stand_in(self) -> Any:
         return dispatching.make_stand_in(self)
+
+    def boxed(self) -> Any:
+        return dispatching.box(self)
 
     def is_for_others(self, argument: Any) -> bool:
         """`argument` is a tensor, a device, or lists of those."""
@@ -85,12 +90,12 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
 
         first: Any = outputs[0] if outputs else calls[0][0] if calls else None
         is_on_gpu = first is not None and first.is_cuda
-        waits = not (options.is_async or is_on_gpu or options.timeout)
+        wait = 0.0 if options.is_async or is_on_gpu or options.timeout else _BLOCKING
         span = profiling.begin(title, calls) if profiling.is_on() else None
         work = Work(self, title, [], outputs)
         for index, (source, target) in enumerate(arguments):
             request = communicator._start(
-                verb, source, target, options.root, options.op, waits, follows
+                verb, source, target, options.root, options.op, wait, follows
             )
             work.requests.append(request)
             if type(source) is Tensor:
@@ -187,11 +192,15 @@ def with_shortcut(verb: Verb, struct: type) -> Callable[[Any], Any]:
                 return general(self, *values, **named)
             self.sequence += 1
             root = None if reduces else options.rootRank
-            waits = not options.asyncOp
+            # DDP's buckets often end within the head start, and then need no helper or callback.
+            is_async = options.asyncOp
+            wait = _BLOCKING if not is_async else HEAD_START if backward_pass_id() >= 0 else 0.0
             try:
-                request = self.communicator._start(verb, tensor, None, root, op, waits, 0)
-                if waits and request.wait_for(0.0):
+                request = self.communicator._start(verb, tensor, None, root, op, wait, 0)
+                if not is_async and request.wait_for(0.0):
                     return Finished((self, title, [], tensors))
+                if is_async and wait and succeeds_within(request, 0.0):
+                    return Work(self, title, [], [tensor])
             except Error as error:
                 raise to_torch(error) from None
             return Work(self, title, [request], [tensor])

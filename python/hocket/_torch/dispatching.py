@@ -23,6 +23,7 @@ _OPERATORS = {
     "allreduce_coalesced": "allreduce_coalesced_",
     "alltoall": "alltoall_",
     "alltoall_base": "alltoall_base_",
+    "barrier": "barrier",
     "broadcast": "broadcast_",
     "gather": "gather_",
     "gather_single": "gather_into_tensor_",
@@ -34,7 +35,8 @@ _OPERATORS = {
     "scatter": "scatter_",
     "send": "send",
 }
-_UNUSED_OPTIONS = ("root_tensor", "sparse_indices", "config")
+# A barrier has a `tensor` only to be dispatched on.
+_UNUSED_OPTIONS = ("root_tensor", "sparse_indices", "config", "tensor", "device_ids")
 _MILLISECOND = timedelta(milliseconds=1)
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
@@ -47,7 +49,7 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
-_groups: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # By their stand-ins.
+_groups: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # By what is boxed.
 
 
 def is_needed(arguments: Any) -> bool:
@@ -74,6 +76,13 @@ def make_stand_in(group: Any) -> Any:
     stand_in = dist.ProcessGroup(group.rank(), group.size())
     _groups[stand_in] = weakref.ref(group)
     return stand_in
+
+
+def box(group: Any) -> Any:
+    """What a program passes to the operators if it calls them itself."""
+    _register_kernels()
+    _groups[group] = weakref.ref(group)
+    return dist.ProcessGroup.boxed(group)
 
 
 @functools.cache

@@ -24,6 +24,7 @@ class _Context(threading.local):
 
 
 context = _Context()
+backward_pass_id = torch._C._current_graph_task_id  # Negative outside one.
 
 
 class Turns:
@@ -100,12 +101,15 @@ class Future(torch.futures.Future):  # type: ignore[misc]
             self._turns.run_due()
 
     def wait(self) -> Any:
-        # torch's own is a plain sleep, which neither moves the data nor notices Ctrl-C.
+        self.finish()
+        return super().wait()
+
+    def finish(self) -> None:
+        """torch's own waits are plain sleeps, which neither move the data nor notice Ctrl-C."""
         if not self.done():
             self.drive()
             if self._turns and context.turns is self._turns:
                 self._turns.run_until_done(self)
-        return super().wait()
 
     def then(self, callback: Callable[[Any], Any]) -> "Future":
         following = Future(self.drive, self._turns, self.follows, self._devices)
@@ -139,7 +143,7 @@ class Future(torch.futures.Future):  # type: ignore[misc]
 
         DDP sleeps on its futures as that ends, and would take an exception for a result.
         """
-        if is_in_backward := bool(torch._C._current_graph_task_id() >= 0):
+        if is_in_backward := bool(backward_pass_id() >= 0):
             torch.autograd.Variable._execution_engine.queue_callback(self.wait)
         return is_in_backward
 

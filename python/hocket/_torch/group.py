@@ -168,7 +168,7 @@ class Group(Collectives):
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
         self.sequence += 1
         try:
-            request = self.communicator._start(Verb.barrier, None, None, None, None, False, 0)
+            request = self.communicator._start(Verb.barrier, None, None, None, None, 0.0, 0)
             request._set_timeout(seconds)
             request._finish()
         except Error as error:

@@ -19,10 +19,15 @@ from hocket._torch.futures import Future, context
 if TYPE_CHECKING:
     from hocket._torch.base import GroupBase
 
-_HEAD_START = 0.001  # As long as the helper thread may take to notice new work.
+HEAD_START = 0.001  # As long as the helper thread may take to notice new work.
 _TURN_SECONDS = 0.02
 _NO_TIME = timedelta()
 _init_base = dist.Work.__init__
+_set_result = torch._C.Future.set_result
+
+
+def _do_nothing() -> None:
+    pass
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -102,7 +107,10 @@ class Work(dist.Work):  # type: ignore[misc]
         return self.sequence
 
     def get_future(self) -> Any:
-        if self._future is None:
+        if self._future is None and not self.requests and self.gpu is None and not context.follows:
+            self._future = Future(_do_nothing, self.group.turns, self.sequence, None)
+            _set_result(self._future, self.outputs)
+        elif self._future is None:
             self._start_clock()
             self._future = self._future_with_event() or self._future_on_host()
         return self._future
@@ -213,14 +221,19 @@ class Work(dist.Work):  # type: ignore[misc]
         return future
 
     def _succeeds_at_once(self) -> bool:
-        try:
-            return (
-                len(self.requests) == 1
-                and self.requests[0].wait_for(_HEAD_START)
-                and not self.epilogue_error
-            )
-        except Error:
-            return False
+        return (
+            len(self.requests) == 1
+            and succeeds_within(self.requests[0], HEAD_START)
+            and not self.epilogue_error
+        )
+
+
+def succeeds_within(request: Request, seconds: float) -> bool:
+    """An error is left for whoever waits."""
+    try:
+        return request.wait_for(seconds)
+    except Error:
+        return False
 
 
 class Finished(tuple[Any, ...]):
