@@ -1,8 +1,13 @@
 find_package(GTest REQUIRED)
+# Failures name files from the top folder, which also lets checkouts share a compiler cache.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>)
 
 add_library(hocket_test_support STATIC support/hosts.cpp support/processes.cpp)
 target_include_directories(hocket_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(hocket_test_support PUBLIC hocket_internals GTest::gmock GTest::gtest)
+if(HOCKET_SANITIZE)
+  target_compile_definitions(hocket_test_support PUBLIC HOCKET_IS_SANITIZED)
+endif()
 
 # hocket_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LABELS <label>...]
 #                 [SHARDS <count>] [FILTER <pattern>])

@@ -96,7 +96,7 @@ bool Cluster::for_seed(int seed, const std::function<void(Cluster&)>& scenario) 
 
 void Cluster::for_seeds(int count, const std::function<void(Cluster&)>& scenario) {
   constexpr int most_failures = 5;
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HOCKET_IS_SANITIZED
   count = (count + 2) / 3;  // Each takes several times as long.
 #endif
   const int first = number_in("HOCKET_TEST_SEED", 1);

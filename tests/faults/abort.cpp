@@ -158,7 +158,7 @@ TEST_P(Interruptions, NoSignalHandlerIsInstalled) {
 
 TEST_P(Interruptions, ForkedChildrenLeaveTheParentUnharmed) {
   spawn({.count = 4}, [](int) {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef HOCKET_IS_SANITIZED
     // What the parent's other threads hold would count as the child's leaks. This runs after the
     // library's exit handler and before that check.
     static const pid_t parent = getpid();

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,16 +12,20 @@ import torch
 from forking import die_with_parent
 
 PROGRAMS = Path(__file__).with_name("programs")
-TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+BIN = Path(sys.executable).parent
+HOCKET_RUN = [BIN / "hocket", "run", "-n", "2"]
+TORCHRUN = [BIN / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+TORCHRUN.append("--no-python")
+MAKERS = ("torch", "hocket")
 NOTICE = "HOCKET_REPLACE_GLOO is set"
 
 
-def run(command, replaces="0"):
+def run(command, replaces=False):
     settings = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
     ended = subprocess.run(
-        [sys.executable, *command],
+        command,
         cwd=PROGRAMS,
-        env={**os.environ, **settings, "HOCKET_REPLACE_GLOO": replaces},
+        env={**os.environ, **settings, "HOCKET_REPLACE_GLOO": str(int(replaces))},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -37,14 +42,21 @@ def run(command, replaces="0"):
 def test_results_equal_gloos(name, tmp_path):
     if name == "tp_plan":
         save = "import common; common.language_model().save_pretrained(common.FOLDER)"
-        run(["-c", save, tmp_path / "model"])
-    # Lightning starts its own ranks.
-    launcher = [] if name == "lightning" else [*TORCHRUN, "--nproc-per-node=2"]
-    results, names = {}, set()
-    for maker, replaces in [("torch", "0"), ("hocket", "1")]:
+        run([sys.executable, "-c", save, tmp_path / "model"])
+    # Lightning starts its own ranks. torchrun takes seconds to start, so it has just one turn.
+    launcher = {"lightning": [], "trainer": TORCHRUN}.get(name, HOCKET_RUN)
+
+    def run_on(maker):
         (folder := tmp_path / maker).mkdir()
-        output = run([*launcher, f"with_{name}.py", folder, tmp_path / "model"], replaces)
-        assert output.count(NOTICE) == int(replaces), output
+        program = [sys.executable, f"with_{name}.py", folder, tmp_path / "model"]
+        return run([*launcher, *program], replaces=maker == "hocket")
+
+    with ThreadPoolExecutor() as pool:
+        outputs = dict(zip(MAKERS, pool.map(run_on, MAKERS), strict=True))
+    results, names = {}, set()
+    for maker, output in outputs.items():
+        folder = tmp_path / maker
+        assert output.count(NOTICE) == int(maker == "hocket"), output
         reports = [torch.load(folder / f"rank-{rank}.pt", weights_only=False) for rank in (0, 1)]
         assert [about["maker"] for about, _ in reports] == [maker] * 2
         names.update(about["name"] for about, _ in reports)

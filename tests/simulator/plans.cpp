@@ -47,12 +47,10 @@ std::vector<Placement> placements_of(int size) {
 }
 
 std::vector<Placement> placements(std::initializer_list<int> beyond_64 = {127, 1000, 1024}) {
-  std::vector<int> sizes(64);
+  std::vector<int> sizes(20);
   std::iota(sizes.begin(), sizes.end(), 1);
+  sizes.insert(sizes.end(), {24, 31, 32, 33, 47, 48, 49, 63, 64});  // Where trees change shape.
   sizes.insert(sizes.end(), beyond_64);
-#ifdef __SANITIZE_ADDRESS__
-  sizes.resize(20);  // The rest would take minutes, and run the same code.
-#endif
   std::vector<Placement> all;
   for (const int size : sizes) {
     const std::vector<Placement> some = placements_of(size);
