@@ -152,7 +152,7 @@ void time_all(bool on_nccl, std::int64_t largest_bytes) {
 
 int main(int count, char** arguments) {
   const std::string_view subject = count > 1 ? arguments[1] : "";
-  const std::int64_t largest_bytes = count > 2 ? std::atoll(arguments[2]) : 256 << 20;
+  const std::int64_t largest_bytes = count > 2 ? std::stoll(arguments[2]) : 256 << 20;
   if ((subject != "nccl" && subject != "staging") || largest_bytes < 4 << 10) {
     fmt::print(stderr, "usage: hocket run -n 2 gpu_timing nccl|staging [LARGEST_BYTES >= 4096]\n");
     return 2;
