@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "hocket/detail/argument.hpp"
-#include "hocket/reduce_op.hpp"
 #include "hocket/tensor.hpp"
 
 namespace hocket {
@@ -28,14 +27,14 @@ template <Use use, class Passed, class Part = ItemOf<Passed>>
 concept PartsUsable =
     Usable<use, std::conditional_t<is_span<std::remove_cv_t<Part>>, Part, Passed>, ItemOf<Part>>;
 
-/// An argument that has its own way to be a `Buffer`, or is meant for another parameter.
-template <class Passed, class Buffer, class T = std::remove_cvref_t<Passed>>
-concept SpokenFor = Marshalled<T> || std::is_base_of_v<Tensor, T> ||
-                    (std::is_class_v<T> && std::is_convertible_v<Passed, ReduceOp>) ||
-                    requires(Passed passed) { passed.operator Buffer(); };
+/// What some constructor of a buffer takes, if only for another use.
+template <class Passed, Arity arity, class T = std::remove_cvref_t<Passed>>
+concept Sendable =
+    std::is_base_of_v<Marshalled, T> || std::is_base_of_v<Tensor, T> || Flat<Passed> || Single<T> ||
+    (arity == Arity::per_rank && (Nested<Passed> || TensorList<Passed>));
 
 template <Use use, Arity arity>
-class BasicBuffer {
+class BasicBuffer : Marshalled {
  public:
   BasicBuffer() = default;
 
@@ -47,9 +46,13 @@ class BasicBuffer {
       : argument_(erase(items)) {}
 
   template <class Value, class Item = std::remove_reference_t<Value>>
-    requires(!SpokenFor<Value, BasicBuffer>) && Single<Item> && Usable<use, Value, Item>
+    requires Single<Item> && Usable<use, Value, Item>
   BasicBuffer(Value&& value) noexcept  // NOLINT(bugprone-forwarding-reference-overload)
-      : argument_(erase_items(std::addressof(value), 1)) {}
+      : argument_(erase_items(std::addressof(value), 1)) {
+    static_assert(
+        !requires { value.operator BasicBuffer(); },
+        "hocket would send this struct's own bytes, not what it converts to; pass a std::span");
+  }
 
   template <TensorList Container>
     requires(arity == Arity::per_rank)
@@ -78,21 +81,16 @@ class BasicBuffer {
   BasicBuffer(const BasicBuffer<other_use, other_arity>& other) noexcept
       : argument_(argument_of(other)) {}
 
-  friend void points_to_buffer(const BasicBuffer* /*buffer*/) {}
   friend const Argument& argument_of(const BasicBuffer& buffer) noexcept {
     return buffer.argument_;
   }
 
  private:
-  // Private, so that code which asks whether a call compiles is still told no. It leaves out text
-  // and lists of tensors, which a program's own overloads beside a buffer are likely to take.
+  // Only explains. It is private, so that code which asks whether a call compiles is told no.
   template <class Other>
-    requires(!SpokenFor<Other, BasicBuffer> && !Flat<Other> &&
-             !Single<std::remove_reference_t<Other>> && !TensorList<Other> &&
-             !std::is_convertible_v<Other, const char*> &&
-             (arity != Arity::per_rank || !Nested<Other>))
+    requires(!Sendable<Other, arity>)
   BasicBuffer(Other&& /*cannot_be_sent*/) {  // NOLINT(bugprone-forwarding-reference-overload)
-    constexpr bool has_parts = Nested<Other>;
+    constexpr bool has_parts = Nested<Other> || TensorList<Other>;
     static_assert(
         !has_parts,
         "hocket takes a list of parts only on the side of a call that has a part for each rank");
@@ -107,11 +105,9 @@ class BasicBuffer {
 /// What can be sent but has no arithmetic.
 template <class Passed>
 concept Irreducible =
-    !SpokenFor<Passed, BasicBuffer<Use::written, Arity::one>> &&
-    !SpokenFor<Passed, BasicBuffer<Use::read, Arity::one>> &&
-    !SpokenFor<Passed, BasicBuffer<Use::read_later, Arity::one>> &&
-    ((Single<std::remove_reference_t<Passed>> && !Element<std::remove_reference_t<Passed>>) ||
-     (Flat<Passed> && !Element<ItemOf<Passed>>));
+    (Single<std::remove_reference_t<Passed>> && !Element<std::remove_reference_t<Passed>>) ||
+    (Flat<Passed> && !Element<ItemOf<Passed>>) ||
+    (Nested<Passed> && !Element<ItemOf<ItemOf<Passed>>>);
 
 }  // namespace detail
 
@@ -127,7 +123,7 @@ detail::Resized<std::remove_reference_t<Output>> resized(Output&& output) noexce
       std::is_lvalue_reference_v<Output> && detail::Resizable<std::remove_reference_t<Output>>,
       "hocket::resized takes a variable that is not const: a Tensor, a string, a vector of what "
       "can be sent, or a vector of those");
-  return {output};
+  return {{}, output};
 }
 
 // These are parameter types: like `std::string_view` they own nothing, and callers rarely name

@@ -124,7 +124,7 @@ class HOCKET_API Communicator {
   [[nodiscard]] Communicator subgroup(const std::vector<int>& ranks);
   /// Collective. A tensor of this rank's own that ranks on the same host can reach, so that
   /// collectives of this communicator use it, or any buffer inside it, without a staging copy.
-  [[nodiscard]] Tensor shared_empty(const Sizes& sizes, DType dtype);
+  [[nodiscard]] Tensor shared_empty(const detail::Extents& sizes, DType dtype);
 
   /// How long an operation may go without progress before it throws `timeout`. Local to this rank.
   void set_timeout(std::chrono::nanoseconds timeout);
@@ -150,8 +150,7 @@ class HOCKET_API Communicator {
   void close();
 
  private:
-  // These only explain. They are private for the same reason as in `BasicBuffer`. There is none for
-  // `reduce_scatter`, since programs that take its address would no longer compile.
+  // These only explain. They are private for the same reason as in `BasicBuffer`.
 #define HOCKET_NEEDS_NUMBERS(name)                                                   \
   template <detail::Irreducible Data, class... Rest>                                 \
   Request name(Data&& /*data*/, Rest&&... /*rest*/) {                                \
@@ -163,6 +162,8 @@ class HOCKET_API Communicator {
   HOCKET_NEEDS_NUMBERS(all_reduce_async)
   HOCKET_NEEDS_NUMBERS(reduce)
   HOCKET_NEEDS_NUMBERS(reduce_async)
+  HOCKET_NEEDS_NUMBERS(reduce_scatter)
+  HOCKET_NEEDS_NUMBERS(reduce_scatter_async)
   HOCKET_NEEDS_NUMBERS(scan)
   HOCKET_NEEDS_NUMBERS(scan_async)
   HOCKET_NEEDS_NUMBERS(exclusive_scan)

@@ -96,7 +96,7 @@ class HOCKET_API StreamGuard {
 };
 
 /// A CPU tensor, not initialised, in page-locked memory, which GPUs copy at full speed.
-HOCKET_API Tensor pinned_empty(const Sizes& sizes, DType dtype);
+HOCKET_API Tensor pinned_empty(const detail::Extents& sizes, DType dtype);
 
 /// Whether `tensor` is a strided CPU tensor whose memory is page-locked.
 HOCKET_API bool is_pinned(const Tensor& tensor);

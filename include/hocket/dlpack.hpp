@@ -9,10 +9,6 @@ struct DLManagedTensorVersioned;
 
 namespace hocket {
 
-namespace detail {
-HOCKET_API Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed);
-}
-
 /// Shares `tensor` with another library, which must call the result's deleter once.
 HOCKET_API DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor);
 /// The same in DLPack's older struct. That cannot say that a tensor is read-only, so one is
@@ -23,9 +19,6 @@ HOCKET_API DLManagedTensor* to_dlpack(const Tensor& tensor);
 /// throws, the caller still owns `managed`.
 HOCKET_API Tensor from_dlpack(DLManagedTensor* managed);
 /// The same, and the tensor is read-only if `managed` is.
-template <class = void>  // So that a null pointer is not ambiguous.
-Tensor from_dlpack(DLManagedTensorVersioned* managed) {
-  return detail::from_dlpack_versioned(managed);
-}
+HOCKET_API Tensor from_dlpack(DLManagedTensorVersioned* managed);
 
 }  // namespace hocket

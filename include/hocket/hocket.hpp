@@ -19,7 +19,6 @@ namespace hocket {
 /// with none, the world has one rank. Throws `invalid_argument` for a malformed setting, and
 /// `rendezvous`, `peer_failed` or `timeout` if the ranks cannot meet. With an invitation as its
 /// init method, it returns when that job's `grow()` takes this process in.
-// The tag names the last of the Options, so that programs with fewer link to another function.
-[[nodiscard, gnu::abi_tag("encrypt")]] HOCKET_API Communicator init(const Options& options = {});
+[[nodiscard]] HOCKET_API Communicator init(const Options& options = {});
 
 }  // namespace hocket

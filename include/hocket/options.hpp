@@ -26,7 +26,7 @@ struct Options {
   std::string interface{};
   /// HOCKET_PORT_RANGE: the ports to listen on, such as "30000-30100"; one per process.
   std::string port_range{};
-  /// HOCKET_SECRET: what every connection must prove it knows. The default is a new one per job.
+  /// HOCKET_SECRET: what every connection must prove it knows. Some launchers make one per job.
   std::string secret{};
   /// HOCKET_TRACE: a folder in which to write a timeline for Perfetto.
   std::string trace{};

@@ -6,6 +6,7 @@
 #include <initializer_list>
 #include <memory>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "hocket/device.hpp"
@@ -14,11 +15,13 @@
 
 namespace hocket {
 
+/// Sizes or strides, counted in elements.
+using Sizes = std::vector<std::int64_t>;
+
 namespace detail {
 struct TensorImpl;
 struct TensorAccess;
 
-/// One of a list of sizes, from any type of integer without a warning of narrowing.
 struct Extent {
   template <std::integral Integer>
   Extent(Integer size) : value(static_cast<std::int64_t>(size)) {}
@@ -26,11 +29,13 @@ struct Extent {
 
   std::int64_t value;
 };
-using Extents = std::initializer_list<Extent>;
-}  // namespace detail
 
-/// Sizes or strides, counted in elements.
-using Sizes = std::vector<std::int64_t>;
+/// `Sizes` as a parameter, which also takes a list such as `{vector.size()}` without narrowing.
+struct Extents : Sizes {
+  Extents(Sizes sizes) : Sizes(std::move(sizes)) {}
+  Extents(std::initializer_list<Extent> sizes) : Sizes(sizes.begin(), sizes.end()) {}
+};
+}  // namespace detail
 
 /// A handle on shared storage, with sizes, strides and an offset.
 ///
@@ -47,51 +52,36 @@ class HOCKET_API Tensor {
   Tensor();
 
   /// New contiguous storage, not initialised.
-  static Tensor empty(const Sizes& sizes, DType dtype, Device device = {});
+  static Tensor empty(const detail::Extents& sizes, DType dtype, Device device = {});
   /// New contiguous storage, filled with zeros.
-  static Tensor zeros(const Sizes& sizes, DType dtype, Device device = {});
+  static Tensor zeros(const detail::Extents& sizes, DType dtype, Device device = {});
   /// A view of the caller's memory, which must outlive the tensor and its views.
-  static Tensor from_blob(void* pointer, const Sizes& sizes, DType dtype, Device device = {});
-  /// The same with strides, which may not be negative.
-  static Tensor from_blob(void* pointer, const Sizes& sizes, const Sizes& strides, DType dtype,
+  static Tensor from_blob(void* pointer, const detail::Extents& sizes, DType dtype,
                           Device device = {});
+  /// The same with strides, which may not be negative.
+  static Tensor from_blob(void* pointer, const detail::Extents& sizes,
+                          const detail::Extents& strides, DType dtype, Device device = {});
   /// Over const memory, the tensor and its views are read-only: they are refused as outputs.
   template <class T>
     requires std::is_const_v<T>
-  static Tensor from_blob(T* pointer, const Sizes& sizes, DType dtype, Device device = {}) {
+  static Tensor from_blob(T* pointer, const detail::Extents& sizes, DType dtype,
+                          Device device = {}) {
     return from_blob(const_cast<std::remove_const_t<T>*>(pointer), sizes, dtype, device)
         .read_only();
   }
   template <class T>
     requires std::is_const_v<T>
-  static Tensor from_blob(T* pointer, const Sizes& sizes, const Sizes& strides, DType dtype,
-                          Device device = {}) {
+  static Tensor from_blob(T* pointer, const detail::Extents& sizes, const detail::Extents& strides,
+                          DType dtype, Device device = {}) {
     return from_blob(const_cast<std::remove_const_t<T>*>(pointer), sizes, strides, dtype, device)
         .read_only();
-  }
-
-  // The same with sizes such as `{vector.size()}`.
-  static Tensor empty(detail::Extents sizes, DType dtype, Device device = {}) {
-    return empty(Sizes(sizes.begin(), sizes.end()), dtype, device);
-  }
-  static Tensor zeros(detail::Extents sizes, DType dtype, Device device = {}) {
-    return zeros(Sizes(sizes.begin(), sizes.end()), dtype, device);
-  }
-  template <class T>
-  static Tensor from_blob(T* pointer, detail::Extents sizes, DType dtype, Device device = {}) {
-    return from_blob(pointer, Sizes(sizes.begin(), sizes.end()), dtype, device);
-  }
-  template <class T>
-  static Tensor from_blob(T* pointer, detail::Extents sizes, detail::Extents strides, DType dtype,
-                          Device device = {}) {
-    return from_blob(pointer, Sizes(sizes.begin(), sizes.end()),
-                     Sizes(strides.begin(), strides.end()), dtype, device);
   }
 
   /// A sparse tensor that shares its two parts: `indices`, int64 `[d, nnz]`, gives each entry's
   /// place in the first `d` of `sizes`, and `values` is `[nnz, the other sizes...]`. Places may
   /// repeat.
-  static Tensor sparse_coo(const Tensor& indices, const Tensor& values, const Sizes& sizes);
+  static Tensor sparse_coo(const Tensor& indices, const Tensor& values,
+                           const detail::Extents& sizes);
 
   [[nodiscard]] std::int64_t dim() const noexcept;
   [[nodiscard]] const Sizes& sizes() const noexcept;
@@ -132,9 +122,9 @@ class HOCKET_API Tensor {
   const Tensor& copy_(const Tensor& source) const;
 
   /// The same elements under other sizes, one of which may be -1. Throws if that needs a copy.
-  [[nodiscard]] Tensor view(const Sizes& sizes) const;
+  [[nodiscard]] Tensor view(const detail::Extents& sizes) const;
   /// A view where possible, otherwise a copy.
-  [[nodiscard]] Tensor reshape(const Sizes& sizes) const;
+  [[nodiscard]] Tensor reshape(const detail::Extents& sizes) const;
   /// A view of `length` indices of dimension `dim`, from `start`.
   [[nodiscard]] Tensor narrow(std::int64_t dim, std::int64_t start, std::int64_t length) const;
   /// A view with two dimensions swapped.

@@ -17,7 +17,7 @@ using Form = detail::Argument::Form;
 
 /// What a type offers, which is slow to ask.
 struct Exporter {
-  const dl::ExchangeApi* api = nullptr;
+  const DLPackExchangeAPI* api = nullptr;
   /// Methods that say whether the values differ from the memory, which DLPack does not.
   std::vector<std::pair<const char*, nb::object>> lazy_checks;
 };
@@ -31,10 +31,10 @@ const Exporter& exporter_of(nb::handle object) {
   }
   Exporter exporter;
   if (const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
-      PyCapsule_IsValid(capsule.ptr(), dl::ExchangeApi::capsule) != 0) {
-    const auto* api = static_cast<const dl::ExchangeApi*>(
-        PyCapsule_GetPointer(capsule.ptr(), dl::ExchangeApi::capsule));
-    exporter.api = api->version.major == 1 ? api : nullptr;
+      PyCapsule_IsValid(capsule.ptr(), Capsule<DLPackExchangeAPI>::name) != 0) {
+    const auto* api = static_cast<const DLPackExchangeAPI*>(
+        PyCapsule_GetPointer(capsule.ptr(), Capsule<DLPackExchangeAPI>::name));
+    exporter.api = api->header.version.major == DLPACK_MAJOR_VERSION ? api : nullptr;
   }
   for (const auto& [method, meaning] :
        {std::pair("is_conj", "conjugated"), std::pair("is_neg", "negated")}) {
@@ -136,24 +136,25 @@ void Array::hold(Managed* managed) {
                   self->deleter(self);
                 }
               }};
-  if constexpr (std::is_same_v<Managed, dl::Versioned>) {
-    if (managed->version.major != 1) {
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    if (managed->version.major != DLPACK_MAJOR_VERSION) {
       refuse_as("has DLPack " + std::to_string(managed->version.major) + ", expected 1",
                 PyExc_TypeError);
     }
     // What is written to a copy would never be seen.
-    view_.is_read_only = (managed->flags & (Managed::read_only | Managed::is_copied)) != 0;
+    view_.is_read_only =
+        (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
   }
-  const dl::Tensor& tensor = managed->tensor;
+  const DLTensor& tensor = managed->dl_tensor;
   view_.dtype = dtype_of(tensor.dtype);
   if (!view_.dtype) {
     refuse_as("has DLPack's type " + std::to_string(tensor.dtype.code) + " of " +
                   std::to_string(tensor.dtype.bits) + " bits, expected one of hocket's dtypes",
               PyExc_TypeError);
   }
-  if (const int type = tensor.device.device_type; type == dl::cuda || type == dl::cuda_managed) {
+  if (const int type = tensor.device.device_type; type == kDLCUDA || type == kDLCUDAManaged) {
     view_.device = {DeviceType::cuda, tensor.device.device_id};
-  } else if (type != dl::cpu && type != dl::cuda_host) {
+  } else if (type != kDLCPU && type != kDLCUDAHost) {
     refuse_as("is on DLPack's device type " + std::to_string(type) + ", expected the CPU or CUDA");
   }
   view_.data =
@@ -164,15 +165,16 @@ void Array::hold(Managed* managed) {
   view_.stride_bytes = static_cast<std::int64_t>(view_.item_bytes);
 }
 
-void Array::view_exchanged(nb::handle object, const dl::ExchangeApi& api) {
-  dl::Versioned* managed = nullptr;
-  if (api.from_object(object.ptr(), &managed) != 0) {
+void Array::view_exchanged(nb::handle object, const DLPackExchangeAPI& api) {
+  DLManagedTensorVersioned* managed = nullptr;
+  if (api.managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0) {
     refuse_as("cannot be shared by DLPack: " + text_of(nb::python_error()), PyExc_TypeError);
   }
   hold(managed);
   if (view_.device.type() == DeviceType::cuda) {
+    // That did not synchronise, so the call works on the producer's own stream.
     void* stream = nullptr;
-    if (api.current_stream(dl::cuda, view_.device.index(), &stream) != 0) {
+    if (api.current_work_stream(kDLCUDA, view_.device.index(), &stream) != 0) {
       throw nb::python_error();
     }
     stream_ = cuda::Stream::wrap(static_cast<CUstream_st*>(stream), view_.device);
@@ -190,8 +192,7 @@ void Array::view_exported(nb::handle object) {
   try {
     // The producer makes the legacy default stream, which DLPack calls 1, wait for its data.
     const int type = nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0]));
-    const nb::object stream =
-        type == dl::cuda || type == dl::cuda_managed ? nb::cast(1) : nb::none();
+    const nb::object stream = type == kDLCUDA || type == kDLCUDAManaged ? nb::cast(1) : nb::none();
     try {
       capsule =
           object.attr("__dlpack__")("stream"_a = stream, "max_version"_a = nb::make_tuple(1, 1));
@@ -207,15 +208,17 @@ void Array::view_exported(nb::handle object) {
         PyExc_TypeError);
   }
   const auto take = [&]<class Managed>(Managed* /*kind*/) {
-    if (PyCapsule_IsValid(capsule.ptr(), Managed::capsule) == 0) {
+    if (PyCapsule_IsValid(capsule.ptr(), Capsule<Managed>::name) == 0) {
       return false;
     }
-    auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::capsule));
-    PyCapsule_SetName(capsule.ptr(), Managed::used_capsule);
+    auto* managed =
+        static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Capsule<Managed>::name));
+    PyCapsule_SetName(capsule.ptr(), Capsule<Managed>::used_name);
     hold(managed);
     return true;
   };
-  if (!take(static_cast<dl::Versioned*>(nullptr)) && !take(static_cast<dl::Managed*>(nullptr))) {
+  if (!take(static_cast<DLManagedTensorVersioned*>(nullptr)) &&
+      !take(static_cast<DLManagedTensor*>(nullptr))) {
     refuse_as("has a __dlpack__ that returns no DLPack capsule", PyExc_TypeError);
   }
   if (view_.device.type() == DeviceType::cuda) {
@@ -247,7 +250,7 @@ void Array::choose_form() {
                           : detail::Argument{data,
                                              {view_.count() * view_.item_bytes},
                                              DType::uint8,
-                                             Form::structs,
+                                             Form::memory,
                                              static_cast<std::uint32_t>(view_.item_bytes)};
 }
 

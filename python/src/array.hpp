@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "dlpack.hpp"
+#include "capsules.hpp"
 #include "interpreter.hpp"
 
 namespace hocket::python {
@@ -51,7 +51,7 @@ class Array {
   };
 
   void view_buffer();
-  void view_exchanged(nb::handle object, const dl::ExchangeApi& api);
+  void view_exchanged(nb::handle object, const DLPackExchangeAPI& api);
   void view_exported(nb::handle object);
   template <class Managed>
   void hold(Managed* managed);

@@ -86,10 +86,8 @@ Argument Buffers::per_rank(nb::handle object, const char* name, Use use) {
     arrays.push_back(&add(part, name, use == Use::written));
     list.parts.push_back(arrays.back()->argument());
   }
-  const auto has_any = [&](Argument::Form form) {
-    return std::ranges::count(list.parts, form, &Argument::form) > 0;
-  };
-  if (has_any(Argument::Form::structs) || !has_any(Argument::Form::tensor)) {
+  if (std::ranges::any_of(list.parts, &Argument::struct_bytes) ||
+      std::ranges::count(list.parts, Argument::Form::tensor, &Argument::form) == 0) {
     return {.address = &list.parts, .table = &table_of_parts, .form = Argument::Form::nested};
   }
   // Only as tensors can strided parts be checked for overlap.

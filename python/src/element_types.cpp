@@ -69,26 +69,25 @@ const char* format_of(DType dtype) {
   return formats.at(static_cast<std::size_t>(dtype));
 }
 
-std::optional<DType> dtype_of(nanobind::dlpack::dtype type) {
-  enum Code { integer, natural, real, bfloat = 4, complex, boolean, first_float8, e5m2 = 12 };
+std::optional<DType> dtype_of(DLDataType type) {
   const std::size_t bytes = type.lanes == 1 && type.bits % 8 == 0 ? type.bits / 8 : 0;
   switch (type.code) {
-    case integer:
+    case kDLInt:
       return sized(DType::int8, DType::int64, bytes);
-    case natural:
+    case kDLUInt:
       return sized(DType::uint8, DType::uint64, bytes);
-    case real:
+    case kDLFloat:
       return float_of(bytes);
-    case bfloat:
+    case kDLBfloat:
       return sized(DType::bfloat16, DType::bfloat16, bytes);
-    case complex:
+    case kDLComplex:
       return sized(DType::complex64, DType::complex128, bytes);
-    case boolean:
+    case kDLBool:
       return sized(DType::boolean, DType::boolean, bytes);
     default:
       // One-byte floats are only moved, so those that have no name here can go by another's.
-      if (type.code >= first_float8 && type.bits * type.lanes == 8) {
-        return type.code == e5m2 ? DType::float8_e5m2 : DType::float8_e4m3;
+      if (type.code >= kDLFloat8_e3m4 && type.bits * type.lanes == 8) {
+        return type.code == kDLFloat8_e5m2 ? DType::float8_e5m2 : DType::float8_e4m3;
       }
       return std::nullopt;
   }

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <dlpack/dlpack.h>
+
 #include <cstddef>
 #include <hocket/dtype.hpp>
 #include <optional>
 #include <string_view>
-
-#include "dlpack.hpp"
 
 namespace hocket::python {
 
@@ -13,6 +13,6 @@ namespace hocket::python {
 std::optional<DType> dtype_of_format(std::string_view format, std::size_t item_bytes);
 /// Null for a dtype that the buffer protocol lacks.
 const char* format_of(DType dtype);
-std::optional<DType> dtype_of(nanobind::dlpack::dtype type);
+std::optional<DType> dtype_of(DLDataType type);
 
 }  // namespace hocket::python

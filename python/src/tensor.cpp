@@ -46,10 +46,10 @@ int get_buffer(PyObject* object, Py_buffer* view, int flags) {
 }
 
 template <class Managed>
-nb::object to_capsule(void* managed) {
-  return nb::steal(PyCapsule_New(managed, Managed::capsule, [](PyObject* capsule) {
-    if (PyCapsule_IsValid(capsule, Managed::capsule) != 0) {  // A consumer renames it.
-      auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::capsule));
+nb::object to_capsule(Managed* managed) {
+  return nb::steal(PyCapsule_New(managed, Capsule<Managed>::name, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, Capsule<Managed>::name) != 0) {
+      auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Capsule<Managed>::name));
       unused->deleter(unused);
     }
   }));
@@ -57,7 +57,7 @@ nb::object to_capsule(void* managed) {
 
 nb::tuple dlpack_device(const PyTensor& self) {
   const Device device = self.tensor.device();
-  return nb::make_tuple(device.type() == DeviceType::cuda ? dl::cuda : dl::cpu,
+  return nb::make_tuple(int{device.type() == DeviceType::cuda ? kDLCUDA : kDLCPU},
                         std::max(device.index(), 0));
 }
 
@@ -96,8 +96,8 @@ nb::object export_tensor(const PyTensor& self, nb::handle stream, nb::handle max
   const std::optional<cuda::Stream> consumer = consumer_of(self.tensor, stream);
   const Tensor tensor = copy.is(Py_True) ? copy_after(consumer, self.tensor) : self.tensor;
   return max_version.is_none() || nb::cast<int>(max_version[0]) < 1
-             ? to_capsule<dl::Managed>(to_dlpack(tensor))
-             : to_capsule<dl::Versioned>(to_dlpack_versioned(tensor));
+             ? to_capsule(to_dlpack(tensor))
+             : to_capsule(to_dlpack_versioned(tensor));
 }
 
 PyTensor sparse_coo(nb::handle indices, nb::handle values, const Sizes& sizes) {

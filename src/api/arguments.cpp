@@ -50,12 +50,9 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
   signature.set_struct_size(struct_bytes_);
 }
 
-[[gnu::noinline]] Block Arguments::from_other(const Argument& argument, std::string_view name) {
-  if (argument.form != Argument::Form::structs) {
-    refuse("{}: `{}` cannot be resized; only the output of a call that does not reduce can",
-           to_string(verb_), name);
-  }
-  return from_memory(argument, name, argument.struct_bytes);
+[[gnu::noinline]] void Arguments::refuse_resized(std::string_view name) const {
+  refuse("{}: `{}` cannot be resized; only the output of a call that does not reduce can",
+         to_string(verb_), name);
 }
 
 Tensor Arguments::view_of(Block block) const {

@@ -21,11 +21,12 @@ class Arguments {
 
   Block one(const Argument& argument, std::string_view name, Access access) {
     if (argument.form == Argument::Form::memory) {
-      return from_memory(argument, name, 0);
+      return from_memory(argument, name);
     }
-    return argument.form == Argument::Form::tensor
-               ? from_tensor(*static_cast<const Tensor*>(argument.address), name, access)
-               : from_other(argument, name);
+    if (argument.form != Argument::Form::tensor) [[unlikely]] {
+      refuse_resized(name);
+    }
+    return from_tensor(*static_cast<const Tensor*>(argument.address), name, access);
   }
 
   /// `part` is the number of elements on the call's other side, if that has one part.
@@ -70,16 +71,16 @@ class Arguments {
   }
 
  private:
-  Block from_memory(const Argument& argument, std::string_view name, std::size_t struct_bytes) {
+  Block from_memory(const Argument& argument, std::string_view name) {
     if (argument.address == nullptr && argument.count > 0) [[unlikely]] {
       refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, argument.count);
     }
-    check_kind(argument.dtype, Device(), name, struct_bytes);
+    check_kind(argument.dtype, Device(), name, argument.struct_bytes);
     operation_.holdings.borrows = true;
     // Inputs pass through the same type as outputs, but are never written.
     return {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count};
   }
-  Block from_other(const Argument& argument, std::string_view name);
+  [[noreturn]] void refuse_resized(std::string_view name) const;
   Block from_tensor(const Tensor& tensor, std::string_view name, Access access);
   /// The tensor, or a packed stand-in, on the caller's current stream.
   Tensor on_gpu(const Tensor& tensor, Access access);

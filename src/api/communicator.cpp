@@ -80,7 +80,7 @@ Communicator Communicator::subgroup(const std::vector<int>& ranks) {
   return group().derive(ranks, detail::describe_ranks(ranks));
 }
 
-Tensor Communicator::shared_empty(const Sizes& sizes, DType dtype) {
+Tensor Communicator::shared_empty(const detail::Extents& sizes, DType dtype) {
   Tensor tensor;
   detail::prepare_collective(group(), Verb::shared_empty, [&] {
     group().inspect([&](const detail::Members&, detail::Channels& channels) {

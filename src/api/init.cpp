@@ -66,22 +66,6 @@ Communicator init(const Options& options) {
   return detail::open_world(detail::meet(options, settings), settings);
 }
 
-/// Programs that were built before `Options::threads` call this, with a struct that ends there.
-HOCKET_API Communicator
-init_without_threads(const Options& old) asm("_ZN6hocket4initERKNS_7OptionsE");
-Communicator init_without_threads(const Options& old) {
-  return init({old.channel, old.timeout, old.init_method, old.rank, old.world_size, old.interface,
-               old.port_range, old.secret, old.trace, old.store, old.all_gather});
-}
-
-/// The same for those that were built before `Options::host_timeout`.
-HOCKET_API Communicator
-init_with_threads(const Options& old) asm("_ZN6hocket4initB7threadsERKNS_7OptionsE");
-Communicator init_with_threads(const Options& old) {
-  return init({old.channel, old.timeout, old.init_method, old.rank, old.world_size, old.interface,
-               old.port_range, old.secret, old.trace, old.store, old.all_gather, old.threads});
-}
-
 Communicator detail::open_world(Roster met, const Settings& settings, GroupId id,
                                 const Lineage& lineage) {
   Charter charter{id, lineage, std::vector<int>(met.peers.size()), settings.channel, met.crowding};

@@ -23,7 +23,7 @@ struct PlainMemory {
 /// Empty unless `argument` is a small run of the host's memory that could serve in any role.
 inline std::optional<PlainMemory> plain_memory_of(const Argument& argument) {
   PlainMemory memory{};
-  if (argument.form == Argument::Form::memory) {
+  if (argument.form == Argument::Form::memory && argument.struct_bytes == 0) {
     memory = {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count,
               argument.dtype};
   } else if (argument.form == Argument::Form::tensor) {

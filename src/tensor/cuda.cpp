@@ -106,7 +106,7 @@ StreamGuard::~StreamGuard() {
   }
 }
 
-Tensor pinned_empty(const Sizes& sizes, DType dtype) {
+Tensor pinned_empty(const detail::Extents& sizes, DType dtype) {
   const std::size_t bytes = detail::checked_nbytes(sizes, dtype);
   CudaRuntime& runtime = cuda_runtime();
   if (bytes == 0) {

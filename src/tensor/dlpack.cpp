@@ -10,35 +10,16 @@
 #include "tensor/impl.hpp"
 #include "tensor/storage.hpp"
 
-#ifndef DLPACK_MAJOR_VERSION  // Distributions still ship headers from before 1.0.
-struct DLManagedTensorVersioned {
-  struct {
-    std::uint32_t major;
-    std::uint32_t minor;
-  } version;
-  void* manager_ctx;
-  void (*deleter)(DLManagedTensorVersioned* self);
-  std::uint64_t flags;
-  DLTensor dl_tensor;
-};
-#endif
-
 namespace hocket {
 
 namespace detail {
 namespace {
 
-// Codes from DLPack 0.8 and 1.1, which older headers do not name.
-constexpr std::uint8_t dl_bool = 6;
-constexpr std::uint8_t dl_float8_e4m3fn = 10;
-constexpr std::uint8_t dl_float8_e5m2 = 12;
-constexpr std::uint64_t dl_read_only = 1;
-
 /// In the order of DType.
 constexpr std::array<std::uint8_t, dtype_table.size()> dl_codes{
-    dl_bool,  kDLInt,     kDLInt,     kDLInt,           kDLInt,        kDLUInt,
+    kDLBool,  kDLInt,     kDLInt,     kDLInt,           kDLInt,        kDLUInt,
     kDLUInt,  kDLUInt,    kDLUInt,    kDLFloat,         kDLBfloat,     kDLFloat,
-    kDLFloat, kDLComplex, kDLComplex, dl_float8_e4m3fn, dl_float8_e5m2};
+    kDLFloat, kDLComplex, kDLComplex, kDLFloat8_e4m3fn, kDLFloat8_e5m2};
 
 DLDataType to_dl_type(DType dtype) {
   return {dl_codes.at(static_cast<std::size_t>(dtype)),
@@ -146,22 +127,12 @@ Tensor import_from(Managed* managed, bool read_only) {
 }
 
 }  // namespace
-
-Tensor from_dlpack_versioned(DLManagedTensorVersioned* managed) {
-  check_not_null(managed);
-  if (managed->version.major != 1) {
-    fail(ErrorCode::unsupported, "from_dlpack: the version is {}.{}; expected 1.x",
-         managed->version.major, managed->version.minor);
-  }
-  return import_from(managed, (managed->flags & dl_read_only) != 0);
-}
-
 }  // namespace detail
 
 DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
   auto* managed = detail::export_as<DLManagedTensorVersioned>(tensor);
   managed->version = {1, 1};
-  managed->flags = detail::TensorAccess::is_read_only(tensor) ? detail::dl_read_only : 0;
+  managed->flags = detail::TensorAccess::is_read_only(tensor) ? DLPACK_FLAG_BITMASK_READ_ONLY : 0;
   return managed;
 }
 
@@ -175,6 +146,15 @@ DLManagedTensor* to_dlpack(const Tensor& tensor) {
 Tensor from_dlpack(DLManagedTensor* managed) {
   detail::check_not_null(managed);
   return detail::import_from(managed, false);
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* managed) {
+  detail::check_not_null(managed);
+  if (managed->version.major != DLPACK_MAJOR_VERSION) {
+    detail::fail(ErrorCode::unsupported, "from_dlpack: the version is {}.{}; expected 1.x",
+                 managed->version.major, managed->version.minor);
+  }
+  return detail::import_from(managed, (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0);
 }
 
 }  // namespace hocket

@@ -138,7 +138,8 @@ Tensor make_sparse(const Tensor& indices, const Tensor& values, const Sizes& siz
 
 }  // namespace detail
 
-Tensor Tensor::sparse_coo(const Tensor& indices, const Tensor& values, const Sizes& sizes) {
+Tensor Tensor::sparse_coo(const Tensor& indices, const Tensor& values,
+                          const detail::Extents& sizes) {
   detail::require_dense(indices, "sparse_coo");
   detail::require_dense(values, "sparse_coo");
   detail::checked_nbytes(sizes, values.dtype());

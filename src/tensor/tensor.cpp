@@ -68,7 +68,7 @@ Tensor::Tensor() = default;
 
 Tensor::Tensor(std::shared_ptr<const TensorImpl> impl) noexcept : impl_(std::move(impl)) {}
 
-Tensor Tensor::empty(const Sizes& sizes, DType dtype, Device device) {
+Tensor Tensor::empty(const detail::Extents& sizes, DType dtype, Device device) {
   const std::size_t bytes = detail::checked_nbytes(sizes, dtype);
   device = detail::resolve_device(device);
   std::shared_ptr<void> storage = detail::allocate_storage(bytes, device);
@@ -76,19 +76,19 @@ Tensor Tensor::empty(const Sizes& sizes, DType dtype, Device device) {
   return TensorAccess::adopt(data, std::move(storage), sizes, dtype, device);
 }
 
-Tensor Tensor::zeros(const Sizes& sizes, DType dtype, Device device) {
+Tensor Tensor::zeros(const detail::Extents& sizes, DType dtype, Device device) {
   Tensor tensor = empty(sizes, dtype, device);
   detail::fill_with_zeros(tensor.data_ptr(), tensor.nbytes(), tensor.device());
   return tensor;
 }
 
-Tensor Tensor::from_blob(void* pointer, const Sizes& sizes, DType dtype, Device device) {
+Tensor Tensor::from_blob(void* pointer, const detail::Extents& sizes, DType dtype, Device device) {
   detail::checked_nbytes(sizes, dtype);
   return from_blob(pointer, sizes, detail::contiguous_strides(sizes), dtype, device);
 }
 
-Tensor Tensor::from_blob(void* pointer, const Sizes& sizes, const Sizes& strides, DType dtype,
-                         Device device) {
+Tensor Tensor::from_blob(void* pointer, const detail::Extents& sizes,
+                         const detail::Extents& strides, DType dtype, Device device) {
   return detail::make_strided({.data = static_cast<std::byte*>(pointer),
                                .dtype = dtype,
                                .borrowed = true,

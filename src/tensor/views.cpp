@@ -73,7 +73,7 @@ Tensor restrided(const Tensor& tensor, Sizes sizes, Sizes strides) {
 }  // namespace
 }  // namespace detail
 
-Tensor Tensor::view(const Sizes& sizes) const {
+Tensor Tensor::view(const detail::Extents& sizes) const {
   Sizes complete = detail::complete_sizes(*this, sizes, "view");
   std::optional<Sizes> steps = detail::strides_for_view(*this, complete);
   if (!steps) {
@@ -85,7 +85,7 @@ Tensor Tensor::view(const Sizes& sizes) const {
   return detail::restrided(*this, std::move(complete), std::move(*steps));
 }
 
-Tensor Tensor::reshape(const Sizes& sizes) const {
+Tensor Tensor::reshape(const detail::Extents& sizes) const {
   Sizes complete = detail::complete_sizes(*this, sizes, "reshape");
   std::optional<Sizes> steps = detail::strides_for_view(*this, complete);
   return steps ? detail::restrided(*this, std::move(complete), std::move(*steps))

@@ -3,7 +3,6 @@
 #include <array>
 #include <functional>
 #include <span>
-#include <string>
 #include <type_traits>
 #include <utility>
 #include <vector>
@@ -87,16 +86,12 @@ static_assert(!can_send<Owning> && !can_send<std::vector<Owning>> && !can_send<s
 static_assert(!can_send<std::reference_wrapper<Floats>> && !can_send<Floats::iterator> &&
               !can_send<std::vector<ConstBuffer>> && can_send<std::vector<std::array<int, 2>>>);
 
-struct Derived : Buffer {};
-struct Overloads {
-  static int put(ConstBuffer);
-  static int put(ConstBuffers);
-  static int put(const std::string&);
-};
-template <class Data>
-constexpr bool can_put = requires(Data data) { Overloads::put(data); };
-static_assert(can_sum<Derived> && can_put<const char*> && can_put<std::vector<Tensor>>);
-
+template <class In>
+constexpr bool can_reduce_scatter =
+    requires(Communicator& world, In& in, Buffer out) { world.reduce_scatter(in, out); };
+static_assert(can_reduce_scatter<Floats> && can_reduce_scatter<std::vector<Floats>>);
+static_assert(!can_reduce_scatter<std::vector<Plain>> &&
+              !can_reduce_scatter<std::vector<std::vector<Choice>>>);
 static_assert(can_sum<Floats> && !can_sum<Plain> && !can_sum<std::vector<Choice>>);
 static_assert(can_take_parts<std::vector<Floats>&> &&
               can_take_parts<std::vector<std::span<float>>>);

@@ -1,12 +1,18 @@
 // Compiled once for each MISTAKE, to see that the compiler says why in a sentence.
 
 #include <hocket/hocket.hpp>
+#include <span>
 #include <string>
 #include <vector>
 
 struct Point {
   float x;
   float y;
+};
+
+struct View {
+  std::span<const float> items;
+  operator hocket::ConstBuffer() const { return items; }
 };
 
 void call(hocket::Communicator& world, std::vector<Point>& points, std::vector<std::string>& texts,
@@ -22,5 +28,9 @@ void call(hocket::Communicator& world, std::vector<Point>& points, std::vector<s
   world.send(texts, 0);
 #elif MISTAKE == 4
   world.recv(hocket::resized(points[0]), 0);
+#elif MISTAKE == 5
+  world.reduce_scatter(points, points[0]);
+#elif MISTAKE == 6
+  world.send(View{}, 0);
 #endif
 }

@@ -83,8 +83,6 @@ TEST_P(Types, StructsAreNeitherReducedNorCutInTwo) {
                  [&] { world.all_reduce(Buffer(odd)); });
     expect_error({ErrorCode::invalid_argument, {}, {"`in` has 3 elements"}},
                  [&] { world.all_to_all(odd, odd); });
-    std::vector<Colour> colours(2);
-    expect_error({ErrorCode::unsupported}, [&] { world.reduce_scatter(colours, colours[0]); });
     std::vector<std::byte> bytes(24);
     expect_error({ErrorCode::invalid_argument, {}, {"uint8, expected 12-byte struct"}},
                  [&] { world.all_gather(Point(), bytes); });
@@ -146,12 +144,7 @@ TEST_P(Types, ConstMemoryIsAnInputOnly) {
   });
 }
 
-struct Slab {
-  operator Buffer() const { return std::span(values, 2); }
-  int* values;
-};
-
-TEST_P(Types, CallsWrittenBeforeTheNewOverloadsKeepTheirMeaning) {
+TEST_P(Types, ARootOrAnOpIsNotTakenForAnOutput) {
   launch(2, [](Communicator& world) {
     int x = world.rank() + 1;
     int root = 1;
@@ -170,11 +163,6 @@ TEST_P(Types, CallsWrittenBeforeTheNewOverloadsKeepTheirMeaning) {
     EXPECT_EQ(std::pair(x, sum), std::pair(world.rank() == 0 ? 16 : 8, 0));
     world.reduce(x, sum, root);
     EXPECT_EQ(sum, world.rank() == 1 ? 24 : 0);
-
-    std::array values{1, 2};
-    Slab slab{values.data()};
-    world.all_reduce(slab);
-    EXPECT_EQ(values, (std::array{2, 4}));
   });
 }
 

@@ -83,7 +83,8 @@ Request Trial::start() {
       return call_.async ? group_->reduce_async(one(out_), root, call_.op)
                          : (group_->reduce(one(out_), root, call_.op), Request());
     case Verb::reduce_scatter:
-      return call(&C::reduce_scatter, &C::reduce_scatter_async, many(in_), one(out_), call_.op);
+      return call_.async ? group_->reduce_scatter_async(many(in_), one(out_), call_.op)
+                         : (group_->reduce_scatter(many(in_), one(out_), call_.op), Request());
     case Verb::broadcast:
       return call(&C::broadcast, &C::broadcast_async, one(out_), root);
     case Verb::gather:

@@ -73,10 +73,9 @@ TEST(Dlpack, TheVersionedStructCarriesReadOnly) {
             writable.data_ptr());
 
   DLManagedTensorVersioned* managed = to_dlpack_versioned(writable);
-  auto* major = reinterpret_cast<std::uint32_t*>(managed);
-  EXPECT_EQ(std::exchange(*major, 2), 1);
+  EXPECT_EQ(std::exchange(managed->version.major, 2), 1);
   EXPECT_THROW(from_dlpack(managed), Error);
-  *major = 1;
+  managed->version.major = 1;
   EXPECT_TRUE(equal(from_dlpack(managed), fixed));
 }
 
@@ -123,7 +122,7 @@ TEST_F(DlpackImport, LeavesWhatItRefusesWithTheCaller) {
   EXPECT_FAILS(unsupported, from_dlpack(&managed), "4 lanes");
   managed.dl_tensor.shape = nullptr;
   EXPECT_REFUSED(from_dlpack(&managed), "shape is null");
-  EXPECT_REFUSED(from_dlpack(nullptr), "managed is null");
+  EXPECT_REFUSED(from_dlpack(static_cast<DLManagedTensor*>(nullptr)), "managed is null");
   EXPECT_EQ(deletions, 0);
 }
 

@@ -31,25 +31,18 @@ inline constexpr bool is_span = false;
 template <class T, std::size_t extent>
 inline constexpr bool is_span<std::span<T, extent>> = true;
 
+/// The base of the library's own parameter types.
+struct Marshalled {};
+
 template <class Target>
-struct Resized {
+struct Resized : Marshalled {
   Target& target;
 };
 
-template <class T>
-inline constexpr bool is_resized = false;
-template <class Target>
-inline constexpr bool is_resized<Resized<Target>> = true;
-
-/// One of the library's own parameter types.
-template <class T>
-concept Marshalled = is_resized<std::remove_cvref_t<T>> ||
-                     requires(const std::remove_cvref_t<T>* pointer) { points_to_buffer(pointer); };
-
 /// What only points at its data, so that its own bytes would mean nothing to another process.
 template <class T>
-concept Handle = Marshalled<T> || std::input_or_output_iterator<T> || std::ranges::view<T> ||
-                 !std::is_same_v<std::unwrap_reference_t<T>, T> ||
+concept Handle = std::is_base_of_v<Marshalled, T> || std::input_or_output_iterator<T> ||
+                 std::ranges::view<T> || !std::is_same_v<std::unwrap_reference_t<T>, T> ||
                  (Contiguous<T> && !std::is_array_v<T> && !requires { std::tuple_size<T>::value; });
 
 /// What moves as its bytes.
@@ -81,10 +74,9 @@ concept Resizable = ResizablePart<T> || (Contiguous<T> && Growable<T> && Resizab
 
 struct ContainerTable;
 
-/// An argument with its C++ type erased. Programs that were built earlier leave the padding unset,
-/// so each form has only the members that name it.
+/// An argument with its C++ type erased.
 struct Argument {
-  enum class Form : std::uint8_t { memory, tensor, list, structs, nested, resized };
+  enum class Form : std::uint8_t { memory, tensor, list, nested, resized };
 
   const void* address = nullptr;  // Of the first element or Tensor handle, or of the container.
   union {
@@ -93,7 +85,7 @@ struct Argument {
   };
   DType dtype = DType::uint8;  // For `memory`.
   Form form = Form::memory;
-  std::uint32_t struct_bytes = 0;  // For `structs`.
+  std::uint32_t struct_bytes = 0;  // For `memory` that holds structs or enums.
 };
 
 /// How to reach into a container. One that is not a list of parts is its own only part.
@@ -116,7 +108,7 @@ constexpr Argument erase_items(const T* first, std::size_t count) noexcept {
   if constexpr (Element<T>) {
     return {first, {count}, dtype_of<T>()};
   } else {
-    return {first, {count * sizeof(T)}, DType::uint8, Argument::Form::structs, sizeof(T)};
+    return {first, {count * sizeof(T)}, DType::uint8, Argument::Form::memory, sizeof(T)};
   }
 }
 
