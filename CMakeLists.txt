@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(hocket VERSION 0.1.0 LANGUAGES C CXX
+project(hocket VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Collectives for multi-process training jobs")
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -13,13 +13,15 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 option(HOCKET_BUILD_CLI "Build the hocket program" ${PROJECT_IS_TOP_LEVEL})
 option(HOCKET_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(HOCKET_BUILD_PYTHON "Build the Python module" OFF)
 option(HOCKET_INSTALL "Make install rules" ${PROJECT_IS_TOP_LEVEL})
 option(HOCKET_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
 set(HOCKET_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(cmake/compiler.cmake)
 include(cmake/cuda.cmake)
-include(cmake/dependencies.cmake)
+include(cmake/required.cmake)
+include(cmake/optional.cmake)
 include(cmake/layers.cmake)
 
 # From the ground up: a layer includes only those listed before it.
@@ -50,6 +52,9 @@ hocket_link_layers()
 
 if(HOCKET_BUILD_CLI)
   add_subdirectory(src/cli)
+endif()
+if(HOCKET_BUILD_PYTHON)
+  add_subdirectory(python/src)
 endif()
 if(HOCKET_BUILD_EXAMPLES)
   add_subdirectory(examples)

@@ -9,11 +9,16 @@ if(HOCKET_SANITIZE)
   target_compile_definitions(hocket_test_support PUBLIC HOCKET_IS_SANITIZED)
 endif()
 
-# hocket_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LABELS <label>...]
-#                 [SHARDS <count>] [FILTER <pattern>])
+set(HOCKET_TEST_VENV "" CACHE PATH "An environment with pytest, torch and this build's package")
+
+# What `scripts/test` builds. It leaves out the tests with the label "long".
+add_custom_target(core)
+
+# hocket_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LONG] [SHARDS <count>]
+#                 [FILTER <pattern>])
 # makes the GoogleTest program <name>_test. Tests that mostly sleep can run as shards, all at once.
 function(hocket_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "" "SHARDS;FILTER" "SOURCES;LIBRARIES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 1 test "LONG" "SHARDS;FILTER" "SOURCES;LIBRARIES")
   add_executable(${name}_test ${test_SOURCES})
   target_link_libraries(${name}_test PRIVATE hocket_test_support GTest::gtest_main ${test_LIBRARIES})
   # Tests spend longer compiling than running.
@@ -26,7 +31,38 @@ function(hocket_add_test name)
     list(PREPEND command ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${test_SHARDS})
   endif()
   add_test(NAME ${name} COMMAND ${command})
-  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" TIMEOUT 900)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+  if(test_LONG)
+    set_tests_properties(${name} PROPERTIES LABELS long)
+  else()
+    add_dependencies(core ${name}_test)
+  endif()
+endfunction()
+
+# hocket_add_python_test(<name> [LONG] [ALONE] [ARGUMENTS <for pytest>...] [NEEDS <target>...])
+# runs pytest in the present folder. It needs those of the targets that this build has.
+function(hocket_add_python_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "LONG;ALONE" "" "ARGUMENTS;NEEDS")
+  if(NOT HOCKET_TEST_VENV)
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND ${HOCKET_TEST_VENV}/bin/pytest -q ${test_ARGUMENTS}
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  # They take the longest, so they start first.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 COST 1000 RUN_SERIAL ${test_ALONE}
+                       ENVIRONMENT HOCKET_TEST_BUILD=${PROJECT_BINARY_DIR}
+                       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${HOCKET_TEST_VENV}/bin)
+  add_custom_target(${name}_needs ALL)
+  foreach(target IN LISTS test_NEEDS)
+    if(TARGET ${target})
+      add_dependencies(${name}_needs ${target})
+    endif()
+  endforeach()
+  if(test_LONG)
+    set_tests_properties(${name} PROPERTIES LABELS long)
+  else()
+    add_dependencies(core ${name}_needs)
+  endif()
 endfunction()
 
 # Runs the TCP tests of a suite again, as <name>_striped_and_encrypted.
@@ -36,7 +72,7 @@ function(hocket_add_striped_and_encrypted_test name shards)
              COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${shards}
                      $<TARGET_FILE:${name}_test> --gtest_brief=1 --gtest_filter=*/tcp-Huge.*)
     set_tests_properties(${name}_striped_and_encrypted PROPERTIES
-                         ENVIRONMENT HOCKET_TEST_STRIPED_AND_ENCRYPTED=1 TIMEOUT 900)
+                         ENVIRONMENT HOCKET_TEST_STRIPED_AND_ENCRYPTED=1 LABELS long TIMEOUT 900)
   endif()
 endfunction()
 

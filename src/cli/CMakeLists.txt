@@ -1,19 +1,14 @@
-find_path(HOCKET_CLI11_INCLUDE_DIR CLI/CLI.hpp REQUIRED)
-find_path(HOCKET_JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
-
 add_library(hocket_commands STATIC
   bench.cpp bench_call.cpp bench_pattern.cpp cores.cpp doctor.cpp doctor_warnings.cpp
   job_environment.cpp run_job.cpp rank_processes.cpp relay.cpp replacements.cpp stopwatch.cpp
   status/doors.cpp status/picture.cpp status/status.cpp status/survey.cpp)
-target_include_directories(hocket_commands SYSTEM PRIVATE ${HOCKET_JSON_INCLUDE_DIR})
 # Optimising the JSON library would take far longer to compile and gain nothing.
 set_source_files_properties(status/status.cpp PROPERTIES COMPILE_OPTIONS -O0)
-target_link_libraries(hocket_commands PUBLIC hocket_internals)
+target_link_libraries(hocket_commands PUBLIC hocket_internals PRIVATE hocket_json)
 
 add_executable(hocket_cli main.cpp)
 set_target_properties(hocket_cli PROPERTIES OUTPUT_NAME hocket)
-target_include_directories(hocket_cli SYSTEM PRIVATE ${HOCKET_CLI11_INCLUDE_DIR})
-target_link_libraries(hocket_cli PRIVATE hocket_commands)
+target_link_libraries(hocket_cli PRIVATE hocket_commands hocket_cli11)
 target_compile_definitions(hocket_cli PRIVATE HOCKET_VERSION="${PROJECT_VERSION}")
 # Optimising CLI11 would take far longer to compile and gain nothing.
 target_compile_options(hocket_cli PRIVATE -O0)

@@ -11,7 +11,7 @@ if(HOCKET_HAS_TLS)
 else()
   target_sources(hocket_net PRIVATE without_tls.cpp)
 endif()
-target_include_directories(hocket_net SYSTEM PRIVATE ${HOCKET_ASIO_INCLUDE_DIR})
+target_link_libraries(hocket_net PRIVATE hocket_asio)
 # Our Asio must not be mixed up with one that the user's program brings.
 target_compile_definitions(hocket_net PRIVATE ASIO_DISABLE_VISIBILITY)
 # The simulator links its own in its place, so it must be an object by itself.

@@ -1,4 +1,4 @@
 hocket_add_layer(tensor SOURCES
   broadcast.cpp copy.cpp cuda.cpp dlpack.cpp geometry.cpp gpu.cpp lists.cpp names.cpp overlap.cpp
   sparse.cpp storage.cpp strided_copy.cpp tensor.cpp views.cpp)
-target_include_directories(hocket_tensor SYSTEM PRIVATE ${HOCKET_DLPACK_INCLUDE_DIR})
+target_link_libraries(hocket_tensor PRIVATE hocket_dlpack)

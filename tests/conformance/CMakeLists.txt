@@ -1,13 +1,9 @@
-set(left_out Huge.*)
-if(HOCKET_SANITIZE) # These are slow, and reach little that the rest do not.
-  string(APPEND left_out :*ManyRanks*/tcp:*EightRanks/*:*FiveRanks/*:*MoreThanEight/*:*EveryDTypeAndOp/tcp)
-endif()
 hocket_add_test(conformance
   SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp crew.cpp
           groups.cpp guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp
           repeats.cpp resized.cpp scans.cpp types.cpp
   LIBRARIES hocket_test_jobs
-  FILTER -${left_out}
+  FILTER -Huge.*
   SHARDS 4)
 hocket_add_striped_and_encrypted_test(conformance 4)
 # ASan's usual quarantine would make every buffer fresh memory, and page faults are slow.
@@ -15,13 +11,14 @@ set_tests_properties(conformance PROPERTIES ENVIRONMENT ASAN_OPTIONS=quarantine_
 
 # Needs 9 GiB of memory. `ctest -LE huge` leaves it out.
 add_test(NAME conformance_huge COMMAND conformance_test --gtest_brief=1 --gtest_filter=Huge.*)
-set_tests_properties(conformance_huge PROPERTIES LABELS huge TIMEOUT 900 RUN_SERIAL ON)
+set_tests_properties(conformance_huge PROPERTIES LABELS "huge;long" TIMEOUT 900 RUN_SERIAL ON)
 
 add_library(refused_types OBJECT refused_types.cpp)
 target_link_libraries(refused_types PRIVATE hocket::hocket)
+add_dependencies(core refused_types)
 set(mistake 0)
 foreach(sentence "can only send a Tensor" "can only reduce numbers" "a part for each rank"
-                 "resized takes a variable")
+                 "resized takes a variable" "can only reduce numbers" "own bytes")
   math(EXPR mistake "${mistake} + 1")
   add_test(NAME refused_type_${mistake}
            COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include

@@ -13,7 +13,6 @@ from forking import die_with_parent
 
 PROGRAMS = Path(__file__).with_name("programs")
 BIN = Path(sys.executable).parent
-HOCKET_RUN = [BIN / "hocket", "run", "-n", "2"]
 TORCHRUN = [BIN / "torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 TORCHRUN.append("--no-python")
 MAKERS = ("torch", "hocket")
@@ -43,8 +42,7 @@ def test_results_equal_gloos(name, tmp_path):
     if name == "tp_plan":
         save = "import common; common.language_model().save_pretrained(common.FOLDER)"
         run([sys.executable, "-c", save, tmp_path / "model"])
-    # Lightning starts its own ranks. torchrun takes seconds to start, so it has just one turn.
-    launcher = {"lightning": [], "trainer": TORCHRUN}.get(name, HOCKET_RUN)
+    launcher = [] if name == "lightning" else TORCHRUN  # Lightning starts its own ranks.
 
     def run_on(maker):
         (folder := tmp_path / maker).mkdir()

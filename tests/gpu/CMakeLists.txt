@@ -18,6 +18,7 @@ function(add_doubled_test name program channels most_ranks)
   list(JOIN ARGN : filter)
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side 8
                                 $<TARGET_FILE:${program}> --gtest_brief=1 --gtest_filter=${filter})
+  add_dependencies(gpu_test ${program})
   set_property(TEST ${name} PROPERTY TIMEOUT 400)
   set_property(TEST ${name} PROPERTY ENVIRONMENT
     HOCKET_TEST_DEVICE=cuda HOCKET_TEST_DOUBLES=1 HOCKET_TEST_CHANNELS=${channels}
@@ -33,6 +34,7 @@ if(NOT HOCKET_SANITIZE)
     -Huge.* Memory.* Guide.* Repeats.* Threads*
     *.SharedMemoryOn* Groups.* *.EverySizeOnOneRank/* *.EverySizeOnTwoRanks/*
     Reductions.*/tcp *.NanWins*/gloo *.IntegersWrap*/gloo *.ARootMay*/tcp *.ARootMay*/gloo)
+  set_tests_properties(gpu_conformance PROPERTIES LABELS long)
 endif()
 
 add_executable(gpu_timing timing.cpp)
@@ -42,6 +44,7 @@ target_compile_options(gpu_timing PRIVATE -O1)
 if(TARGET hocket_cli AND NOT HOCKET_SANITIZE)
   add_executable(gpu_user user.cpp)
   target_link_libraries(gpu_user PRIVATE hocket::hocket)
+  add_dependencies(core gpu_user hocket_cli)
   add_test(NAME gpu_absent
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/without-gpu $<TARGET_FILE_DIR:gpu_user>)
   set_tests_properties(gpu_absent PROPERTIES TIMEOUT 300)

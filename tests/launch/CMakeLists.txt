@@ -1,4 +1,6 @@
-# The programs that the tests here start. pytest runs those, from scripts/test.
+hocket_add_python_test(launch LONG NEEDS hocket_cli hocket_train)
+
+# The programs that the tests start.
 function(add_launch_program name source)
   add_executable(launch_${name} ${source})
   target_link_libraries(launch_${name} PRIVATE hocket::hocket ${ARGN})

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <bit>
+#include <cstdlib>
 #include <numeric>
 #include <random>
 #include <string>
@@ -47,9 +48,12 @@ std::vector<Placement> placements_of(int size) {
 }
 
 std::vector<Placement> placements(std::initializer_list<int> beyond_64 = {127, 1000, 1024}) {
-  std::vector<int> sizes(20);
+  std::vector<int> sizes(64);
   std::iota(sizes.begin(), sizes.end(), 1);
-  sizes.insert(sizes.end(), {24, 31, 32, 33, 47, 48, 49, 63, 64});  // Where trees change shape.
+  if (std::getenv("HOCKET_TEST_THOROUGH") == nullptr) {
+    sizes.resize(20);
+    sizes.insert(sizes.end(), {24, 31, 32, 33, 47, 48, 49, 63, 64});  // Where trees change shape.
+  }
   sizes.insert(sizes.end(), beyond_64);
   std::vector<Placement> all;
   for (const int size : sizes) {

@@ -1,3 +1,7 @@
+"""pip's build, on a machine that lacks the C++ libraries."""
+
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -5,24 +9,62 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+NOTHING_INSTALLED = [
+    f"-DHOCKET_{name}_INCLUDE_DIR=/nowhere"
+    for name in ("ASIO", "CLI11", "DLPACK", "FMT", "HIGHWAY", "JSON", "SODIUM")
+]
 
 
-@pytest.mark.parametrize("way", ["folder", "git", "without isolation"])
-def test_pip_builds_it(way, tmp_path, request):
-    if not request.config.getoption("--from-source"):
-        pytest.skip("compiles everything again; pass --from-source")
+def configure(folder, *options, mirror):
+    """In a network of its own, so that only the mirror can answer."""
+    command = ["cmake", "-S", ROOT, "-B", folder / "build", "-DHOCKET_WITH_CUDA=OFF", *options]
+    return subprocess.run(
+        ["unshare", "--map-root-user", "--net", *command],
+        env={**os.environ, "HOCKET_DEBIAN_MIRROR": mirror.as_uri()},
+        capture_output=True,
+        text=True,
+    )
 
+
+def test_pip_fetches_what_is_missing_and_needs_none_of_it_afterwards(tmp_path):
     def run(program, *arguments):
+        options = [*NOTHING_INSTALLED, "-DHOCKET_WITH_CUDA=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O0"]
+        variables = {"CMAKE_ARGS": " ".join(options), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
         command = [tmp_path / "venv/bin" / program, *arguments]
-        return subprocess.check_output(command, cwd=tmp_path, text=True, timeout=1200)
+        return subprocess.check_output(command, cwd=tmp_path, env=os.environ | variables, text=True)
 
+    (tmp_path / "apt-get").write_text(f"#!/bin/sh\ntouch '{tmp_path}/ran-apt-get'\n")
+    (tmp_path / "apt-get").chmod(0o755)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    subprocess.run(["git", "clone", "--quiet", ROOT, tmp_path / "source"], check=True)
-    if way == "without isolation":
-        run("pip", "install", "scikit-build-core")
-        run("pip", "install", "--no-build-isolation", "./source")
-    else:
-        run("pip", "install", "./source" if way == "folder" else f"git+{ROOT.as_uri()}")
+    shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns("build*", ".*", "dist")
+    )
+    run("pip", "install", "scikit-build-core")
+    run("pip", "install", "--no-build-isolation", "./source")
+    assert len(list(tmp_path.glob("source/build/*/hocket/downloads/*"))) == 8  # With nanobind.
+    assert not (tmp_path / "ran-apt-get").exists()
+
+    shutil.rmtree(tmp_path / "source")
     program = "import hocket; world = hocket.init(); print(world.all_gather_object(world.rank))"
     output = run("hocket", "run", "-n", "2", tmp_path / "venv/bin/python", "-c", program)
     assert output.splitlines() == ["[0, 1]"] * 2
+
+
+@pytest.mark.parametrize("may_download", ["ON", "OFF"])
+def test_everything_that_is_missing_is_named_at_once(tmp_path, may_download):
+    option = f"-DHOCKET_DOWNLOAD_DEPENDENCIES={may_download}"
+    ended = configure(tmp_path, *NOTHING_INSTALLED, option, mirror=tmp_path)
+    assert ended.returncode != 0
+    for package in ("asio", "cli11", "dlpack", "fmt", "hwy", "sodium"):
+        assert f"lib{package}-dev in Debian" in ended.stderr
+    assert ("downloading" in ended.stdout) == (may_download == "ON")
+
+
+def test_a_file_with_another_hash_is_not_used(tmp_path):
+    forged = tmp_path / "pool/main/h/highway/highway_1.2.0.orig.tar.gz"
+    forged.parent.mkdir(parents=True)
+    forged.write_text("something else")
+    ended = configure(tmp_path, "-DHOCKET_HIGHWAY_INCLUDE_DIR=/nowhere", mirror=tmp_path)
+    assert ended.returncode != 0
+    assert f"{forged.name} is not the pinned file" in ended.stderr
+    assert list((tmp_path / "build/downloads").iterdir()) == []

@@ -141,7 +141,7 @@ def test_uses_the_systems_exception_handling(binaries: dict[str, Path], name: st
 
 def test_library_exports_only_hocket(binaries: dict[str, Path]) -> None:
     exported = symbols(binaries["library"], "--defined-only")
-    ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?hocket::")
+    ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?hocket::|HOCKET_[0-9.]+$")
     assert [name for name in exported if not ours.match(name)] == []
     assert "typeinfo for hocket::Error" in exported
 

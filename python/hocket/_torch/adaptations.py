@@ -31,6 +31,7 @@ def _replace(name: str, replacement: Callable[..., Any]) -> None:
 def _create_shrunk_group(
     original: Any, new_backend: Any, ranks: Any, metadata: Any, is_default: bool
 ) -> Any:
+    """torch's own expects a backend in C++."""
     if not isinstance(new_backend, Group):
         return original(new_backend, ranks, metadata, is_default)
     new_backend.bound_device_id = metadata.get("bound_device_id")
@@ -42,6 +43,7 @@ def _create_shrunk_group(
 
 
 def _set_timeout(original: Any, timeout: timedelta, group: Any = None) -> None:
+    """Older versions of torch know only Gloo and NCCL, here and in the next."""
     if isinstance(ours := group or dist.group.WORLD, Group):
         ours.set_timeout(timeout)
     else:

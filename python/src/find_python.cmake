@@ -11,20 +11,19 @@ if(NOT TARGET Python::Module)
                       "(Debian, Ubuntu) or python3-devel (Fedora, RHEL).")
 endif()
 
-set(nanobind_wanted "nanobind>=3.1,<4")
-set(own_nanobind ${CMAKE_CURRENT_BINARY_DIR}/nanobind-package)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 # The folder may be gone by the next build, since pip's isolated environments are temporary.
 unset(nanobind_DIR CACHE)
-find_package(nanobind 3.1 CONFIG QUIET HINTS ${nanobind_folder} ${own_nanobind})
+find_package(nanobind 3.1 CONFIG QUIET HINTS ${nanobind_folder})
 # With --no-build-isolation, pip leaves the build's requirements to the user.
 if(NOT nanobind_FOUND AND HOCKET_DOWNLOAD_DEPENDENCIES)
-  execute_process(COMMAND ${Python_EXECUTABLE} -m pip install --target ${own_nanobind}
-                          ${nanobind_wanted})
+  set(own_nanobind ${PROJECT_BINARY_DIR}/downloads/nanobind)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m pip install --require-hashes --target ${own_nanobind}
+                          --requirement ${CMAKE_CURRENT_LIST_DIR}/nanobind.txt)
   find_package(nanobind 3.1 CONFIG QUIET HINTS ${own_nanobind})
 endif()
 if(NOT nanobind_FOUND)
   message(FATAL_ERROR "hocket needs nanobind 3.1 or a later 3.x:\n"
-                      "  ${Python_EXECUTABLE} -m pip install \"${nanobind_wanted}\"")
+                      "  ${Python_EXECUTABLE} -m pip install \"nanobind>=3.1,<4\"")
 endif()

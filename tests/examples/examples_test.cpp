@@ -2,7 +2,7 @@
 #include <random>
 #include <sstream>
 
-#include "shell.hpp"
+#include "cli/shell.hpp"
 
 namespace hocket::test {
 namespace {
@@ -42,8 +42,8 @@ TEST(Examples, SampleSortGivesEachRankItsRunOfTheSortedWhole) {
 
 TEST(Examples, TrainingLearnsTheSameWeightsOverSharedMemoryAndTcp) {
 #ifdef FAST_ENOUGH_TO_TRAIN
-  const std::string command = " hocket run -n 4 hocket_train --epochs 1";
-  const double least_accuracy = 80;
+  const std::string command = " hocket run -n 4 hocket_train";
+  const double least_accuracy = 85;
 #else
   const std::string command = " hocket run -n 4 hocket_train --quick --epochs 1";
   const double least_accuracy = 50;

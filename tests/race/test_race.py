@@ -18,7 +18,8 @@ CASE = {case.name: case for case in CASES}
 
 
 def race(*arguments):
-    command = [sys.executable, "-B", ROOT / "benchmarks/race", "--build", os.environ["RACE_BUILD"]]
+    build = os.environ.get("HOCKET_TEST_BUILD", ROOT / "build")
+    command = [sys.executable, "-B", ROOT / "benchmarks/race", "--build", build]
     return subprocess.run([*command, "--no-conda", *arguments], capture_output=True, text=True)
 
 
@@ -61,7 +62,3 @@ class Command(unittest.TestCase):
         done = race("--cases", "scan")
         self.assertEqual(done.returncode, 2)
         self.assertIn('got "scan", expected some of all_reduce', done.stderr)
-
-
-if __name__ == "__main__":
-    unittest.main()

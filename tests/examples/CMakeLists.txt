@@ -1,0 +1,7 @@
+if(TARGET hocket_test_shell)
+  hocket_add_test(examples LONG SOURCES examples_test.cpp LIBRARIES hocket_test_shell)
+  add_dependencies(examples_test hocket_cli hocket_hello hocket_sample_sort hocket_survive hocket_train)
+  if(CMAKE_BUILD_TYPE STREQUAL "Release" AND NOT HOCKET_SANITIZE)
+    target_compile_definitions(examples_test PRIVATE FAST_ENOUGH_TO_TRAIN)
+  endif()
+endif()

@@ -1,0 +1,1 @@
+hocket_add_python_test(python NEEDS _native hocket_cli doubles_for_python)
