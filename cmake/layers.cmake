@@ -23,12 +23,13 @@ function(hocket_link_layers)
   target_link_libraries(hocket PRIVATE ${layers} hocket_private)
   target_include_directories(hocket PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_compile_features(hocket PUBLIC cxx_std_20)
+  # The loader must refuse a program that was compiled for another release.
   set_target_properties(hocket PROPERTIES VERSION ${PROJECT_VERSION}
                         SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   # torch has its own Gloo, fmt and CUDA runtime. Neither copy may stand in for the other.
-  configure_file(${PROJECT_SOURCE_DIR}/cmake/exports.map.in exports.map)
-  target_link_options(hocket PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map)
-  set_property(TARGET hocket APPEND PROPERTY LINK_DEPENDS ${PROJECT_BINARY_DIR}/exports.map)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_link_options(hocket PRIVATE LINKER:--version-script=${exports})
+  set_property(TARGET hocket APPEND PROPERTY LINK_DEPENDS ${exports})
 
   add_library(hocket_internals STATIC EXCLUDE_FROM_ALL)
   target_link_libraries(hocket_internals PRIVATE ${layers} PUBLIC hocket_private)

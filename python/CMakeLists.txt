@@ -22,7 +22,9 @@ set(HOCKET_BUILD_PYTHON ON)
 set(HOCKET_INSTALL ON)
 add_subdirectory(.. hocket)
 
-# A wheel cannot hold the symbolic links of a versioned library.
+# A wheel cannot hold the symbolic links of a versioned library, so the version goes in the name.
+get_target_property(release hocket SOVERSION)
+set_property(TARGET hocket PROPERTY OUTPUT_NAME hocket-${release})
 set_property(TARGET hocket PROPERTY VERSION)
 set_property(TARGET hocket PROPERTY SOVERSION)
 target_link_options(hocket PRIVATE LINKER:--no-undefined)

@@ -34,6 +34,16 @@ concept Sendable =
     (arity == Arity::per_rank && (Nested<Passed> || TensorList<Passed>));
 
 template <Use use, Arity arity>
+class BasicBuffer;
+
+template <class T, Use... uses>
+concept HasOwnConversion =
+    ((
+         requires(T& value) { value.operator BasicBuffer<uses, Arity::one>(); } ||
+         requires(T& value) { value.operator BasicBuffer<uses, Arity::per_rank>(); }) ||
+     ...);
+
+template <Use use, Arity arity>
 class BasicBuffer : Marshalled {
  public:
   BasicBuffer() = default;
@@ -50,7 +60,7 @@ class BasicBuffer : Marshalled {
   BasicBuffer(Value&& value) noexcept  // NOLINT(bugprone-forwarding-reference-overload)
       : argument_(erase_items(std::addressof(value), 1)) {
     static_assert(
-        !requires { value.operator BasicBuffer(); },
+        !HasOwnConversion<Item, Use::written, Use::read, Use::read_later>,
         "hocket would send this struct's own bytes, not what it converts to; pass a std::span");
   }
 

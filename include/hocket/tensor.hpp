@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <iterator>
 #include <memory>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "hocket/device.hpp"
@@ -23,16 +23,21 @@ struct TensorImpl;
 struct TensorAccess;
 
 struct Extent {
-  template <std::integral Integer>
+  Extent() = default;
+  template <std::convertible_to<std::int64_t> Integer>
+    requires(!std::floating_point<Integer>)
   Extent(Integer size) : value(static_cast<std::int64_t>(size)) {}
   operator std::int64_t() const { return value; }
 
-  std::int64_t value;
+  std::int64_t value = 0;
 };
 
 /// `Sizes` as a parameter, which also takes a list such as `{vector.size()}` without narrowing.
 struct Extents : Sizes {
-  Extents(Sizes sizes) : Sizes(std::move(sizes)) {}
+  template <std::convertible_to<Sizes> List>
+  Extents(const List& sizes) : Sizes(static_cast<const Sizes&>(sizes)) {}
+  template <std::input_iterator Iterator>
+  Extents(Iterator first, Iterator last) : Sizes(first, last) {}
   Extents(std::initializer_list<Extent> sizes) : Sizes(sizes.begin(), sizes.end()) {}
 };
 }  // namespace detail

@@ -60,7 +60,7 @@ extern "C" {
 long __real_syscall(long number, ...);
 long __wrap_syscall(long number, std::atomic<std::uint32_t>* word, int operation,
                     std::uint32_t value, const timespec* limit) {
-  if (number != SYS_futex) {
+  if (number != SYS_futex || Scheduler::active() == nullptr) {
     return __real_syscall(number, word, operation, value, limit);
   }
   if (Scheduler& scheduler = *Scheduler::active(); operation == FUTEX_WAIT) {

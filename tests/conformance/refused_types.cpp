@@ -11,8 +11,8 @@ struct Point {
 };
 
 struct View {
-  std::span<const float> items;
-  operator hocket::ConstBuffer() const { return items; }
+  std::span<float> items;
+  operator hocket::Buffer() const { return items; }
 };
 
 void call(hocket::Communicator& world, std::vector<Point>& points, std::vector<std::string>& texts,

@@ -53,7 +53,7 @@ def doubled(rank, size, with_nccl=True):
     state.module, state.device = ctypes.CDLL(str(MODULE)), 1
     call("start", 2 * rank + 1, 2 * size)  # Odd ranks start on their second GPU.
     call("set_device", 0)
-    library = ctypes.CDLL(str(Path(hocket.__file__).parent / "lib/libhocket.so"))
+    library = ctypes.CDLL(str(next(Path(hocket.__file__).parent.glob("lib/libhocket*.so"))))
     library["_ZN6hocket6detail20replace_cuda_runtimeEPNS0_11CudaRuntimeE"](call("fake_cuda"))
     if with_nccl:
         library["_ZN6hocket6detail12replace_ncclEPKNS0_10LoadedNcclE"](call("fake_nccl"))

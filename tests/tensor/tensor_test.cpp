@@ -8,6 +8,18 @@ namespace {
 
 constexpr std::int64_t huge = std::int64_t{1} << 40;
 
+TEST(Tensor, TakesSizesHoweverTheyAreSpelt) {
+  enum { rows = 2 };
+  const std::vector<std::size_t> counts{7, 2, 3};
+  const std::initializer_list<std::int64_t> listed{2, 3};
+  const Tensor matrix = Tensor::zeros({rows, counts.size()}, DType::int8);
+  EXPECT_EQ(matrix.sizes(), Sizes(listed));
+  EXPECT_EQ(matrix.view({counts.begin() + 1, counts.end()}).sizes(), matrix.sizes());
+  EXPECT_EQ(matrix.reshape(listed).sizes(), matrix.sizes());
+  EXPECT_EQ(Tensor::empty({}, DType::int8).sizes(), Sizes());
+  EXPECT_EQ(Tensor::empty({{}}, DType::int8).sizes(), Sizes{0});
+}
+
 TEST(Tensor, CountsElementsAndBytesOfViewsToo) {
   const Tensor matrix = Tensor::zeros({4, 6}, DType::float64);
   EXPECT_EQ(matrix.strides(), (Sizes{6, 1}));

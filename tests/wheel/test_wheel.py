@@ -22,8 +22,10 @@ SYSTEM_LIBRARIES = {
     "librt.so.1",
     "libstdc++.so.6",
 }
+RELEASE = re.search(r"hocket VERSION (\d+\.\d+)", (SOURCE / "CMakeLists.txt").read_text())[1]
+LIBRARY = f"libhocket-{RELEASE}.so"  # So that a program for another release does not load it.
 BINARIES = {
-    "library": "hocket/lib/libhocket.so",
+    "library": f"hocket/lib/{LIBRARY}",
     "module": "hocket/_native.*.so",
     "program": "hocket-*.data/scripts/hocket",
 }
@@ -125,7 +127,7 @@ def test_carries_the_licenses_of_what_is_inside(unpacked: Path) -> None:
 @pytest.mark.parametrize("name", BINARIES)
 def test_needs_only_what_every_system_has(binaries: dict[str, Path], name: str) -> None:
     needed = set(dynamic_entries(binaries[name], "NEEDED"))
-    assert needed - SYSTEM_LIBRARIES == ({"libhocket.so"} if name == "module" else set())
+    assert needed - SYSTEM_LIBRARIES == ({LIBRARY} if name == "module" else set())
 
 
 @pytest.mark.parametrize("name", BINARIES)
@@ -141,7 +143,7 @@ def test_uses_the_systems_exception_handling(binaries: dict[str, Path], name: st
 
 def test_library_exports_only_hocket(binaries: dict[str, Path]) -> None:
     exported = symbols(binaries["library"], "--defined-only")
-    ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?hocket::|HOCKET_[0-9.]+$")
+    ours = re.compile(r"((typeinfo|typeinfo name|vtable) for )?hocket::")
     assert [name for name in exported if not ours.match(name)] == []
     assert "typeinfo for hocket::Error" in exported
 
@@ -158,7 +160,7 @@ def test_has_cuda_nccl_and_pmix(binaries: dict[str, Path], name: str, mark: byte
 
 def test_would_find_pips_nccl(installed: dict[str, str], package_folder: Path) -> None:
     nccl = package_folder.parent / "nvidia/nccl/lib"
-    for binary in (package_folder / "lib/libhocket.so", Path(installed["PATH"], "hocket")):
+    for binary in (package_folder / "lib" / LIBRARY, Path(installed["PATH"], "hocket")):
         search = ":".join(dynamic_entries(binary, "RUNPATH"))
         folders = search.replace("$ORIGIN", str(binary.parent)).split(":")
         assert str(nccl) in map(os.path.normpath, folders)
