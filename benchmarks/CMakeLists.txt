@@ -7,6 +7,7 @@ add_library(race_loop OBJECT EXCLUDE_FROM_ALL contenders/loop.cpp)
 target_compile_options(race_loop PRIVATE -O3 -fno-builtin)
 
 add_library(race_flow_cap MODULE EXCLUDE_FROM_ALL contenders/flow_cap.cpp)
+add_executable(race_delay_line EXCLUDE_FROM_ALL contenders/delay_line.cpp)
 
 function(add_contender name source)
   add_executable(race_${name} EXCLUDE_FROM_ALL contenders/${source})

@@ -157,15 +157,15 @@ class Trial {
   [[nodiscard]] bool result_is_right() const {
     const std::size_t count = workload_.count;
     const std::size_t start = shift_ + (buffers_.in_count > count ? rank_ * count : 0);
-    if (is_one_of({"all_reduce", "all_reduce_async", "reduce_scatter"})) {
+    if (is_one_of({"gather", "reduce"}) && rank_ != root_) {
+      return true;
+    }
+    if (is_one_of({"all_reduce", "all_reduce_async", "reduce", "reduce_scatter"})) {
       return Values(workload_.dtype, 0, size_, size_).are_in(buffers_.out, count, start);
     }
     if (is_one_of({"broadcast", "scatter", "ping_pong"})) {
       const int source = is_one_of({"ping_pong"}) ? rank_ ^ 1 : root_;
       return values_of(source).are_in(buffers_.out, count, start);
-    }
-    if (is_one_of({"gather"}) && rank_ != root_) {
-      return true;
     }
     for (int source = 0; source < size_; ++source) {
       if (!values_of(source).are_in(buffers_.out + (source * count * own_.width()), count, start)) {

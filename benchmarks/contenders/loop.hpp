@@ -1,6 +1,8 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <stdexcept>
 #include <string>
@@ -41,6 +43,18 @@ Call ping_pong(int rank, Send send, Receive receive) {
       send();
     }
   };
+}
+
+/// For the libraries that lack the type. It truncates, which is exact for the loop's values.
+inline void sum_bfloat16(void* sum, const void* a, const void* b, std::size_t count) {
+  const auto widened = [](const void* values, std::size_t index) {
+    return std::bit_cast<float>(std::uint32_t{static_cast<const std::uint16_t*>(values)[index]}
+                                << 16U);
+  };
+  for (std::size_t index = 0; index < count; ++index) {
+    static_cast<std::uint16_t*>(sum)[index] =
+        std::bit_cast<std::uint32_t>(widened(a, index) + widened(b, index)) >> 16U;
+  }
 }
 
 /// A library under test.

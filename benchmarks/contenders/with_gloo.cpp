@@ -5,6 +5,7 @@
 #include <gloo/broadcast.h>
 #include <gloo/gather.h>
 #include <gloo/math.h>
+#include <gloo/reduce.h>
 #include <gloo/rendezvous/context.h>
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/scatter.h>
@@ -43,8 +44,12 @@ class Gloo : public race::Contender {
     out_ = reinterpret_cast<float*>(buffers.out);
     in_count_ = buffers.in_count;
     out_count_ = buffers.out_count;
+    if (workload.dtype == "bfloat16") {
+      return [this](int) { all_reduce(reinterpret_cast<std::uint16_t*>(in_), race::sum_bfloat16); };
+    }
     return std::map<std::string, race::Call>{
-        {"all_reduce", [this](int) { all_reduce(); }},
+        {"all_reduce", [this](int) { all_reduce(in_, sum_floats); }},
+        {"reduce", [this](int root) { reduce(root); }},
         {"broadcast", [this](int root) { broadcast(root); }},
         {"gather", [this](int root) { gather(root); }},
         {"scatter", [this](int root) { scatter(root); }},
@@ -57,18 +62,29 @@ class Gloo : public race::Contender {
   }
 
  private:
-  void all_reduce() {
+  static void sum_floats(void* sum, const void* a, const void* b, std::size_t count) {
+    gloo::sum<float>(sum, a, b, count);
+  }
+
+  void all_reduce(auto* data, const gloo::AllreduceOptions::Func& sum) {
     gloo::AllreduceOptions options(context_);
-    options.setOutput(in_, in_count_);
-    options.setReduceFunction([](void* sum, const void* a, const void* b, std::size_t count) {
-      gloo::sum<float>(sum, a, b, count);
-    });
+    options.setOutput(data, in_count_);
+    options.setReduceFunction(sum);
     gloo::allreduce(options);
+  }
+
+  void reduce(int root) {
+    gloo::ReduceOptions options(context_);
+    options.setInput(in_, in_count_);
+    options.setOutput(out_, out_count_);
+    options.setRoot(root);
+    options.setReduceFunction(sum_floats);
+    gloo::reduce(options);
   }
 
   /// As PyTorch's Gloo backend does it.
   void reduce_scatter() {
-    all_reduce();
+    all_reduce(in_, sum_floats);
     std::copy_n(in_ + (rank() * out_count_), out_count_, out_);
   }
 

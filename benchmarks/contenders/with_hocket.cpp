@@ -31,6 +31,7 @@ class Hocket : public race::Contender {
     return std::map<std::string, race::Call>{
         {"all_reduce", [=, this](int) { world_.all_reduce(in); }},
         {"all_reduce_async", [=, this](int) { world_.all_reduce_async(in).wait(); }},
+        {"reduce", [=, this](int root) { world_.reduce(in, out, root); }},
         {"broadcast", [=, this](int root) { world_.broadcast(in, root); }},
         {"gather", [=, this](int root) { world_.gather(in, out, root); }},
         {"scatter", [=, this](int root) { world_.scatter(in, out, root); }},

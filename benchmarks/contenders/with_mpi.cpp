@@ -13,6 +13,9 @@ class Mpi : public race::Contender {
   Mpi() {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    MPI_Op_create([](void* in, void* out, int* count,
+                     MPI_Datatype*) { race::sum_bfloat16(out, in, out, *count); },
+                  1, &sum_of_halves_);
   }
 
   [[nodiscard]] int rank() const override { return rank_; }
@@ -26,8 +29,14 @@ class Mpi : public race::Contender {
     void* out = buffers.out;
     const auto count = static_cast<int>(workload.count);
     const int partner = rank_ ^ 1;
+    if (workload.dtype == "bfloat16") {
+      return [=, this](int) {
+        MPI_Allreduce(MPI_IN_PLACE, in, count, MPI_UINT16_T, sum_of_halves_, world);
+      };
+    }
     return std::map<std::string, race::Call>{
         {"all_reduce", [=](int) { MPI_Allreduce(MPI_IN_PLACE, in, count, type, MPI_SUM, world); }},
+        {"reduce", [=](int root) { MPI_Reduce(in, out, count, type, MPI_SUM, root, world); }},
         {"broadcast", [=](int root) { MPI_Bcast(in, count, type, root, world); }},
         {"gather", [=](int root) { MPI_Gather(in, count, type, out, count, type, root, world); }},
         {"scatter", [=](int root) { MPI_Scatter(in, count, type, out, count, type, root, world); }},
@@ -45,6 +54,7 @@ class Mpi : public race::Contender {
  private:
   int rank_ = 0;
   int size_ = 0;
+  MPI_Op sum_of_halves_ = MPI_OP_NULL;
 };
 
 }  // namespace

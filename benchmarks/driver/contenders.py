@@ -145,4 +145,5 @@ def build_programs(build: Path, contenders: list[Contender]) -> None:
     if "CMAKE_BUILD_TYPE:STRING=Rel" not in settings or "HOCKET_SANITIZE:STRING=\n" not in settings:
         raise RaceError(f"--build: {build} is not a plain release build; choose another folder")
     programs = [f"race_{contender.target}" for contender in contenders]
-    _run("cmake", "--build", build, "--target", "hocket_cli", "race_flow_cap", *programs)
+    tools = ["hocket_cli", "race_delay_line", "race_flow_cap"]
+    _run("cmake", "--build", build, "--target", *tools, *programs)

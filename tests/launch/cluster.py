@@ -1,4 +1,4 @@
-"""Two hosts on one cable, made of namespaces. They have no way out, and die with their maker."""
+"""Hosts on one switch, made of namespaces. They have no way out, and die with their maker."""
 
 import json
 import os
@@ -9,10 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-ADDRESSES = {"node0": "10.77.0.1", "node1": "10.77.0.2"}
+NETWORK = "10.77.0"
 LAUNCHER_VARIABLES = ("HOCKET_", "OMPI_", "PMI", "SLURM_", "TORCHELASTIC_", "MASTER_", "LOCAL_")
 
 Word = str | int | Path
+
+
+def addresses_of(hosts: int) -> dict[str, str]:
+    return {f"node{host}": f"{NETWORK}.{host + 1}" for host in range(hosts)}
+
+
+ADDRESSES = addresses_of(2)
 
 
 class NotAllowedError(Exception):
@@ -20,8 +27,9 @@ class NotAllowedError(Exception):
 
 
 class Cluster:
-    def __init__(self, holder: int, folder: Path) -> None:
+    def __init__(self, holder: int, folder: Path, hosts: int) -> None:
         self.folder = folder
+        self.addresses = addresses_of(hosts)
         user = [] if os.geteuid() == 0 else ["--user", "--preserve-credentials"]
         self._enter = ["nsenter", f"--target={holder}", *user, "--mount", "--net", "--uts"]
         self._enter += [f"--pid=/proc/{holder}/ns/pid_for_children", f"--wd={folder}"]
@@ -58,15 +66,16 @@ class Cluster:
         return int(link[0]["stats64"]["tx"]["bytes"])
 
     def wire_up(self) -> None:
-        names = "".join(f"{address} {host}\n" for host, address in ADDRESSES.items())
+        names = "".join(f"{address} {host}\n" for host, address in self.addresses.items())
         (self.folder / "hosts").write_text(f"127.0.0.1 localhost\n{names}")
         steps = [
             "mount --types tmpfs none /run",
             f"mount --bind {self.folder}/hosts /etc/hosts",
-            *(f"ip netns add {host}" for host in ADDRESSES),
-            "ip link add eth0 netns node0 type veth peer name eth0 netns node1",
+            "ip link add switch up type bridge",
         ]
-        for host, address in ADDRESSES.items():
+        for host, address in self.addresses.items():
+            steps.append(f"ip netns add {host}")
+            steps.append(f"ip link add {host} up master switch type veth peer eth0 netns {host}")
             steps.append(f"ip -netns {host} address add {address}/24 dev eth0")
             steps.extend(f"ip -netns {host} link set {link} up" for link in ("lo", "eth0"))
         self.run(None, "sh", "-ec", "\n".join(steps))
@@ -81,7 +90,7 @@ def finish(*processes: subprocess.Popen[str]) -> str:
 
 
 @contextmanager
-def make_cluster() -> Iterator[Cluster]:
+def make_cluster(hosts: int = 2) -> Iterator[Cluster]:
     # The shell is process 1 there, so when its input closes the kernel ends all that is inside.
     user = [] if os.geteuid() == 0 else ["--map-root-user"]
     spaces = ["--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -98,6 +107,6 @@ def make_cluster() -> Iterator[Cluster]:
         assert holder.stdout is not None
         if (line := holder.stdout.readline().strip()) != "ready":
             raise NotAllowedError(line)
-        cluster = Cluster(holder.pid, Path(folder))
+        cluster = Cluster(holder.pid, Path(folder), hosts)
         cluster.wire_up()
         yield cluster
