@@ -3,11 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "algorithms/division.hpp"
+
 namespace hocket::detail {
 
 namespace {
 
-auto algorithm_for(Verb verb) {
+auto algorithm_for(const Problem& problem) {
+  const Verb verb = problem.call.signature.verb;
+  if (takes_turns(problem.call, problem.topology, problem.cutter.medium())) {
+    if (verb == Verb::all_to_all) {
+      return plan_all_to_all_in_turns;
+    }
+    const bool fills_chain =
+        verb == Verb::broadcast &&
+        problem.cutter.chain(problem.call.signature.count, problem.topology.host_count());
+    return fills_chain ? plan_broadcast_by_chain : plan_on_many_hosts;
+  }
   switch (verb) {
     case Verb::reduce:
       return plan_reduce;
@@ -57,6 +69,17 @@ bool is_swap(const Plan& plan, const Topology& topology) {
 
 }  // namespace
 
+bool takes_turns(const Call& call, const Topology& topology, const Medium& medium) {
+  const Verb verb = call.signature.verb;
+  const bool sums_or_spreads = (has_one_part(verb) && !is_scan(verb)) ||
+                               verb == Verb::reduce_scatter || verb == Verb::all_gather;
+  if (topology.host_count() < 3 || !(sums_or_spreads || verb == Verb::all_to_all)) {
+    return false;
+  }
+  // No rank knows all the sizes of an all_to_all.
+  return !sums_or_spreads || Division::suits(call, topology, medium);
+}
+
 Plan make_plan(const Call& call, const Topology& topology, int rank, const Medium& medium) {
   const Problem problem{call, topology, rank, Cutter(medium, call.signature.dtype)};
   PlanBuilder plan(call.signature.dtype);
@@ -64,7 +87,7 @@ Plan make_plan(const Call& call, const Topology& topology, int rank, const Mediu
   if (topology.size() == 1 && !is_scan(call.signature.verb)) {
     plan.copy(0, problem.cutter.stream(call.input.count(0)), Place::input(), Place::output());
   } else {
-    algorithm_for(call.signature.verb)(problem, plan);
+    algorithm_for(problem)(problem, plan);
   }
   Plan finished = std::move(plan).finish();
   finished.may_lend = topology.lending;

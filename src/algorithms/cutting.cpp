@@ -10,8 +10,6 @@ namespace {
 
 constexpr std::size_t cache_line_bytes = 64;
 
-std::size_t divide_up(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
-
 }  // namespace
 
 const Medium& Medium::of(const Topology& topology) {
@@ -40,7 +38,7 @@ Slice Cutter::cut(std::size_t count, std::size_t shards, std::size_t largest_byt
   const std::size_t chunks = std::max<std::size_t>(divide_up(count, shards * largest), 1);
   const std::size_t piece =
       std::max<std::size_t>(divide_up(count, shards * chunks * line), 1) * line;
-  return {0, piece, shards * piece, count};
+  return {0, piece, shards * piece, count, count};
 }
 
 std::vector<Slice> Cutter::deal(std::size_t count, int shards) const {
@@ -56,6 +54,23 @@ std::vector<Slice> Cutter::deal(std::size_t count, int shards) const {
 Slice Cutter::stream(std::size_t count, int parts) const {
   return cut(count, 1,
              std::min(largest_piece(parts), medium_.stream_piece(count * element_size(dtype_))));
+}
+
+Slice Cutter::stream_in_turns(std::size_t count, int lanes) const {
+  const std::size_t piece =
+      medium_.piece_in_turn(count * element_size(dtype_), lanes) / element_size(dtype_);
+  return {0, piece, piece, count, count};
+}
+
+std::optional<Slice> Cutter::chain(std::size_t count, int hosts) const {
+  constexpr std::size_t pieces_per_relay = 48;
+  const std::size_t bytes = count * element_size(dtype_) / (pieces_per_relay * (hosts - 2));
+  if (bytes < medium_.least_per_host) {
+    return std::nullopt;
+  }
+  const std::size_t piece =
+      std::min({bytes, 2 * medium_.longest_turn, medium_.largest_piece}) / element_size(dtype_);
+  return Slice{0, piece, piece, count, count};
 }
 
 }  // namespace hocket::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "algorithms/plan.hpp"
@@ -8,6 +9,8 @@
 #include "hocket/dtype.hpp"
 
 namespace hocket::detail {
+
+constexpr std::size_t divide_up(std::size_t a, std::size_t b) { return (a + b - 1) / b; }
 
 /// Every size, in bytes, at which a plan changes shape.
 struct Medium {
@@ -23,8 +26,19 @@ struct Medium {
   /// cut into this many, down to the smallest piece.
   std::size_t pieces_per_stream;
 
+  // Among three hosts or more.
+  std::size_t least_per_host = 0;  ///< Below this, a tree's few messages beat the fewest bytes.
+  std::size_t longest_turn = 0;    ///< What a host sends another at once.
+  std::size_t longest_flight = 0;  ///< What a host may have to have under way on a long link.
+
   [[nodiscard]] constexpr std::size_t stream_piece(std::size_t total) const {
     return std::clamp(total / pieces_per_stream, smallest_piece, largest_piece);
+  }
+  /// For one of `lanes` streams from one host to another. Relays wait for a piece, so there are
+  /// many.
+  [[nodiscard]] constexpr std::size_t piece_in_turn(std::size_t total, std::size_t lanes) const {
+    return std::min({std::max(total / 32, longest_turn / 4),
+                     longest_turn / std::min<std::size_t>(lanes, 8), largest_piece});
   }
 };
 
@@ -35,13 +49,16 @@ inline constexpr Medium memory_medium{4 * kib, 1 * kib, 256 * kib, 8 * kib, 64 *
 inline constexpr Medium threaded_medium{4 * kib, 1 * kib, 1024 * kib, 8 * kib, 256 * kib, 4};
 /// A hand-over can cost a switch between processes, which takes as long as copying some 32 KiB.
 inline constexpr Medium crowded_medium{4 * kib, 32 * kib, 1024 * kib, 8 * kib, 256 * kib, 4};
-inline constexpr Medium network_medium{16 * kib, 16 * kib, 1024 * kib, 16 * kib, 256 * kib, 1};
+inline constexpr Medium network_medium{16 * kib, 16 * kib, 1024 * kib, 16 * kib,  256 * kib,
+                                       1,        2 * kib,  32 * kib,   8192 * kib};
 static_assert(network_medium.largest_piece <= max_message_bytes);
 
 /// Cuts parts into pieces.
 class Cutter {
  public:
   Cutter(const Medium& medium, DType dtype) : medium_(medium), dtype_(dtype) {}
+
+  [[nodiscard]] const Medium& medium() const { return medium_; }
 
   /// Whether a hop costs more than sending all of `count` elements to several peers.
   [[nodiscard]] bool is_small(std::size_t count) const;
@@ -51,6 +68,10 @@ class Cutter {
 
   /// Cuts a part that is one of `parts` in flight together.
   [[nodiscard]] Slice stream(std::size_t count, int parts = 1) const;
+  /// Cuts a part that crosses a network in turns, beside `lanes` - 1 from the same host.
+  [[nodiscard]] Slice stream_in_turns(std::size_t count, int lanes) const;
+  /// Cuts a part that passes along so many hosts, unless its pieces would be tiny.
+  [[nodiscard]] std::optional<Slice> chain(std::size_t count, int hosts) const;
 
  private:
   [[nodiscard]] Slice cut(std::size_t count, std::size_t shards, std::size_t largest_bytes) const;

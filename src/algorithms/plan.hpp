@@ -25,7 +25,8 @@ struct Slice {
   std::size_t first = 0;
   std::size_t piece = 0;
   std::size_t stride = 0;
-  std::size_t end = 0;  ///< The size of the whole part.
+  std::size_t end = 0;
+  std::size_t whole = 0;  ///< The size of the part.
 
   [[nodiscard]] std::size_t start(std::size_t chunk) const {
     return std::min(first + (chunk * stride), end);
@@ -40,9 +41,10 @@ struct Slice {
   friend bool operator==(const Slice&, const Slice&) = default;
 };
 
-/// Where a step reads or writes. Scratch holds partial results, in a ring of `depth` pieces.
+/// Where a step reads or writes. Scratch holds partial results and staging any other values, each
+/// in a ring of `depth` pieces.
 struct Place {
-  enum class Space : std::uint8_t { input, output, scratch };
+  enum class Space : std::uint8_t { input, output, scratch, staging };
 
   static Place input(int part = 0) { return {Space::input, part}; }
   static Place output(int part = 0) { return {Space::output, part}; }
@@ -62,6 +64,13 @@ struct Step {
   std::size_t chunks = 1;
 };
 
+/// Whether a send must hold back, so as not to overrun a port.
+enum class Pace : std::uint8_t {
+  free,
+  steady,   ///< It is one of a stream to a single host.
+  in_turn,  ///< It is one of a round to many.
+};
+
 struct SendStep : Step {
   static constexpr int no_producer = -1;
 
@@ -71,6 +80,7 @@ struct SendStep : Step {
   int producer = no_producer;
   /// False if `from` is overwritten before the peers are known to have read it.
   bool may_lend = true;
+  Pace pace = Pace::free;
 };
 
 struct Source {
@@ -104,6 +114,7 @@ struct Plan {
   bool swaps = false;
   Stores stores = Stores::cached;  ///< For copies into the output.
   int contributors = 1;            ///< How many ranks' values are in this rank's result.
+  double share_of_port = 1;        ///< Of the paced sends of this rank's host.
   std::size_t rounds = 1;
   std::size_t scratch_bytes = 0;
 };

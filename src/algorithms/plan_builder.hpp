@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <variant>
 #include <vector>
 
 #include "algorithms/plan.hpp"
@@ -8,10 +9,18 @@
 
 namespace hocket::detail {
 
+/// In which turn each of a circle of `size` sends to the one `distance` ahead of it. The distances
+/// go 1, -1, 2, -2 and so on. In plain order, two senders that once met at a port would move on
+/// together and meet at every later one.
+constexpr int turn_for(int distance, int size) {
+  return 2 * distance <= size ? (2 * distance) - 1 : 2 * (size - distance);
+}
+
 /// Collects steps and works out their dependencies.
 ///
-/// The global order of steps is by stage, then by the order in which they are added. So a message
-/// must have one stage at both ends, and all ranks must add their steps in the same sweep.
+/// The global order of a round's steps is by turn, then by stage, then as they are added. So a
+/// message must have one turn and one stage at both ends, and all ranks must add their steps in the
+/// same sweep. A stage is a lag, and a step that names no turn has turn 0.
 class PlanBuilder {
  public:
   explicit PlanBuilder(DType dtype) : dtype_(dtype) {}
@@ -24,31 +33,36 @@ class PlanBuilder {
   void reduce(int stage, Slice slice, std::vector<Source> sources, Place into);
   void fill_with_identity(int stage, Slice slice, Place into);
 
-  /// Room for a partial result that is written in one stage and read in a later one.
+  // Between hosts. Turns count from 1, or are 0 for a steady stream.
+  void send_in_turn(int stage, int turn, Slice slice, Place from, int to,
+                    Pace pace = Pace::in_turn);
+  void receive_in_turn(int stage, int turn, Slice slice, int from, Place into);
+  void reduce_after_turns(int stage, Slice slice, std::vector<Source> sources, Place into);
+
+  /// Room for a partial result that is written in one stage and read in that or a later one.
   Place scratch(Slice slice, int written_in, int read_in);
+  /// The same for a rank's own values, or finished ones.
+  Place staging(Slice slice, int written_in, int read_in);
 
   /// See `Plan::returns_results`.
-  void note_returns_results() { returns_results_ = true; }
-  void set_contributors(int ranks) { contributors_ = ranks; }
+  void note_returns_results() { plan_.returns_results = true; }
+  void set_contributors(int ranks) { plan_.contributors = ranks; }
+  void set_share_of_port(double share) { plan_.share_of_port = share; }
 
   Plan finish() &&;
 
  private:
-  void add_receive(int stage, Slice slice, ReceiveStep::Action action, std::vector<Source> sources,
-                   Place into);
-
-  struct Stage {
-    std::vector<SendStep> sends;
-    std::vector<ReceiveStep> receives;
+  struct Entry {
+    int turn;
+    std::variant<SendStep, ReceiveStep> step;
   };
-  Stage& stage_at(int stage);
+
+  void add_receive(int stage, int turn, Slice slice, ReceiveStep::Action action,
+                   std::vector<Source> sources, Place into);
 
   DType dtype_;
-  std::vector<Stage> stages_;
-  std::size_t scratch_bytes_ = 0;
-  std::size_t chunks_ = 1;
-  int contributors_ = 1;
-  bool returns_results_ = false;
+  std::vector<Entry> entries_;
+  Plan plan_;
 };
 
 }  // namespace hocket::detail

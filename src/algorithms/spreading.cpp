@@ -39,6 +39,28 @@ void plan_broadcast(const Problem& problem, PlanBuilder& plan) {
   }
 }
 
+// Each host passes the pieces on to the next, so every port has one sender and carries the message
+// once. The last host waits a piece for each before it, which the cutter keeps a small share.
+void plan_broadcast_by_chain(const Problem& problem, PlanBuilder& plan) {
+  const auto& [call, topology, rank, cutter] = problem;
+  const int hosts = topology.host_count();
+  const int root = call.signature.root;
+  const Slice slice = *cutter.chain(call.signature.count, hosts);
+  const auto link = [&](int place) {
+    const int host = (problem.topology.host_of[root] + place) % hosts;
+    return place == 0 ? root : problem.topology.hosts[host].front();
+  };
+  const int place = (topology.host_of[rank] - topology.host_of[root] + hosts) % hosts;
+  if (rank == link(place) && place > 0) {
+    plan.receive(place - 1, slice, link(place - 1), Place::output());
+  }
+  if (rank == link(place) && place + 1 < hosts) {
+    plan.send_in_turn(place, 0, slice, Place::output(), link(place + 1), Pace::steady);
+  }
+  const Tree in_host = Tree::within_host(topology, rank);
+  in_host.spread_down(plan, slice, in_host.anchored_at(link(place)), place, Place::output());
+}
+
 // One broadcast per rank. Every rank is a root, so the load is even without dealing anything out.
 void plan_all_gather(const Problem& problem, PlanBuilder& plan) {
   const Tree tree = problem.tree();

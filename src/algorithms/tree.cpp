@@ -1,6 +1,7 @@
 #include "algorithms/tree.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/reduce.hpp"
 
@@ -11,10 +12,12 @@ namespace {
 /// Bounds the connections of a rank that is alone on its host and so works all its shards.
 constexpr int most_shards_per_rank = 32;
 
+constexpr int network_radix = 4;
+
 /// How many members each subtree spans at each level, bottom up, ending with all of them. A peer
 /// costs a cache line in memory but a connection and a system call on a network.
 std::vector<int> spans_for(int members, bool shared_memory, std::span<const int> stops = {}) {
-  const int radix = shared_memory ? static_cast<int>(max_operands) : 4;
+  const int radix = shared_memory ? static_cast<int>(max_operands) : network_radix;
   const int top_radix = shared_memory ? radix : 8;
   std::vector<int> spans{1};
   while (spans.back() < members) {
@@ -41,8 +44,15 @@ Tree::Tree(const Topology& topology, int rank, Aim aim) : topology_(topology), r
       most_spans = std::max(most_spans, spans_in(each).size());
     }
   }
-  add_levels(static_cast<int>(most_spans) - 1, {0, topology.host_count()}, host,
+  height_of_tallest_host_ = static_cast<int>(most_spans) - 1;
+  add_levels(height_of_tallest_host_, {0, topology.host_count()}, host,
              spans_for(topology.host_count(), false));
+}
+
+Tree Tree::within_host(const Topology& topology, int rank) {
+  Tree tree(topology, rank, Aim::fewest_bytes);
+  std::erase_if(tree.levels_, [](const Level& level) { return level.whole.host < 0; });
+  return tree;
 }
 
 void Tree::add_levels(int first_stage, Subtree all, int own_index, const std::vector<int>& spans) {
@@ -119,8 +129,9 @@ void Tree::join(PlanBuilder& plan, Slice slice, const Shard& shard, const Level&
   }
 }
 
-Place Tree::reduce_below_top(PlanBuilder& plan, Slice slice, const Shard& shard, Place from) const {
-  for (auto level = levels_.begin(); level + 1 != levels_.end(); ++level) {
+Place Tree::reduce_below(int stage, PlanBuilder& plan, Slice slice, const Shard& shard,
+                         Place from) const {
+  for (auto level = levels_.begin(); level->stage < stage; ++level) {
     const Place into = holder(level->whole, shard) == rank_
                            ? plan.scratch(slice, level->stage, (level + 1)->stage)
                            : from;
@@ -132,30 +143,79 @@ Place Tree::reduce_below_top(PlanBuilder& plan, Slice slice, const Shard& shard,
 
 void Tree::reduce_up(PlanBuilder& plan, Slice slice, const Shard& shard, Place from,
                      Place into) const {
-  join(plan, slice, shard, levels_.back(), reduce_below_top(plan, slice, shard, from), into);
+  const Level& top = levels_.back();
+  join(plan, slice, shard, top, reduce_below(top.stage, plan, slice, shard, from), into);
+}
+
+void Tree::exchange(PlanBuilder& plan, Slice slice, const Shard& shard, const Level& level,
+                    Place own, Place into) const {
+  std::vector<int> others;
+  for (std::size_t step = 1; step < level.children.size(); ++step) {
+    others.push_back(
+        holder(level.children[(level.own_child + step) % level.children.size()], shard));
+  }
+  plan.send_before_overwriting(level.stage, slice, own, std::move(others));
+  plan.reduce(level.stage, slice, operands(level, shard, own), into);
+}
+
+// Every grandchild of the top knows its parent's value, and gets each other child's from the
+// grandchild in the same place there. The last child may have fewer, which then serve several.
+void Tree::exchange_with_cousins(PlanBuilder& plan, Slice slice, const Shard& shard, Place own,
+                                 Place into) const {
+  const Level& top = levels_.back();
+  const int span = top.children.front().length / network_radix;
+  const auto places_in = [&](const Subtree& child) { return (child.length + span - 1) / span; };
+  const auto cousin = [&](const Subtree& child, int place) {
+    const int offset = place * span;
+    return holder({child.first + offset, std::min(span, child.length - offset)}, shard);
+  };
+  const Subtree& parent = top.children[top.own_child];
+  const int own_place = (topology_.host_of[rank_] - parent.first) / span;
+
+  std::vector<int> readers;
+  std::vector<Source> sources = operands(top, shard, own);
+  for (int index = 0; index < top_fan_in(); ++index) {
+    const Subtree& child = top.children[index];
+    if (index == top.own_child) {
+      sources[index] = Source::local(own);
+      continue;
+    }
+    sources[index].peer = cousin(child, own_place % places_in(child));
+    for (int place = own_place; place < places_in(child); place += places_in(parent)) {
+      readers.push_back(cousin(child, place));
+    }
+  }
+  plan.send_before_overwriting(top.stage, slice, own, std::move(readers));
+  plan.reduce(top.stage, slice, std::move(sources), into);
 }
 
 void Tree::reduce_by_exchange(PlanBuilder& plan, Slice slice, const Shard& shard, Place from,
                               Place into) const {
-  const Place own = reduce_below_top(plan, slice, shard, from);
   const Level& top = levels_.back();
-  const int spokesman = holder(top.children[top.own_child], shard);
-  if (spokesman == rank_) {
-    std::vector<int> others;
-    for (int step = 1; step < top_fan_in(); ++step) {
-      others.push_back(holder(top.children[(top.own_child + step) % top_fan_in()], shard));
+  const bool has_cousins = top.whole.host < 0 && top.children.front().length > 1;
+  const int first_stage = top.stage - (has_cousins ? 1 : 0);
+  const auto first = std::ranges::lower_bound(levels_, first_stage, {}, &Level::stage);
+  Place own = reduce_below(first_stage, plan, slice, shard, from);
+  const int spokesman = holder(first->children[first->own_child], shard);
+  if (spokesman == rank_ && !has_cousins) {
+    exchange(plan, slice, shard, top, own, into);
+  } else if (spokesman == rank_) {
+    if (first->stage < top.stage) {
+      const Place of_parent = plan.scratch(slice, first->stage, top.stage);
+      exchange(plan, slice, shard, *first, std::exchange(own, of_parent), of_parent);
     }
-    plan.send_before_overwriting(top.stage, slice, own, std::move(others));
-    plan.reduce(top.stage, slice, operands(top, shard, own), into);
+    exchange_with_cousins(plan, slice, shard, own, into);
   }
-  spread_from(plan, slice, shard, top.stage, into, into, static_cast<int>(levels_.size()) - 2,
-              spokesman);
+  spread_from(plan, slice, shard, top.stage, into, into,
+              static_cast<int>(first - levels_.begin()) - 1, spokesman);
 }
 
 void Tree::spread_down(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage,
                        Place into, Place at_anchor) const {
-  spread_from(plan, slice, shard, first_stage, into, at_anchor,
-              static_cast<int>(levels_.size()) - 1, top_holder(shard));
+  if (!levels_.empty()) {
+    spread_from(plan, slice, shard, first_stage, into, at_anchor,
+                static_cast<int>(levels_.size()) - 1, top_holder(shard));
+  }
 }
 
 void Tree::spread_from(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage,

@@ -33,10 +33,13 @@ class Tree {
 
   /// The group must have two ranks or more.
   Tree(const Topology& topology, int rank, Aim aim);
+  /// Only the part below this rank's host, which has no node if the rank is alone there.
+  static Tree within_host(const Topology& topology, int rank);
 
   [[nodiscard]] int top_fan_in() const { return static_cast<int>(levels_.back().children.size()); }
   /// How many stages the way up takes, and likewise the way down.
   [[nodiscard]] int height() const { return levels_.back().stage + 1; }
+  [[nodiscard]] int height_of_tallest_host() const { return height_of_tallest_host_; }
   /// How many shards give every rank and every host an even share.
   [[nodiscard]] int shard_count() const;
   [[nodiscard]] Shard anchored_at(int rank) const;
@@ -51,6 +54,7 @@ class Tree {
   void spread_down(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage, Place into,
                    Place at_anchor = Place::output()) const;
   /// Both in one, a stage shorter: the top node's children swap their values and each reduces.
+  /// Among more than eight hosts, so do the children of those.
   void reduce_by_exchange(PlanBuilder& plan, Slice slice, const Shard& shard, Place from,
                           Place into) const;
 
@@ -74,7 +78,12 @@ class Tree {
   [[nodiscard]] int holder(const Subtree& subtree, const Shard& shard) const;
   [[nodiscard]] std::vector<Source> operands(const Level& level, const Shard& shard,
                                              Place own) const;
-  Place reduce_below_top(PlanBuilder& plan, Slice slice, const Shard& shard, Place from) const;
+  Place reduce_below(int stage, PlanBuilder& plan, Slice slice, const Shard& shard,
+                     Place from) const;
+  void exchange(PlanBuilder& plan, Slice slice, const Shard& shard, const Level& level, Place own,
+                Place into) const;
+  void exchange_with_cousins(PlanBuilder& plan, Slice slice, const Shard& shard, Place own,
+                             Place into) const;
   void join(PlanBuilder& plan, Slice slice, const Shard& shard, const Level& level, Place own,
             Place into) const;
   void spread_from(PlanBuilder& plan, Slice slice, const Shard& shard, int first_stage, Place into,
@@ -82,6 +91,7 @@ class Tree {
 
   const Topology& topology_;
   int rank_;
+  int height_of_tallest_host_ = 0;
   std::vector<Level> levels_;  ///< Bottom up. Nodes with one child are left out.
 };
 

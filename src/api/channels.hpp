@@ -19,6 +19,7 @@ class Channels {
   Tensor allocate_shared(const Sizes& sizes, DType dtype);
   /// How a collective's data travels to `peer`, for people.
   [[nodiscard]] std::string_view transport_to(int peer) const;
+  [[nodiscard]] bool needs_several_flows() const { return native_.needs_several_flows(); }
 
  private:
   bool uses_gloo_;

@@ -12,7 +12,7 @@ std::vector<PeerView> inspect(const Communicator& communicator) {
         for (int rank = 0; rank < members.size(); ++rank) {
           const Peer& peer = members.peer(rank);
           views.push_back({peer.host_name, peer.pid, hosts[rank], peer.tcp_address.to_string(),
-                           channels.transport_to(rank)});
+                           channels.transport_to(rank), channels.needs_several_flows()});
         }
       });
   return views;

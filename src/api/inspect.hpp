@@ -15,6 +15,7 @@ struct PeerView {
   std::string address;
   /// How data goes there from this rank. Certain only once the two have exchanged some.
   std::string_view transport;
+  bool needs_several_flows = false;
 };
 
 /// What this rank knows of each rank, for diagnostics.

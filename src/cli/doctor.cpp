@@ -13,7 +13,6 @@
 #include "cli/doctor_warnings.hpp"
 #include "cli/stopwatch.hpp"
 #include "hocket/hocket.hpp"
-#include "native/tcp/tcp_link.hpp"
 #include "rendezvous/rendezvous.hpp"
 
 namespace hocket::cli {
@@ -28,7 +27,7 @@ using Views = std::vector<detail::PeerView>;
 struct LinkReport {
   double latency = 0;
   double bandwidth = 0;
-  double bandwidth_of_one_flow = 0;  // Between hosts.
+  bool needs_several_flows = false;
   bool failed = false;
   std::array<char, 1000> text{};  // The transport, or the error.
 };
@@ -74,33 +73,21 @@ std::vector<Pair> links_to_try(const Hosts& hosts) {
   return links;
 }
 
-/// For `count` messages of `bytes`, which are all under way at once.
-double one_way_seconds(Communicator& pair, std::size_t bytes, std::size_t count = 1) {
-  std::vector<std::vector<std::byte>> messages(count, std::vector<std::byte>(bytes));
+double one_way_seconds(Communicator& pair, std::size_t bytes, std::optional<int> round_trips = {}) {
+  std::vector<std::byte> message(bytes);
   const auto pass_from = [&](int sender) {
-    if (count == 1) {
-      pair.rank() == sender ? pair.send(messages[0], 1 - sender)
-                            : void(pair.recv(messages[0], sender));
-      return;
-    }
-    std::vector<Request> requests;
-    requests.reserve(count);
-    for (std::vector<std::byte>& message : messages) {
-      requests.push_back(pair.rank() == sender ? pair.send_async(message, 1 - sender)
-                                               : pair.recv_async(message, sender));
-    }
-    std::ranges::for_each(requests, [](Request& request) { request.wait(); });
+    pair.rank() == sender ? pair.send(message, 1 - sender) : void(pair.recv(message, sender));
   };
   const auto round_trip = [&] {
     pass_from(0);
     pass_from(1);
   };
   round_trip();
-  return seconds_per_call(pair, round_trip) / 2;
+  return seconds_per_call(pair, round_trip, round_trips) / 2;
 }
 
 /// Uses a group of its own, so that a broken link does not end the examination.
-LinkReport try_link(Communicator& world, Pair ends) {
+LinkReport try_link(Communicator& world, Pair ends, const Views& of_world) {
   constexpr std::size_t large = 4 << 20;
   LinkReport report;
   try {
@@ -108,11 +95,14 @@ LinkReport try_link(Communicator& world, Pair ends) {
     Communicator pair = world.subgroup({ends[0], ends[1]});
     report.latency = one_way_seconds(pair, 8);
     report.bandwidth = large / one_way_seconds(pair, large);
-    const Views views = detail::inspect(pair);
-    if (views[0].host != views[1].host) {
-      constexpr std::size_t unstriped = detail::TcpLink::shortest_striped - 1;
-      report.bandwidth_of_one_flow = large / one_way_seconds(pair, unstriped, large / unstriped);
+    // A link takes a while to find out whether more flows pay, so one stands for all.
+    if (of_world[ends[0]].host == 0 && of_world[ends[1]].host == 1) {
+      constexpr double seconds_each_way = 0.5;
+      const int round_trips = 1 + static_cast<int>(seconds_each_way * report.bandwidth / large);
+      report.bandwidth = large / one_way_seconds(pair, large, round_trips);
     }
+    const Views views = detail::inspect(pair);
+    report.needs_several_flows = views[1 - pair.rank()].needs_several_flows;
     views[1 - pair.rank()].transport.copy(report.text.data(), report.text.size() - 1);
   } catch (const Error& error) {
     report.failed = true;
@@ -155,7 +145,7 @@ bool examine_link(Communicator& world, Pair ends, const Views& views, detail::Du
   if (rank == ends[0] || rank == ends[1]) {
     world.set_timeout(turn_wait);
     world.recv(go, 0);
-    report = try_link(world, ends);
+    report = try_link(world, ends, views);
   }
   if (rank == ends[0]) {
     world.send(report_bytes, 0);
@@ -171,12 +161,8 @@ bool examine_link(Communicator& world, Pair ends, const Views& views, detail::Du
   } else {
     fmt::print("{}, {:.2f} us, {:.3g} GB/s\n", report.text.data(), report.latency * 1e6,
                report.bandwidth / 1e9);
-    if (report.bandwidth_of_one_flow > 0 && 2 * report.bandwidth_of_one_flow < report.bandwidth) {
-      fmt::print(
-          "    One flow cannot fill this link: it gets {:.3g} GB/s. Messages from {} KiB are "
-          "spread "
-          "over several.\n",
-          report.bandwidth_of_one_flow / 1e9, detail::TcpLink::shortest_striped >> 10U);
+    if (report.needs_several_flows) {
+      fmt::print("    One flow cannot fill this link, so messages are spread over several.\n");
     }
   }
   return !report.failed;

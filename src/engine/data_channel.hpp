@@ -21,6 +21,7 @@ enum class Idling {
   spin,
   spin_briefly,  ///< Other ranks could use this core, but not those that are awaited.
   yield,
+  poll,   ///< Nothing will wake it, so it yields and then takes short naps.
   sleep,  ///< A thread of the channel's own is at work, and could use the core.
 };
 

@@ -92,11 +92,12 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
       }
       yield_judge_.note_yield(now, Clock::now());
     } else {
-      const Duration nap =
-          channel_.collectives->idling() == Idling::sleep
-              ? Patience::deepest_sleep
-              : Patience::longest_sleep(now - stalled_since,
-                                        closing_ || channel_.has_upper_layer_at_work());
+      const Duration nap = channel_.collectives->idling() == Idling::sleep
+                               ? Patience::deepest_sleep
+                               : Patience::longest_sleep(
+                                     now - stalled_since,
+                                     closing_ || channel_.collectives->idling() == Idling::poll ||
+                                         channel_.has_upper_layer_at_work());
       moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
     }
   }

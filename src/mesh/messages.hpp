@@ -122,8 +122,11 @@ struct StreamWanted {
 /// The sender can spare the descriptors for all flows of a link. Once both can, they are dialled.
 struct StripesWanted {
   Traffic traffic = Traffic::collective;
+  std::uint8_t flows = 1;    ///< In all.
+  std::uint8_t proven = 1;   ///< How many the sender has seen to pay.
+  bool takes_turns = false;  ///< So they pay even with many links in use.
 
-  void fields(auto& visit) { visit(traffic); }
+  void fields(auto& visit) { visit(traffic, flows, proven, takes_turns); }
 };
 
 /// Asks a rank to take in the tagged messages that wait for it, since they block the sender.

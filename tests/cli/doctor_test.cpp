@@ -61,7 +61,7 @@ TEST(Doctor, FindsALinkThatOneFlowCannotFill) {
                                          " WORLD_SIZE=2 LD_PRELOAD=" HOCKET_FLOW_CAP
                                          " FLOW_CAP_BYTES=15000000 hocket doctor");
     if (rank == 0) {
-      EXPECT_THAT(output, HasSubstr("One flow cannot fill this link: it gets 0.01"));
+      EXPECT_THAT(output, HasSubstr("One flow cannot fill this link"));
     }
   });
 }

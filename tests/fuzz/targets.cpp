@@ -163,7 +163,7 @@ void fuzz_letters(std::string_view input) {
 
 /// Every flow of a link brings the same bytes. Only as much may be written as the envelope says.
 void fuzz_stripes(std::string_view input) {
-  TcpLink link(nullptr);
+  TcpLink link({}, nullptr);
   for (std::uint8_t flow = 0; flow < Stream::most_flows - 1; ++flow) {
     std::array<int, 2> ends{};
     insist(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0);

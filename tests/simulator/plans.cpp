@@ -18,7 +18,7 @@ using detail::Verb;
 using Elements = std::vector<std::uint64_t>;
 
 /// With pieces of a few elements, a short message has many shards and many chunks.
-constexpr detail::Medium miniature{64, 64, 256, 64, 128, 8};
+constexpr detail::Medium miniature{64, 64, 256, 64, 128, 8, 8, 256, 4096};
 constexpr std::size_t few = 5;
 constexpr std::size_t many = 1203;
 constexpr std::size_t element_bytes = sizeof(std::uint64_t);
@@ -46,6 +46,9 @@ std::vector<Placement> placements_of(int size) {
           {named("on uneven hosts"), {uneven, true}},
           {named("interleaved, over TCP"), {interleaved, false}}};
 }
+
+/// The most in one team, two teams, and three with couriers.
+constexpr std::initializer_list<int> in_teams{127, 129, 201};
 
 std::vector<Placement> placements(std::initializer_list<int> beyond_64 = {127, 1000, 1024}) {
   std::vector<int> sizes(64);
@@ -143,12 +146,9 @@ void expect_few_connections(const Traffic& traffic, const Topology& topology) {
   }
 }
 
-/// Past eight hosts, a node of an incomplete subtree may fall to a host that holds no child of it.
-void expect_bytes_between_hosts(const Traffic& traffic, const Topology& topology,
-                                std::size_t bytes_per_other_host) {
-  const std::size_t least = (topology.host_count() - 1) * bytes_per_other_host;
-  EXPECT_GE(traffic.bytes_between_hosts, least);
-  EXPECT_LE(traffic.bytes_between_hosts, topology.host_count() <= 8 ? least : least * 9 / 8);
+/// ports.cpp has the bytes.
+void expect_bounded_connections(const Traffic& traffic, const Topology& topology) {
+  EXPECT_TRUE(topology.all_share_memory() || traffic.most_peers < 192) << traffic.most_peers;
 }
 
 TEST(Plans, SmallAllReduceGoesUpAndDownTheTreeLessOneHop) {
@@ -173,8 +173,8 @@ TEST(Plans, BarrierReachesEveryoneOverFewConnections) {
   }
 }
 
-TEST(Plans, LargeAllReduceCrossesToEachHostOnceEachWay) {
-  for (auto& [name, topology] : placements()) {
+TEST(Plans, LargeAllReduceFollowsTheTreeOnAnyRoute) {
+  for (auto& [name, topology] : placements(in_teams)) {
     SCOPED_TRACE(name);
     topology.lending = topology.size() % 4 == 2;
     auto collective = Collective::in_place(Verb::all_reduce, topology.size(), many);
@@ -183,8 +183,7 @@ TEST(Plans, LargeAllReduceCrossesToEachHostOnceEachWay) {
     for (const std::vector<Elements>& parts : collective.in) {
       ASSERT_TRUE(parts.front() == expected);
     }
-    expect_bytes_between_hosts(traffic, topology, 2 * many * element_bytes);
-    expect_few_connections(traffic, topology);
+    expect_bounded_connections(traffic, topology);
   }
 }
 
@@ -203,14 +202,23 @@ TEST(Plans, LargeAllReduceMovesTheLeastPossiblePerRank) {
   }
 }
 
-TEST(Plans, LargeAllReduceStaysNearTheLeastPossibleOnManyHosts) {
-  for (const int size : {9, 17, 33, 64, 127, 1000, 1024}) {
-    SCOPED_TRACE(size);
-    const std::size_t count = 2048;
+TEST(Plans, SmallAllReduceTakesTwoHopsOnUpTo32Hosts) {
+  for (int size = 2; size <= 32; ++size) {
     const Traffic traffic =
-        Collective::in_place(Verb::all_reduce, size, count).run(placements_of(size)[2].topology);
-    EXPECT_LE(traffic.most_bytes_out, 3 * count * element_bytes);
+        Collective::in_place(Verb::all_reduce, size, few).run(placements_of(size)[2].topology);
+    EXPECT_EQ(traffic.hops, size <= 8 ? 1 : 2) << size;
   }
+}
+
+TEST(Plans, LargeCallsAreRightOnAThousandHosts) {
+  const Topology topology = placements_of(1001)[2].topology;
+  const Elements sum = reduction_of(topology, 0, many);
+  auto everywhere = Collective::in_place(Verb::all_reduce, 1001, many);
+  expect_bounded_connections(everywhere.run(topology), topology);
+  EXPECT_TRUE(everywhere.in == std::vector(1001, std::vector<Elements>{sum}));
+  auto at_root = Collective::in_place(Verb::reduce, 1001, many, 1000);
+  expect_bounded_connections(at_root.run(topology), topology);
+  EXPECT_TRUE(at_root.in.back().front() == sum);
 }
 
 /// Ranks in order, bound to NUMA nodes of `per_node` and sockets of `per_socket`.
@@ -300,7 +308,7 @@ TEST(Plans, ScansFollowTheTreeOverTheFlatListInLogarithmicHops) {
 }
 
 TEST(Plans, ReduceLeavesTheOthersAlone) {
-  for (const auto& [name, topology] : placements()) {
+  for (const auto& [name, topology] : placements(in_teams)) {
     for (const std::size_t count : {few, many}) {
       SCOPED_TRACE(name);
       const int root = topology.size() * 2 / 3;
@@ -309,13 +317,13 @@ TEST(Plans, ReduceLeavesTheOthersAlone) {
       expected[root] = {reduction_of(topology, 0, count)};
       const Traffic traffic = collective.run(topology);
       ASSERT_TRUE(collective.in == expected);
-      expect_bytes_between_hosts(traffic, topology, count * element_bytes);
+      expect_bounded_connections(traffic, topology);
     }
   }
 }
 
 TEST(Plans, BroadcastSendsEachByteToEachHostOnce) {
-  for (const auto& [name, topology] : placements()) {
+  for (const auto& [name, topology] : placements(in_teams)) {
     for (const std::size_t count : {few, many}) {
       SCOPED_TRACE(name);
       const int root = count == few ? topology.size() - 1 : topology.size() / 3;
@@ -324,8 +332,9 @@ TEST(Plans, BroadcastSendsEachByteToEachHostOnce) {
       ASSERT_TRUE(collective.in ==
                   std::vector(topology.size(), std::vector<Elements>{values_of(root, 0, count)}));
       EXPECT_EQ(traffic.bytes_between_hosts, (topology.host_count() - 1) * count * element_bytes);
-      expect_few_connections(traffic, topology);
+      expect_bounded_connections(traffic, topology);
       if (count == few) {
+        expect_few_connections(traffic, topology);
         EXPECT_LE(traffic.hops, height_of(topology));
       }
     }
@@ -358,7 +367,7 @@ Collective between_pairs(Verb verb, int size, const Count& count) {
 
 TEST(Plans, AllGatherAndGatherCollectEveryPart) {
   const auto count = [](int from, int /*to*/) { return uneven_count(from, 0); };
-  for (const auto& [name, topology] : placements({127})) {
+  for (const auto& [name, topology] : placements(in_teams)) {
     SCOPED_TRACE(name);
     std::vector<Elements> expected;
     std::size_t total = 0;
@@ -378,19 +387,16 @@ TEST(Plans, AllGatherAndGatherCollectEveryPart) {
 
 TEST(Plans, ReduceScatterAndScatterHandOutEveryPart) {
   const auto count = [](int /*from*/, int to) { return uneven_count(0, to); };
-  for (const auto& [name, topology] : placements({127})) {
+  for (const auto& [name, topology] : placements(in_teams)) {
     SCOPED_TRACE(name);
     auto reduce_scatter = between_pairs(Verb::reduce_scatter, topology.size(), count);
-    const Traffic traffic = reduce_scatter.run(topology);
+    reduce_scatter.run(topology);
     auto scatter = between_pairs(Verb::scatter, topology.size(), count);
     scatter.run(topology);
-    std::size_t total = 0;
     for (int rank = 0; rank < topology.size(); ++rank) {
       ASSERT_EQ(reduce_scatter.out[rank].front(), reduction_of(topology, rank, count(0, rank)));
       ASSERT_EQ(scatter.out[rank].front(), values_of(scatter.root, rank, count(0, rank)));
-      total += count(0, rank);
     }
-    expect_bytes_between_hosts(traffic, topology, total * element_bytes);
   }
 }
 
@@ -411,7 +417,7 @@ TEST(Plans, PartsReachTheirOwnersAcrossSockets) {
 TEST(Plans, AllToAllDeliversUnevenParts) {
   for (const int size : {1, 2, 3, 4, 5, 8, 17, 64, 127}) {
     auto collective = between_pairs(Verb::all_to_all, size, uneven_count);
-    collective.run(placements_of(size).back().topology);
+    collective.run(placements_of(size)[2 + (size % 3)].topology);
     for (int to = 0; to < size; ++to) {
       for (int from = 0; from < size; ++from) {
         ASSERT_EQ(collective.out[to][from], collective.in[from][to]);

@@ -14,18 +14,21 @@
 namespace hocket::test {
 namespace {
 
-int count_connections() {
-  int count = 0;
+std::vector<int> connections() {
+  std::vector<int> found;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     sockaddr_storage peer{};
     socklen_t length = sizeof peer;
     const int fd = std::stoi(entry.path().filename());
-    if (fd > 2 && getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &length) == 0) {
-      count += peer.ss_family == AF_UNIX ? 0 : 1;
+    if (fd > 2 && getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &length) == 0 &&
+        peer.ss_family != AF_UNIX) {
+      found.push_back(fd);
     }
   }
-  return count;
+  return found;
 }
+
+int count_connections() { return static_cast<int>(connections().size()); }
 
 double bytes_received_on(const std::string& device) {
   std::ifstream devices("/proc/thread-self/net/dev");
@@ -88,21 +91,34 @@ class Striping : public testing::Test {
   Hosts hosts_{3};
 };
 
-TEST_F(Striping, BeginsWithLargeTransfersAndKeepsTheBits) {
-  run(
-      {},
-      [](Communicator& world) {
-        for (int call = 0; call < 200; ++call) {
-          world.all_reduce(numbers(8192, 0));
-        }
-        const int before = count_connections();
-        EXPECT_LE(before, 6);
-        world.barrier();
-        const std::vector<float> first = awkward_sum(world);
-        wait_until([&] { return count_connections() >= before + 7; });
-        EXPECT_TRUE(awkward_sum(world) == first);
-      },
-      3);
+TEST_F(Striping, BeginsWhenAFlowIsCappedAndKeepsTheBits) {
+  for (const int hosts : {2, 3}) {
+    run(
+        {},
+        [&](Communicator& world) {
+          for (int call = 0; call < 200; ++call) {
+            world.all_reduce(numbers(256, 0));
+          }
+          const int before = count_connections();
+          EXPECT_LE(before, 3 * (hosts - 1));
+          world.barrier();
+          const std::vector<float> first = awkward_sum(world);
+          int calls = 0;
+          for (int most = 0; most < before + 3;) {
+            for (const int connection : connections()) {
+              constexpr unsigned bytes_per_second = 2'000'000;
+              setsockopt(connection, SOL_SOCKET, SO_MAX_PACING_RATE, &bytes_per_second,
+                         sizeof bytes_per_second);
+            }
+            EXPECT_TRUE(awkward_sum(world) == first);
+            ASSERT_LT(++calls, 25);
+            most = count_connections();
+            world.all_reduce(most, ReduceOp::max);
+          }
+          EXPECT_TRUE(awkward_sum(world) == first);
+        },
+        hosts);
+  }
 }
 
 TEST_F(Striping, LeavesLoopbackAlone) {

@@ -103,7 +103,7 @@ class End final : private detail::Mesh::Recipient {
     transport_.on_message(from, message, attached);
   }
   void on_stream(int from, detail::Stream stream, detail::Conduit conduit) override {
-    transport_.on_stream(from, stream, conduit);
+    tcp_.on_stream(from, stream, std::move(conduit));
   }
   void on_departure(int /*peer*/, detail::Departure /*departure*/) override {}
   void on_setback(int /*peer*/, int /*error*/) override {}

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "base/clock.hpp"
 #include "call/signature.hpp"
 #include "kernels/copy.hpp"
 
@@ -44,6 +45,8 @@ struct Outgoing {
   bool is_swapped = false;
   /// If it is lent, the peer may `deposit` over it.
   bool takes_deposit = false;
+  /// It is one of a round to many peers, whose links are then all in use at once.
+  bool takes_turns = false;
 };
 
 /// Ordered messages to and from one peer. Nothing blocks: a call that returns false or null has
@@ -58,6 +61,10 @@ class Link {
   virtual std::size_t assured_length() { return 0; }
   /// Whether the peer has yet to read a payload that it was lent.
   virtual bool has_loans() = 0;
+  /// The shortest that has been seen, or zero if it is too short to matter or unknown.
+  virtual Duration round_trip() { return {}; }
+  /// How much has been passed to this host's network device, and has yet to leave it.
+  virtual std::size_t bytes_at_port() { return 0; }
   /// False if the peer was last seen on another core than this rank.
   [[nodiscard]] virtual bool may_share_core() const { return true; }
 

@@ -34,6 +34,7 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, Crew& cre
       monitor_(monitor),
       crowded_(members.charter().crowding.ranks_per_core > 1),
       topology_(topology_of(members, kind)),
+      tuner_(topology_),
       links_(members),
       shm_(members, topology_, links_, crew),
       tcp_(members, shm_.wakeup(), links_),
@@ -55,7 +56,7 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, Crew& cre
 [[gnu::noinline]] NativeChannel::Prepared NativeChannel::prepare(const Call& call) {
   const Signature& signature = call.signature;
   Prepared prepared{
-      signature, make_plan(call, topology_, members_.rank(), Medium::of(topology_)),
+      signature, make_plan(call, topology_, members_.rank(), tuner_.medium()),
       reduces(signature.verb) ? find_reduce_kernel(signature.dtype, signature.op) : nullptr};
   for (const int peer : prepared.plan.peers) {
     links_.connect(peer, Traffic::collective);
@@ -63,15 +64,19 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, Crew& cre
   return prepared;
 }
 
+void NativeChannel::forget_plans() {
+  prepared_.clear();
+  recent_ = {};
+  precedents_ = {};
+  prepared_steps_ = 0;
+}
+
 [[gnu::noinline]] NativeChannel::Prepared& NativeChannel::look_up(const Call& call) {
   // In the order of collectives, so that all ranks change their plans at the same call.
   const bool starts_lending = call.signature.verb == Verb::shared_empty && !topology_.lending;
   if (starts_lending || prepared_steps_ > most_prepared_steps) {
     topology_.lending = topology_.lending || starts_lending;
-    prepared_.clear();
-    recent_ = {};
-    precedents_ = {};
-    prepared_steps_ = 0;
+    forget_plans();
   }
   auto entry = prepared_.find(call.signature.words());
   if (entry == prepared_.end()) {
@@ -94,6 +99,11 @@ void NativeChannel::start(Call& call) {
     probe_.emplace(call, members_, links_);
     return;
   }
+  is_tuning_ = tuner_.is_due(call);
+  run(is_tuning_ ? tuner_.propose(call, runner_.pacer().rate_of_host()) : call);
+}
+
+void NativeChannel::run(const Call& call) {
   begin_collective();
   const Signature& signature = call.signature;
   if ((signature.traits & trait::uneven) != 0) [[unlikely]] {
@@ -162,6 +172,14 @@ void NativeChannel::take_over(Call& call) {
   return Progress::moved;
 }
 
+[[gnu::noinline]] void NativeChannel::finish_tuning() {
+  is_tuning_ = false;
+  if (tuner_.settle()) {
+    forget_plans();
+  }
+  run(*call_);
+}
+
 Progress NativeChannel::advance() {
   if (probe_) [[unlikely]] {
     return advance_probe();
@@ -170,6 +188,10 @@ Progress NativeChannel::advance() {
   shm_.wake_peers();
   if (runner_.misfit()) [[unlikely]] {
     report(*runner_.misfit());
+  }
+  if (is_tuning_ && progress == Progress::finished) [[unlikely]] {
+    finish_tuning();
+    return Progress::moved;
   }
   return progress;
 }
@@ -221,6 +243,9 @@ std::vector<int> NativeChannel::undelivered() {
 }
 
 Idling NativeChannel::idling() const {
+  if (runner_.pacer().waits_for_port()) [[unlikely]] {
+    return Idling::poll;
+  }
   if (!crowded_) {
     return Idling::spin;
   }
@@ -264,9 +289,7 @@ void NativeChannel::on_message(int peer, const Message& message, const Descripto
 }
 
 void NativeChannel::on_stream(int peer, Stream stream, Conduit conduit) {
-  for (Transport* transport : links_.transports()) {
-    transport->on_stream(peer, stream, conduit);
-  }
+  tcp_.on_stream(peer, stream, std::move(conduit));
 }
 
 }  // namespace hocket::detail

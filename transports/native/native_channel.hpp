@@ -13,6 +13,7 @@
 #include "native/size_probe.hpp"
 #include "native/tag_matcher.hpp"
 #include "native/tcp/tcp_transport.hpp"
+#include "native/turn_tuner.hpp"
 #include "rendezvous/settings.hpp"
 
 namespace hocket::detail {
@@ -51,6 +52,7 @@ class NativeChannel final : public ChannelLayer,
   Tensor allocate_shared(const Sizes& sizes, DType dtype);
   /// How data travels to `peer`, for people: "shm" or "tcp".
   [[nodiscard]] std::string_view transport_to(int peer) const;
+  [[nodiscard]] bool needs_several_flows() const { return tcp_.needs_several_flows(); }
 
   // From the control plane.
   void on_message(int peer, const Message& message, const Descriptor& attached);
@@ -75,7 +77,10 @@ class NativeChannel final : public ChannelLayer,
   Prepared& look_up(const Call& call);
   Precedent& precedent_for(const PlainCall::Shape& shape);
   void set_precedent(const Call& call, Prepared& prepared);
+  void forget_plans();
   void begin_collective();
+  void run(const Call& call);
+  void finish_tuning();
   Progress advance_probe();
   void report(const PlanRunner::Misfit& misfit);
 
@@ -83,6 +88,8 @@ class NativeChannel final : public ChannelLayer,
   Monitor& monitor_;
   bool crowded_;  ///< Ranks outnumber cores.
   Topology topology_;
+  TurnTuner tuner_;
+  bool is_tuning_ = false;
   LinkTable links_;
   ShmTransport shm_;
   TcpTransport tcp_;

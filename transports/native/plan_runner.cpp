@@ -44,6 +44,7 @@ void PlanRunner::start(const Plan& plan, const Call& call, ReduceKernel kernel) 
   envelope_ = {call.signature, static_cast<std::uint32_t>(call.sequence),
                static_cast<std::uint32_t>(call.digest)};
   envelope_.signature.traits &= ~trait::uneven;
+  pacer_.start(plan.share_of_port);
   if (scratch_.size() < plan.scratch_bytes) [[unlikely]] {
     scratch_.resize(plan.scratch_bytes);
   }
@@ -78,18 +79,24 @@ void PlanRunner::skip(std::size_t sends, std::size_t readers, std::size_t receiv
 
 Envelope PlanRunner::envelope_for(const Slice& slice, std::size_t count, bool partial) const {
   Envelope envelope = envelope_;
-  envelope.signature.count = slice.end;
+  envelope.signature.count = slice.whole;
   envelope.length = static_cast<std::uint32_t>(count * (partial ? partial_bytes_ : element_bytes_));
   return envelope;
 }
 
 std::byte* PlanRunner::address_of(const Place& place, const Slice& slice, std::size_t chunk) {
-  if (place.space == Place::Space::scratch) {
+  if (place.space >= Place::Space::scratch) {
     return scratch_.data() + place.scratch_offset +
            (chunk % place.depth * slice.piece * partial_bytes_);
   }
   const Parts& parts = place.space == Place::Space::input ? call_->input : call_->output;
   return parts.data(place.part, element_bytes_) + (slice.start(chunk) * element_bytes_);
+}
+
+[[gnu::noinline]] bool PlanRunner::is_in_pace() {
+  const bool has_received_all = receiving_.round == plan_->rounds;
+  const std::size_t index = has_received_all ? 0 : plan_->receives[receiving_.index].earlier_sends;
+  return pacer_.allows_more(position_of({receiving_.round, index}));
 }
 
 bool PlanRunner::try_send() {
@@ -101,18 +108,25 @@ bool PlanRunner::try_send() {
       return false;
     }
   }
+  if (step.pace != Pace::free && !is_in_pace()) [[unlikely]] {
+    return false;
+  }
   const Outgoing message{envelope_for(step.slice, step.slice.count(chunk), step.from.is_partial()),
                          address_of(step.from, step.slice, chunk),
                          publication_,
                          step.may_lend && plan_->may_lend,
                          plan_->swaps,
-                         call_->input.first.data == call_->output.first.data};
+                         call_->input.first.data == call_->output.first.data,
+                         step.pace == Pace::in_turn};
   const std::size_t served_before = readers_served_;
   for (; readers_served_ < step.to.size(); ++readers_served_) {
     Link* link = links_[step.to[readers_served_]];
     if (link == nullptr || !link->send(message)) {
       return readers_served_ > served_before;
     }
+  }
+  if (step.pace != Pace::free) [[unlikely]] {
+    pacer_.note_sent(position_of(sending_), message.envelope.length, *links_[step.to.front()]);
   }
   readers_served_ = 0;
   ++publication_;

@@ -11,6 +11,7 @@
 #include "engine/data_channel.hpp"
 #include "kernels/adaptive_copy.hpp"
 #include "native/link.hpp"
+#include "native/pacer.hpp"
 
 namespace hocket::detail {
 
@@ -39,6 +40,7 @@ class PlanRunner {
 
   [[nodiscard]] const std::optional<Misfit>& misfit() const { return misfit_; }
   [[nodiscard]] std::vector<int> awaited() const;
+  [[nodiscard]] const Pacer& pacer() const { return pacer_; }
   /// Whether a short plan lacks nothing but messages from ranks that run elsewhere.
   [[nodiscard]] bool waits_only_for_other_cores() const;
 
@@ -53,6 +55,10 @@ class PlanRunner {
 
   template <class Steps>
   void skip_idle(Cursor& cursor, const Steps& steps) const;
+  [[nodiscard]] std::uint64_t position_of(Cursor send) const {
+    return (send.round * plan_->sends.size()) + send.index;
+  }
+  bool is_in_pace();
   bool try_send();
   bool try_receive();
   bool try_copy(const ReceiveStep& step, std::size_t chunk);
@@ -79,6 +85,7 @@ class PlanRunner {
   std::uint64_t publication_ = 1;
   std::optional<Misfit> misfit_;
   std::vector<std::byte> scratch_;
+  Pacer pacer_;
 };
 
 }  // namespace hocket::detail

@@ -8,7 +8,6 @@
 #include "base/descriptor.hpp"
 #include "mesh/messages.hpp"
 #include "native/link.hpp"
-#include "net/conduit.hpp"
 
 namespace hocket::detail {
 
@@ -37,7 +36,6 @@ class Transport {
 
   // From the control plane. Each transport sees all, and takes what is its own.
   virtual void on_message(int peer, const Message& message, const Descriptor& attached) = 0;
-  virtual void on_stream(int /*peer*/, Stream /*stream*/, Conduit& /*conduit*/) {}
   /// `peer` will read nothing more. May be repeated.
   virtual void on_departure(int /*peer*/) {}
 

@@ -1,1 +1,1 @@
-hocket_add_layer(tcp SOURCES tcp_link.cpp tcp_transport.cpp)
+hocket_add_layer(tcp SOURCES flow_trial.cpp tcp_link.cpp tcp_transport.cpp)

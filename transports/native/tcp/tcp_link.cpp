@@ -1,5 +1,6 @@
 #include "native/tcp/tcp_link.hpp"
 
+#include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -21,8 +22,11 @@ namespace {
 
 /// A small message arrives with its envelope in one system call.
 constexpr std::size_t read_ahead_bytes = 4096 + sizeof(Envelope);
-/// Of large messages. Opening the flows costs about as much as sending this.
-constexpr std::size_t heavy_traffic_bytes = 1 << 20;
+/// Shorter messages gain less from another flow than the second packet costs them.
+constexpr std::size_t shortest_striped = 4096 + 1;
+constexpr std::size_t shortest_stripe = 16 << 10;
+/// Opening them costs about as much as sending this.
+constexpr std::size_t worth_opening_flows = 1 << 20;
 
 constexpr unsigned first_flow = 1;
 constexpr unsigned length_bits = 24;
@@ -39,19 +43,30 @@ bool for_each_stripe(unsigned flows, std::size_t length, const auto& visit) {
   return all;
 }
 
+Duration shortest_round_trip(const Descriptor& socket) {
+  tcp_info path{};
+  socklen_t length = sizeof path;
+  getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &path, &length);
+  return std::chrono::microseconds(path.tcpi_min_rtt == UINT32_MAX ? 0 : path.tcpi_min_rtt);
+}
+
+std::size_t unacknowledged_on(const Descriptor& socket) {
+  int queued = 0;
+  ioctl(socket.get(), SIOCOUTQ, &queued);
+  return queued;
+}
+
 /// BBR's flows overfill a queue that they share, and then all wait for the one that lost most. On a
 /// short path they can be held to what even 100 Gbit/s needs. Others are left to the kernel.
-void limit_bytes_in_flight(const Descriptor& flow, const Descriptor& first_of_link) {
+void limit_bytes_in_flight(const Descriptor& flow, Duration round_trip) {
   constexpr std::size_t bytes_per_microsecond = 12'500 / Stream::most_flows;
   constexpr std::size_t least = 64 << 10;  // The kernel doubles it.
   constexpr std::size_t most_that_anyone_may_ask = 208 << 10;
   std::array<char, 16> method{};
   socklen_t length = method.size() - 1;
   getsockopt(flow.get(), IPPROTO_TCP, TCP_CONGESTION, method.data(), &length);
-  tcp_info path{};
-  length = sizeof path;
-  getsockopt(first_of_link.get(), IPPROTO_TCP, TCP_INFO, &path, &length);
-  const std::size_t bytes = std::max(least, path.tcpi_min_rtt * bytes_per_microsecond);
+  const std::size_t bytes =
+      std::max(least, round_trip / std::chrono::microseconds(1) * bytes_per_microsecond);
   if (std::string_view(method.data()).starts_with("bbr") && bytes <= most_that_anyone_may_ask) {
     set_option(flow, SOL_SOCKET, SO_SNDBUF, static_cast<int>(bytes));
   }
@@ -62,7 +77,7 @@ void limit_bytes_in_flight(const Descriptor& flow, const Descriptor& first_of_li
 void TcpLink::add_flow(std::uint8_t number, Conduit conduit) {
   if ((open_ & (1U << number)) == 0) {
     if (is_open()) {
-      limit_bytes_in_flight(conduit.socket(), flows_[0].conduit->socket());
+      limit_bytes_in_flight(conduit.socket(), round_trip());
     }
     flows_[number].conduit = std::make_shared<Conduit>(std::move(conduit));
     open_ |= 1U << number;
@@ -77,27 +92,93 @@ bool TcpLink::is_just_not_ready(ssize_t result) {
   return false;
 }
 
-TcpLink::FlowSet TcpLink::choose_flows(std::size_t length) {
-  if (length < shortest_striped) {
+Duration TcpLink::round_trip() { return shortest_round_trip(flows_[0].conduit->socket()); }
+
+std::size_t TcpLink::bytes_at_port() {
+  std::size_t bytes = 0;
+  for (const Flow& flow : flows_) {
+    if (flow.conduit) {
+      std::array<std::uint32_t, SK_MEMINFO_VARS> memory{};
+      socklen_t length = sizeof memory;
+      getsockopt(flow.conduit->socket().get(), SOL_SOCKET, SO_MEMINFO, memory.data(), &length);
+      bytes += memory[SK_MEMINFO_WMEM_ALLOC];
+    }
+  }
+  return bytes;
+}
+
+// The kernel would take megabytes at once, and a trial's choices would show only after those.
+void TcpLink::hold_back(bool is_on_trial) {
+  constexpr int most_unsent = 128 << 10;
+  if (std::exchange(is_held_back_, is_on_trial) != is_on_trial) {
+    set_option(flows_[0].conduit->socket(), IPPROTO_TCP, TCP_NOTSENT_LOWAT,
+               is_on_trial ? most_unsent : 0);
+  }
+}
+
+std::size_t TcpLink::count_unacknowledged() const {
+  std::size_t unacknowledged = 0;
+  for (const Flow& flow : flows_) {
+    unacknowledged += flow.conduit ? unacknowledged_on(flow.conduit->socket()) : 0;
+  }
+  return unacknowledged;
+}
+
+TcpLink::Wish TcpLink::wish_for(const Outgoing& message) {
+  const Envelope& next = message.envelope;
+  if (next.length < shortest_striped) {
+    return {};
+  }
+  if (striping_.is_forced) {
+    return written_ < worth_opening_flows ? Wish() : Wish{Stream::most_flows};
+  }
+  FlowTrial* trial = message.takes_turns ? striping_.of_turns : striping_.of_streams;
+  if (trial == nullptr) {
+    return {};
+  }
+  trial->count_sent(next.length);
+  if (trial->is_running()) {
+    const std::size_t backlog = count_unacknowledged();
+    const std::int64_t growth =
+        static_cast<std::int64_t>(backlog) - std::exchange(last_backlog_, backlog);
+    trial->note(
+        {Clock::now(), next.sequence, next.length, backlog, growth, bytes_at_port(), round_trip()});
+  }
+  hold_back(trial->is_running());
+  return {trial->flows(), trial->proven(), message.takes_turns};
+}
+
+TcpLink::FlowSet TcpLink::choose_flows(const Outgoing& message) {
+  const Wish wish = wish_for(message);
+  if (wish.flows == 1) {
     return first_flow;
   }
-  heavy_bytes_ += length;
-  if (on_heavy_traffic_ && heavy_bytes_ >= heavy_traffic_bytes) {
-    std::exchange(on_heavy_traffic_, nullptr)();
+  if (Wish& asked_for = asked_for_[wish.takes_turns ? 1 : 0];
+      wish.flows > asked_for.flows || wish.proven > asked_for.proven) {
+    ask_for_flows_(asked_for = wish);
   }
-  return open_;
+  const FlowSet usable = open_ & ((1U << wish.flows) - 1);
+  const int stripes = std::clamp(static_cast<int>(message.envelope.length / shortest_stripe), 1,
+                                 std::popcount(usable));
+  FlowSet chosen = 0;
+  while (std::popcount(chosen) < stripes) {
+    chosen |= usable & (1U << (next_flow_++ % Stream::most_flows));
+  }
+  return chosen;
 }
 
 bool TcpLink::send(const Outgoing& message) {
   const std::size_t length = message.envelope.length;
-  sending_on_ = sending_on_ != 0 ? sending_on_ : choose_flows(length);
+  sending_on_ = sending_on_ != 0 ? sending_on_ : choose_flows(message);
   Envelope envelope = message.envelope;
-  envelope.length |= (sending_on_ & ~first_flow) << length_bits;
+  envelope.length |= (sending_on_ == first_flow ? 0 : sending_on_) << length_bits;
+  const Conduit::Bytes head = std::as_bytes(std::span(&envelope, 1));
+  const bool is_announced = (sending_on_ & first_flow) != 0 || send_on(flows_[0], head, {});
   const auto send_stripe = [&](int number, std::size_t offset, std::size_t size) {
-    return send_on(flows_[number], std::as_bytes(std::span(&envelope, number == 0 ? 1 : 0)),
+    return send_on(flows_[number], number == 0 ? head : Conduit::Bytes(),
                    {message.payload + offset, size});
   };
-  if (!for_each_stripe(sending_on_, length, send_stripe)) {
+  if (!for_each_stripe(sending_on_, length, send_stripe) || !is_announced) {
     return false;
   }
   sending_on_ = 0;
@@ -112,6 +193,7 @@ bool TcpLink::send_on(Flow& flow, Conduit::Bytes head, Conduit::Bytes body) {
     const ssize_t written =
         flow.conduit->send(head.subspan(of_head), body.subspan(flow.sent - of_head));
     flow.sent += std::max<ssize_t>(written, 0);
+    written_ += std::max<ssize_t>(written, 0);
     flow.wants_room = flow.sent < total && (written > 0 || is_just_not_ready(written));
   }
   return flow.sent == total;
@@ -146,7 +228,7 @@ const Envelope* TcpLink::peek() {
     }
     std::memcpy(&envelope_, buffer_.data() + begin_, sizeof envelope_);
     begin_ += sizeof envelope_;
-    arriving_on_ = (envelope_.length >> length_bits) | first_flow;
+    arriving_on_ = std::max(envelope_.length >> length_bits, first_flow);
     envelope_.length &= (1U << length_bits) - 1;
   }
   return &envelope_;
@@ -228,10 +310,9 @@ bool TcpLink::has_unacknowledged() const {
     if (!flow.conduit) {
       return false;
     }
-    int queued = 0;
     pollfd state{.fd = flow.conduit->socket().get(), .events = POLLRDHUP};
     // A peer that has closed its end has read all that it ever will.
-    return ioctl(state.fd, SIOCOUTQ, &queued) == 0 && queued > 0 && poll(&state, 1, 0) <= 0;
+    return unacknowledged_on(flow.conduit->socket()) > 0 && poll(&state, 1, 0) <= 0;
   });
 }
 

@@ -11,14 +11,16 @@
 
 #include "mesh/messages.hpp"
 #include "native/link.hpp"
+#include "native/tcp/flow_trial.hpp"
 #include "net/conduit.hpp"
 
 namespace hocket::detail {
 
 /// A link over non-blocking sockets, driven by whichever thread calls it.
 ///
-/// Flow 0 carries every envelope. A large payload is cut into equal stripes, one for each flow that
-/// the sender has, and the top byte of the length says which those are.
+/// Flow 0 carries every envelope. Where more flows pay, a payload is cut into equal stripes for
+/// some of them, which take turns. The top byte of the length says which, unless it is flow 0
+/// alone.
 class TcpLink final : public Link {
  public:
   /// A socket that the link was last stalled on.
@@ -28,11 +30,23 @@ class TcpLink final : public Link {
     bool wants_room = false;
   };
 
-  static constexpr std::size_t shortest_striped = 128 << 10;
+  /// What decides whether to use flows beyond the first. With none of these, it never does.
+  struct Striping {
+    bool is_forced = false;
+    // Messages that take turns may have flows enough where one stream does not.
+    FlowTrial* of_turns = nullptr;
+    FlowTrial* of_streams = nullptr;
+  };
 
-  /// `on_heavy_traffic` is called once, when more flows might pay.
-  explicit TcpLink(std::function<void()> on_heavy_traffic)
-      : on_heavy_traffic_(std::move(on_heavy_traffic)) {}
+  struct Wish {
+    std::uint8_t flows = 1;
+    std::uint8_t proven = 1;  ///< Of those, how many have been seen to pay.
+    bool takes_turns = false;
+  };
+
+  /// `ask_for_flows` is called each time that the link's wish grows.
+  TcpLink(Striping striping, std::function<void(Wish)> ask_for_flows)
+      : striping_(striping), ask_for_flows_(std::move(ask_for_flows)) {}
 
   /// Nothing may be sent or received before flow 0 is there. One that is there already stays.
   void add_flow(std::uint8_t number, Conduit conduit);
@@ -41,6 +55,8 @@ class TcpLink final : public Link {
 
   bool send(const Outgoing& message) override;
   bool has_loans() override { return false; }
+  Duration round_trip() override;
+  std::size_t bytes_at_port() override;
   const Envelope* peek() override;
   bool has_whole_message() override;
   bool take(std::byte* destination, Stores stores) override;
@@ -67,7 +83,10 @@ class TcpLink final : public Link {
     std::size_t received = 0;  ///< Of the payload being collected.
   };
 
-  FlowSet choose_flows(std::size_t length);
+  Wish wish_for(const Outgoing& message);
+  FlowSet choose_flows(const Outgoing& message);
+  void hold_back(bool is_on_trial);
+  [[nodiscard]] std::size_t count_unacknowledged() const;
   /// Whether all of both has gone.
   bool send_on(Flow& flow, Conduit::Bytes head, Conduit::Bytes body);
   /// Takes the result of a send or receive that moved nothing, and notes it if it is final.
@@ -85,8 +104,13 @@ class TcpLink final : public Link {
   std::array<Flow, Stream::most_flows> flows_;
   FlowSet open_ = 0;
   std::optional<int> breakage_;
-  std::function<void()> on_heavy_traffic_;
-  std::size_t heavy_bytes_ = 0;
+  Striping striping_;
+  std::function<void(Wish)> ask_for_flows_;
+  std::array<Wish, 2> asked_for_;  ///< For streams, and for turns.
+  std::uint64_t written_ = 0;
+  std::int64_t last_backlog_ = 0;
+  bool is_held_back_ = false;
+  unsigned next_flow_ = 0;
   FlowSet sending_on_ = 0;  ///< Empty between messages.
 
   std::vector<std::byte> buffer_;

@@ -2,6 +2,7 @@
 
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 
@@ -34,7 +35,10 @@ bool has_descriptors_to_spare() {
 std::size_t TcpTransport::piece_for(std::size_t /*bytes*/) const { return max_message_bytes; }
 
 bool TcpTransport::add_link(int peer, Traffic traffic) {
-  return links_.try_emplace({peer, traffic}, [=, this] { offer_stripes(peer, traffic); }).second;
+  return links_
+      .try_emplace({peer, traffic}, striping_to(peer),
+                   [=, this](TcpLink::Wish wish) { offer_stripes(peer, traffic, wish); })
+      .second;
 }
 
 void TcpTransport::connect(int peer, Traffic traffic) {
@@ -48,34 +52,50 @@ void TcpTransport::connect(int peer, Traffic traffic) {
   }
 }
 
-bool TcpTransport::could_gain_from_stripes(int peer) const {
+TcpLink::Striping TcpTransport::striping_to(int peer) {
   const Peer& self = members_.peer(members_.rank());
-  return members_.peer(peer).host != self.host || !self.more_tcp_addresses.empty();
+  if (!self.more_tcp_addresses.empty()) {  // The user has asked for several interfaces.
+    return {.is_forced = true};
+  }
+  if (members_.peer(peer).host == self.host) {
+    return {};
+  }
+  return {.of_turns = &trial_of_turns_, .of_streams = &trial_of_streams_};
 }
 
-bool TcpTransport::offer_stripes(int peer, Traffic traffic) {
-  if (!offered_.contains({peer, traffic}) && offered_.size() < most_striped_links &&
-      could_gain_from_stripes(peer) && has_descriptors_to_spare()) {
-    offered_.emplace(peer, traffic);
+TcpTransport::Stripes* TcpTransport::offer_stripes(int peer, Traffic traffic, TcpLink::Wish wish) {
+  if (!stripes_.contains({peer, traffic})) {
+    const TcpLink::Striping striping = striping_to(peer);
+    if (stripes_.size() == most_striped_links ||
+        (!striping.is_forced && striping.of_turns == nullptr) || !has_descriptors_to_spare()) {
+      return nullptr;
+    }
     ++striped_links_in_process;
-    members_.send(peer, StripesWanted{traffic});
   }
-  return offered_.contains({peer, traffic});
+  Stripes& stripes = stripes_[{peer, traffic}];
+  if (stripes.offered < wish.flows || wish.proven > 1) {
+    stripes.offered = std::max(stripes.offered, wish.flows);
+    members_.send(peer, StripesWanted{traffic, stripes.offered, wish.proven, wish.takes_turns});
+  }
+  return &stripes;
 }
 
 void TcpTransport::on_message(int peer, const Message& message, const Descriptor& /*attached*/) {
   if (const auto* wanted = std::get_if<StreamWanted>(&message)) {
     connect(peer, wanted->traffic);
   }
-  const auto* stripes = std::get_if<StripesWanted>(&message);
-  if (stripes != nullptr && offer_stripes(peer, stripes->traffic) && members_.rank() < peer) {
-    for (std::uint8_t flow = 1; flow < Stream::most_flows; ++flow) {
-      members_.open_stream(peer, {stripes->traffic, flow});
+  if (const auto* wanted = std::get_if<StripesWanted>(&message)) {
+    // A rank that waits for others' capped links could not find that out for itself.
+    trial_of_streams_.adopt(wanted->proven);
+    trial_of_turns_.adopt(wanted->takes_turns ? wanted->proven : 1);
+    Stripes* stripes = offer_stripes(peer, wanted->traffic, {wanted->flows});
+    while (stripes != nullptr && members_.rank() < peer && stripes->dialled < wanted->flows) {
+      members_.open_stream(peer, {wanted->traffic, stripes->dialled++});
     }
   }
 }
 
-void TcpTransport::on_stream(int peer, Stream stream, Conduit& conduit) {
+void TcpTransport::on_stream(int peer, Stream stream, Conduit conduit) {
   add_link(peer, stream.traffic);
   TcpLink& link = links_.at({peer, stream.traffic});
   link.add_flow(stream.flow, std::move(conduit));
@@ -134,7 +154,7 @@ std::map<int, std::string> TcpTransport::broken_links() const {
 }
 
 void TcpTransport::close() {
-  striped_links_in_process -= std::exchange(offered_, {}).size();
+  striped_links_in_process -= std::exchange(stripes_, {}).size();
   for (auto& [key, link] : links_) {
     link.close();
   }

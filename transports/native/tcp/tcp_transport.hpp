@@ -3,7 +3,6 @@
 #include <list>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,7 +15,7 @@
 namespace hocket::detail {
 
 /// A group's TCP links: a connection per peer and kind of traffic, opened on first use by the lower
-/// rank of the pair. Clouds cap each connection, so a link that carries much gets more of them.
+/// rank of the pair. Clouds cap each connection, so a link that gains from it gets more.
 class TcpTransport final : public Transport {
  public:
   TcpTransport(const Members& members, FutexEvent& wakeup, Observer& observer)
@@ -27,7 +26,8 @@ class TcpTransport final : public Transport {
   [[nodiscard]] std::size_t piece_for(std::size_t bytes) const override;
   void connect(int peer, Traffic traffic) override;
   void on_message(int peer, const Message& message, const Descriptor& attached) override;
-  void on_stream(int peer, Stream stream, Conduit& conduit) override;
+  void on_stream(int peer, Stream stream, Conduit conduit);
+  [[nodiscard]] bool needs_several_flows() const { return trial_of_streams_.proven() > 1; }
 
   /// Sockets are watched only for as long as a sleep, because a watched socket wakes the network
   /// thread with every packet.
@@ -46,19 +46,28 @@ class TcpTransport final : public Transport {
     EventLoop::Watch watch;
   };
 
+  /// Counts of a link's flows. The lower rank dials those that both ends have offered.
+  struct Stripes {
+    std::uint8_t offered = 1;
+    std::uint8_t dialled = 1;
+  };
+
   using LinkId = std::pair<int, Traffic>;
 
   /// Says whether it is new.
   bool add_link(int peer, Traffic traffic);
-  /// Tells the peer, once, if this end would stripe the link. Says whether it would.
-  bool offer_stripes(int peer, Traffic traffic);
-  [[nodiscard]] bool could_gain_from_stripes(int peer) const;
+  /// Tells the peer, if it is news, that this end would have so many flows. Null if it would have
+  /// only one.
+  Stripes* offer_stripes(int peer, Traffic traffic, TcpLink::Wish wish);
+  [[nodiscard]] TcpLink::Striping striping_to(int peer);
 
   const Members& members_;
   FutexEvent& wakeup_;
   Observer& observer_;
+  FlowTrial trial_of_turns_;
+  FlowTrial trial_of_streams_;
   std::map<LinkId, TcpLink> links_;
-  std::set<LinkId> offered_;
+  std::map<LinkId, Stripes> stripes_;
   std::list<Watched> watched_;  ///< The network thread's.
 };
 
