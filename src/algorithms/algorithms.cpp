@@ -73,7 +73,7 @@ bool takes_turns(const Call& call, const Topology& topology, const Medium& mediu
   const Verb verb = call.signature.verb;
   const bool sums_or_spreads = (has_one_part(verb) && !is_scan(verb)) ||
                                verb == Verb::reduce_scatter || verb == Verb::all_gather;
-  if (topology.host_count() < 3 || !(sums_or_spreads || verb == Verb::all_to_all)) {
+  if (topology.host_count() < 3 || (!sums_or_spreads && verb != Verb::all_to_all)) {
     return false;
   }
   // No rank knows all the sizes of an all_to_all.

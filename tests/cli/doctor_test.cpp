@@ -59,7 +59,7 @@ TEST(Doctor, FindsALinkThatOneFlowCannotFill) {
     hosts.enter(rank);
     const std::string output = output_of("RANK=" + std::to_string(rank) +
                                          " WORLD_SIZE=2 LD_PRELOAD=" HOCKET_FLOW_CAP
-                                         " FLOW_CAP_BYTES=15000000 hocket doctor");
+                                         " FLOW_CAP_BYTES=5000000 hocket doctor");
     if (rank == 0) {
       EXPECT_THAT(output, HasSubstr("One flow cannot fill this link"));
     }

@@ -1,11 +1,13 @@
-// The two decisions that a rank makes from measurements, on links that are only arithmetic.
+// The decisions that a rank makes from measurements, on links that are only arithmetic.
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 
 #include "native/pacer.hpp"
 #include "native/tcp/flow_trial.hpp"
+#include "native/turn_tuner.hpp"
 
 namespace hocket::test {
 namespace {
@@ -73,6 +75,27 @@ TEST(Pacer, WaitsForItsOwnPortAndSaysSo) {
   link.queued = piece_bytes / 2;
   EXPECT_TRUE(pacer.allows_more(1));
   EXPECT_FALSE(pacer.waits_for_port());
+}
+
+/// The turn after each agreement, in KiB. A finding is a rate and the share that queued at the
+/// port.
+std::vector<std::size_t> turns_after(const std::vector<std::pair<double, double>>& findings) {
+  const detail::Topology topology(std::array{0, 1, 2}, true);
+  detail::TurnTuner tuner(topology);
+  std::vector<std::size_t> turns;
+  for (double timings = 0; const auto& [rate, held] : findings) {
+    tuner.propose({}, {rate, held, timings += 10});
+    tuner.settle();
+    turns.push_back(tuner.medium().longest_turn >> 10U);
+  }
+  return turns;
+}
+
+TEST(TurnTuner, FollowsTheRateAndKeepsLongTurnsOnlyIfTheyPay) {
+  using Turns = std::vector<std::size_t>;
+  EXPECT_EQ(turns_after({{12e6, 0.5}, {125e6, 0.5}, {1.25e9, 0.5}}), (Turns{32, 32, 512}));
+  EXPECT_EQ(turns_after({{50e6, 0}, {200e6, 0}, {200e6, 0}}), (Turns{256, 256, 256}));
+  EXPECT_EQ(turns_after({{50e6, 0}, {50e6, 0}, {50e6, 0}}), (Turns{256, 32, 32}));
 }
 
 struct TrialOutcome {

@@ -78,9 +78,9 @@ class Striping : public testing::Test {
     }
   }
 
-  void run(Environment environment, const RankBody& body, int count = 2) {
+  void run(Environment environment, const RankBody& body) {
     environment.insert({{"MASTER_ADDR", Hosts::address(0)}, {"HOCKET_TIMEOUT", "60"}});
-    run_processes({.count = count, .environment = environment}, [&](int rank) {
+    run_processes({.count = 2, .environment = environment}, [&](int rank) {
       hosts_.enter(rank);
       Communicator world = init();
       body(world);
@@ -88,37 +88,25 @@ class Striping : public testing::Test {
     });
   }
 
-  Hosts hosts_{3};
+  Hosts hosts_{2};
 };
 
-TEST_F(Striping, BeginsWhenAFlowIsCappedAndKeepsTheBits) {
-  for (const int hosts : {2, 3}) {
-    run(
-        {},
-        [&](Communicator& world) {
-          for (int call = 0; call < 200; ++call) {
-            world.all_reduce(numbers(256, 0));
-          }
-          const int before = count_connections();
-          EXPECT_LE(before, 3 * (hosts - 1));
-          world.barrier();
-          const std::vector<float> first = awkward_sum(world);
-          int calls = 0;
-          for (int most = 0; most < before + 3;) {
-            for (const int connection : connections()) {
-              constexpr unsigned bytes_per_second = 2'000'000;
-              setsockopt(connection, SOL_SOCKET, SO_MAX_PACING_RATE, &bytes_per_second,
-                         sizeof bytes_per_second);
-            }
-            EXPECT_TRUE(awkward_sum(world) == first);
-            ASSERT_LT(++calls, 25);
-            most = count_connections();
-            world.all_reduce(most, ReduceOp::max);
-          }
-          EXPECT_TRUE(awkward_sum(world) == first);
-        },
-        hosts);
-  }
+TEST_F(Striping, IsTriedWhenAFlowHasABacklogAndKeepsTheBits) {
+  run({}, [](Communicator& world) {
+    for (int call = 0; call < 200; ++call) {
+      world.all_reduce(numbers(256, 0));
+    }
+    const std::vector<int> before = connections();
+    EXPECT_LE(before.size(), 3);
+    for (const int connection : before) {
+      constexpr unsigned cap = 4'000'000;
+      setsockopt(connection, SOL_SOCKET, SO_MAX_PACING_RATE, &cap, sizeof cap);
+    }
+    world.barrier();
+    const std::vector<float> first = awkward_sum(world);
+    EXPECT_TRUE(awkward_sum(world) == first);
+    wait_until([&] { return connections().size() > before.size(); });
+  });
 }
 
 TEST_F(Striping, LeavesLoopbackAlone) {

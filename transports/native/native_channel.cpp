@@ -100,7 +100,7 @@ void NativeChannel::start(Call& call) {
     return;
   }
   is_tuning_ = tuner_.is_due(call);
-  run(is_tuning_ ? tuner_.propose(call, runner_.pacer().rate_of_host()) : call);
+  run(is_tuning_ ? tuner_.propose(call, runner_.pacer().findings()) : call);
 }
 
 void NativeChannel::run(const Call& call) {

@@ -20,6 +20,7 @@ constexpr Duration shortest_timing = std::chrono::milliseconds(5);
 /// Over less, a burst into the kernel's buffers would be taken for the link's rate.
 constexpr Duration memory_of_rate = std::chrono::milliseconds(20);
 constexpr int links_in_mean = 8;
+constexpr int sends_in_mean = 64;
 
 }  // namespace
 
@@ -31,7 +32,7 @@ void Pacer::forget_call() {
 
 bool Pacer::is_within(std::size_t bytes, double least, Duration time) const {
   return static_cast<double>(bytes) <
-         share_ * std::max(least, rate_of_host_ * Seconds(time).count());
+         share_ * std::max(least, findings_.rate_of_host * Seconds(time).count());
 }
 
 bool Pacer::allows_more(std::uint64_t reached) {
@@ -50,6 +51,7 @@ bool Pacer::allows_more(std::uint64_t reached) {
       return bytes == 0;
     });
     waits_for_port_ = !is_within(most_at_port_, least_at_port, time_at_port);
+    has_seen_queue_ = has_seen_queue_ || !is_within(most_at_port_, least_at_port, {});
   }
   return !waits_for_port_;
 }
@@ -62,13 +64,18 @@ void Pacer::note_sent(std::uint64_t position, std::size_t bytes, Link& link, Tim
     at_port_.push_back(&link);
   }
 
+  const double has_queued = std::exchange(has_seen_queue_, false) ? 1 : 0;
+  findings_.share_queued_at_port += (has_queued - findings_.share_queued_at_port) / sends_in_mean;
+
   timed_bytes_ += bytes;
   const Duration timing = std::max(shortest_timing, round_trip_);
   timed_ += std::min(now - last_sent_at_.value_or(now), timing);  // The rest was for a late rank.
   last_sent_at_ = now;
   if (timed_ >= timing) {
     const double rate = static_cast<double>(timed_bytes_) / Seconds(timed_).count() / share_;
-    rate_of_host_ += (rate - rate_of_host_) * (Seconds(timed_) / (timed_ + memory_of_rate));
+    findings_.rate_of_host +=
+        (rate - findings_.rate_of_host) * (Seconds(timed_) / (timed_ + memory_of_rate));
+    ++findings_.timings;
     timed_ = {};
     timed_bytes_ = 0;
     // A mean, since a new link may have seen only full queues.

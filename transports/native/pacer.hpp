@@ -21,6 +21,13 @@ namespace hocket::detail {
 /// been sending. So on a long or fast link it grows until the link is full.
 class Pacer {
  public:
+  struct Findings {
+    /// In bytes a second, if the host's other ranks are sending like this one.
+    double rate_of_host = 0;
+    double share_queued_at_port = 0;  ///< Of the recent sends.
+    double timings = 0;               ///< How many have gone into the rate.
+  };
+
   /// `share` is this rank's of its host's port.
   void start(double share) {
     share_ = share;
@@ -34,8 +41,7 @@ class Pacer {
   bool allows_more(std::uint64_t reached);
   void note_sent(std::uint64_t position, std::size_t bytes, Link& link,
                  TimePoint now = Clock::now());
-  /// In bytes a second, if the others of the host are sending like this rank.
-  [[nodiscard]] double rate_of_host() const { return rate_of_host_; }
+  [[nodiscard]] const Findings& findings() const { return findings_; }
   /// Nothing signals the end of such a wait.
   [[nodiscard]] bool waits_for_port() const { return waits_for_port_; }
 
@@ -54,9 +60,10 @@ class Pacer {
   std::vector<Link*> at_port_;
   std::size_t most_at_port_ = 0;
   bool waits_for_port_ = false;
+  bool has_seen_queue_ = false;  ///< Since the last send.
 
   // These outlast the call.
-  double rate_of_host_ = 0;
+  Findings findings_;
   Duration round_trip_{};
   std::optional<TimePoint> last_sent_at_;
   Duration timed_{};
