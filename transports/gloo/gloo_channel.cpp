@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <thread>
 #include <utility>
 
 #include "base/errors.hpp"
@@ -46,7 +47,7 @@ class GlooChannel final : public ChannelLayer, public CollectiveRunner {
         native_(*std::exchange(channel.collectives, this)),
         own_intents_(members_.size()),
         their_intents_(members_.size()),
-        worker_(channel.wakeup, [this] { context_.reset(); }) {}
+        worker_(channel.wakeup, [this] { drop_context(); }) {}
 
   void start(Call& call) override;
   Progress advance() override;
@@ -71,6 +72,7 @@ class GlooChannel final : public ChannelLayer, public CollectiveRunner {
     return phase_ == Phase::comparing || phase_ == Phase::introducing || phase_ == Phase::scanning;
   }
   void listen();
+  void drop_context();
   void run();
 
   const Members& members_;
@@ -87,6 +89,7 @@ class GlooChannel final : public ChannelLayer, public CollectiveRunner {
   std::vector<GlooAddress> own_addresses_;
   std::vector<GlooAddress> their_addresses_;
   GlooContext context_;
+  bool is_connected_ = false;
   std::vector<std::byte> scratch_;
   GlooWorker worker_;
 };
@@ -166,6 +169,13 @@ void GlooChannel::listen() {
   });
 }
 
+void GlooChannel::drop_context() {
+  if (context_ && !is_connected_) {
+    std::this_thread::sleep_for(gloo_connecting_grace);
+  }
+  context_.reset();
+}
+
 void GlooChannel::run() {
   const bool connects = std::exchange(phase_, Phase::running) == Phase::introducing;
   const bool flat = std::all_of(their_intents_.begin(), their_intents_.end(),
@@ -173,6 +183,7 @@ void GlooChannel::run() {
   worker_.start([this, connects, flat] {
     if (connects) {
       connect_gloo_context(worker_, *context_, their_addresses_);
+      is_connected_ = true;
     }
     run_on_gloo(context_, *call_, flat, scratch_);
   });

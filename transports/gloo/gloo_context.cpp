@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <future>
 #include <utility>
 
 #include "base/errors.hpp"
@@ -131,6 +132,24 @@ class WatchedContext final : public gloo::Context {
   }
 };
 
+/// Closing is the only way to interrupt this, and it resets the connection.
+void connect_pair(GlooWorker& worker, int peer, transport::Pair& pair,
+                  const std::vector<char>& address) {
+  std::promise<void> connected;
+  const std::future<void> connection = connected.get_future();
+  worker.await(
+      peer,
+      [&] {
+        pair.connect(address);
+        connected.set_value();
+      },
+      [&] {
+        if (connection.wait_for(gloo_connecting_grace) != std::future_status::ready) {
+          pair.close();
+        }
+      });
+}
+
 }  // namespace
 
 GlooContext open_gloo_context(GlooWorker& worker, const SocketAddress& own, int rank,
@@ -151,8 +170,7 @@ void connect_gloo_context(GlooWorker& worker, gloo::Context& context,
       const GlooAddress& address = from_peers[peer];
       std::vector<char> bytes(address.bytes.begin(), address.bytes.end());
       bytes.resize(std::min(bytes.size(), address.length));
-      transport::Pair& pair = *context.getPair(peer);
-      worker.await(peer, [&] { pair.connect(bytes); }, [&] { pair.close(); });
+      connect_pair(worker, peer, *context.getPair(peer), bytes);
     }
   }
 }

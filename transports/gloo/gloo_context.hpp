@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -20,6 +21,11 @@ namespace hocket::detail {
 // All of this runs on `worker`, and whatever blocks does so through its `await`.
 
 using GlooContext = std::shared_ptr<gloo::Context>;
+
+/// If a connection is reset just as it is made, the peer's Gloo throws on its own thread and ends
+/// the process. So a rank that gives up while connecting keeps its sockets until the others have
+/// heard.
+inline constexpr std::chrono::milliseconds gloo_connecting_grace{200};
 
 /// Where a rank expects one peer to connect.
 struct GlooAddress {
