@@ -1,9 +1,11 @@
 #include "algorithms/division.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "kernels/reduce.hpp"
 

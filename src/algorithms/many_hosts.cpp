@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "algorithms/algorithms.hpp"
 #include "algorithms/division.hpp"
