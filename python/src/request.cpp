@@ -110,7 +110,8 @@ bool PyRequest::wait_on(nb::handle stream, int device, bool or_wait) {
   while (!(WithoutGil(), detail::await_launch(request_, between_signal_checks))) {
     heed_signals();
   }
-  return (WithoutGil(), request_.try_wait_on(waiter)) || (or_wait && wait_for(Duration::max()));
+  const bool is_ordered = (WithoutGil(), request_.try_wait_on(waiter));
+  return is_ordered || (or_wait && wait_for(Duration::max()));
 }
 
 void PyRequest::on_complete(nb::handle callback) {
