@@ -30,6 +30,7 @@ function(hocket_link_layers)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   target_link_options(hocket PRIVATE LINKER:--version-script=${exports})
   set_property(TARGET hocket APPEND PROPERTY LINK_DEPENDS ${exports})
+  target_link_options(hocket PRIVATE LINKER:-z,nodelete) # Its exit handler must outlast dlclose.
 
   add_library(hocket_internals STATIC EXCLUDE_FROM_ALL)
   target_link_libraries(hocket_internals PRIVATE ${layers} PUBLIC hocket_private)

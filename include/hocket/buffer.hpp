@@ -119,6 +119,13 @@ concept Irreducible =
     (Flat<Passed> && !Element<ItemOf<Passed>>) ||
     (Nested<Passed> && !Element<ItemOf<ItemOf<Passed>>>);
 
+/// What would convert to the root of `reduce(in, root)`, but looks like an output for `In`.
+template <class Passed, class In, class T = std::remove_cvref_t<Passed>>
+concept OutputAsRoot =
+    std::is_floating_point_v<T> ||
+    (std::is_integral_v<T> && !std::is_same_v<T, int> && std::is_same_v<Passed, T&> &&
+     std::is_same_v<std::remove_cvref_t<In>, T>);
+
 }  // namespace detail
 
 /// Marks an output that takes the size of what arrives: a `std::vector`, `std::string` or `Tensor`.
@@ -126,7 +133,8 @@ concept Irreducible =
 /// gets them apart. Dtypes are still checked.
 ///
 /// A tensor is written where it lies if it is contiguous and has that many elements. Otherwise the
-/// handle gets new storage of one dimension. An async call needs `output` until it completes.
+/// handle gets new storage of one dimension. An async call needs `output` until it completes,
+/// and another call that is given it meanwhile is refused.
 template <class Output>
 detail::Resized<std::remove_reference_t<Output>> resized(Output&& output) noexcept {
   static_assert(

@@ -43,7 +43,8 @@ struct Recv {
 /// `shrink()` and `close()` remain useful.
 ///
 /// Ranks are relative to this communicator. Where only the root uses an argument, the other ranks'
-/// is ignored. Buffers must agree in dtype and number of elements, not in shape or strides.
+/// is ignored. Buffers must agree in dtype and number of elements. In reductions and broadcasts their
+/// shapes must too, apart from dimensions of 1, unless one is flat.
 ///
 /// The output of a call that only moves data may be `resized`. For `broadcast`, `all_gather` and
 /// `all_to_all`, every rank or none must mark it so; the root of a broadcast only reads its own.
@@ -94,7 +95,8 @@ class HOCKET_API Communicator {
   /// Receives the oldest message with `tag`, or `any_tag`, from rank `from`, or `any_source`. A
   /// message of another dtype, or of another size unless `out` is `resized`, is a `mismatch`.
   Status recv(Buffer out, int from, int tag = 0);
-  /// Starts sends and receives together, so that their order cannot deadlock, and waits for all.
+  /// Starts sends and receives together, so that their order cannot deadlock, and waits for all. A
+  /// send goes from a copy if it overlaps a receive. Receives may not overlap each other.
   void batch(const std::vector<std::variant<Send, Recv>>& transfers);
 
   // Each of these starts the operation of the same name and returns at once. Leave the buffers
@@ -169,6 +171,16 @@ class HOCKET_API Communicator {
   HOCKET_NEEDS_NUMBERS(exclusive_scan)
   HOCKET_NEEDS_NUMBERS(exclusive_scan_async)
 #undef HOCKET_NEEDS_NUMBERS
+#define HOCKET_NEEDS_ROOT(name)                                                             \
+  template <class Data, detail::OutputAsRoot<Data> Out>                                     \
+  Request name(Data&& /*in*/, Out&& /*out*/, ReduceOp /*op*/ = {}) {                        \
+    static_assert(!detail::OutputAsRoot<Out, Data>,                                         \
+                  "hocket needs a root: write reduce(in, out, root), or cast a root to int"); \
+    return {};                                                                              \
+  }
+  HOCKET_NEEDS_ROOT(reduce)
+  HOCKET_NEEDS_ROOT(reduce_async)
+#undef HOCKET_NEEDS_ROOT
 
   friend struct detail::CommunicatorAccess;
   explicit Communicator(std::shared_ptr<detail::Group> group);

@@ -1,4 +1,5 @@
 #include "algorithms/algorithms.hpp"
+#include "kernels/reduce.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -81,8 +82,8 @@ bool takes_turns(const Call& call, const Topology& topology, const Medium& mediu
 }
 
 Plan make_plan(const Call& call, const Topology& topology, int rank, const Medium& medium) {
-  const Problem problem{call, topology, rank, Cutter(medium, call.signature.dtype)};
-  PlanBuilder plan(call.signature.dtype);
+  const Problem problem{call, topology, rank, Cutter(medium, call.signature.dtype, call.signature.op)};
+  PlanBuilder plan(partial_element_size(call.signature.dtype, call.signature.op));
   plan.set_contributors(topology.size());
   if (topology.size() == 1 && !is_scan(call.signature.verb)) {
     plan.copy(0, problem.cutter.stream(call.input.count(0)), Place::input(), Place::output());

@@ -34,7 +34,7 @@ std::size_t Cutter::largest_piece(std::size_t side_by_side) const {
 Slice Cutter::cut(std::size_t count, std::size_t shards, std::size_t largest_bytes) const {
   // Equal pieces of whole cache lines: a short last chunk would cost a full round for little.
   const std::size_t line = cache_line_bytes / element_size(dtype_);
-  const std::size_t largest = largest_bytes / partial_element_size(dtype_) / line * line;
+  const std::size_t largest = largest_bytes / partial_element_size(dtype_, op_) / line * line;
   const std::size_t chunks = std::max<std::size_t>(divide_up(count, shards * largest), 1);
   const std::size_t piece =
       std::max<std::size_t>(divide_up(count, shards * chunks * line), 1) * line;

@@ -7,6 +7,7 @@
 #include "algorithms/plan.hpp"
 #include "algorithms/topology.hpp"
 #include "hocket/dtype.hpp"
+#include "hocket/reduce_op.hpp"
 
 namespace hocket::detail {
 
@@ -56,7 +57,7 @@ static_assert(network_medium.largest_piece <= max_message_bytes);
 /// Cuts parts into pieces.
 class Cutter {
  public:
-  Cutter(const Medium& medium, DType dtype) : medium_(medium), dtype_(dtype) {}
+  Cutter(const Medium& medium, DType dtype, ReduceOp op) : medium_(medium), dtype_(dtype), op_(op) {}
 
   [[nodiscard]] const Medium& medium() const { return medium_; }
 
@@ -79,6 +80,7 @@ class Cutter {
 
   const Medium& medium_;
   DType dtype_;
+  ReduceOp op_;
 };
 
 }  // namespace hocket::detail

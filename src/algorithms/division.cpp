@@ -114,7 +114,7 @@ Division::Division(const Call& call, const Topology& topology, const Medium& med
   deal(call, shares, quotas);
   draw_borders(quotas);
   cut_at_borders();
-  cut_into_pieces(medium, signature.dtype);
+  cut_into_pieces(medium, signature);
 }
 
 // A host holds what it owns as far as its quota goes. The rest fills the quotas of others.
@@ -195,9 +195,12 @@ void Division::cut_at_borders() {
 }
 
 // All cells have about as many pieces, so that every round loads every port alike.
-void Division::cut_into_pieces(const Medium& medium, DType dtype) {
+void Division::cut_into_pieces(const Medium& medium, const Signature& signature) {
+  const std::size_t partial = partial_element_size(signature.dtype, signature.op);
+  // Between hosts of one rank only the sums of teams are partial, and a message has room for twice
+  // a piece.
   const std::size_t width =
-      topology_.largest_host > 1 ? partial_element_size(dtype) : element_size(dtype);
+      topology_.largest_host > 1 ? partial : std::max(element_size(signature.dtype), partial / 2);
   const std::size_t longest = count_of(std::ranges::max(cells_, {}, count_of));
   const std::size_t piece = medium.piece_in_turn(longest * width, lanes_) / width;
   const std::size_t chunks = divide_up(longest, piece);

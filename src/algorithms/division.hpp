@@ -62,7 +62,7 @@ class Division {
   void deal(const Call& call, std::span<const std::size_t> shares, std::vector<std::size_t> quotas);
   void draw_borders(std::span<const std::size_t> quotas);
   void cut_at_borders();
-  void cut_into_pieces(const Medium& medium, DType dtype);
+  void cut_into_pieces(const Medium& medium, const Signature& signature);
 
   const Topology& topology_;
   std::size_t total_ = 0;

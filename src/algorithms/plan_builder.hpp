@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "algorithms/plan.hpp"
-#include "hocket/dtype.hpp"
 
 namespace hocket::detail {
 
@@ -23,7 +22,7 @@ constexpr int turn_for(int distance, int size) {
 /// same sweep. A stage is a lag, and a step that names no turn has turn 0.
 class PlanBuilder {
  public:
-  explicit PlanBuilder(DType dtype) : dtype_(dtype) {}
+  explicit PlanBuilder(std::size_t partial_bytes) : partial_bytes_(partial_bytes) {}
 
   void send(int stage, Slice slice, Place from, std::vector<int> to);
   /// For data that a receive of the same stage overwrites.
@@ -60,7 +59,7 @@ class PlanBuilder {
   void add_receive(int stage, int turn, Slice slice, ReceiveStep::Action action,
                    std::vector<Source> sources, Place into);
 
-  DType dtype_;
+  std::size_t partial_bytes_;  ///< Of an element in scratch memory.
   std::vector<Entry> entries_;
   Plan plan_;
 };

@@ -1,9 +1,9 @@
 #include "api/arguments.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "api/overlaps.hpp"
 #include "api/resized.hpp"
 #include "base/errors.hpp"
 #include "gpu/gpu_work.hpp"
@@ -19,19 +19,31 @@ constexpr int nothing_in_place = -1;
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
+Block block_of(const Tensor& contiguous) {
+  return {static_cast<std::byte*>(contiguous.data_ptr()),
+          static_cast<std::size_t>(contiguous.numel())};
+}
+
 }  // namespace
 
-[[gnu::noinline]] void Arguments::refuse_kind(DType dtype, Device device, std::string_view name,
-                                              std::size_t struct_bytes) const {
-  const auto type_of = [](DType type, std::size_t bytes) {
-    return bytes > 0 ? fmt::format("{}-byte struct", bytes) : std::string(to_string(type));
-  };
-  if (dtype != dtype_ || struct_bytes != struct_bytes_) {
+std::size_t length_of_list(const Argument& list) {
+  return list.form == Argument::Form::nested ? list.table->count_parts(list.address) : list.count;
+}
+
+Argument part_of_list(const Argument& list, std::size_t index) {
+  return list.form == Argument::Form::nested
+             ? list.table->part(list.address, index)
+             : erase(static_cast<const Tensor*>(list.address)[index]);
+}
+
+[[gnu::noinline]] void Arguments::refuse_kind(Kind kind, std::string_view name) const {
+  if (!kind.has_type_of(kind_)) {
     refuse("{}: `{}` has dtype {}, expected {} as in `{}`", to_string(verb_), name,
-           type_of(dtype, struct_bytes), type_of(dtype_, struct_bytes_), first_name_);
+           describe_type(kind.dtype, kind.struct_bytes, kind.layout),
+           describe_type(kind_.dtype, kind_.struct_bytes, kind_.layout), first_name_);
   }
-  refuse("{}: `{}` is on {}, expected {} as for `{}`", to_string(verb_), name, to_string(device),
-         to_string(device_), first_name_);
+  refuse("{}: `{}` is on {}, expected {} as for `{}`", to_string(verb_), name,
+         to_string(kind.device), to_string(kind_.device), first_name_);
 }
 
 [[gnu::noinline]] void Arguments::refuse_parts(std::string_view name, std::size_t count, int ranks,
@@ -42,12 +54,13 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
          ranks);
 }
 
-[[gnu::noinline]] void Arguments::set_struct_size_of(Signature& signature) const {
+[[gnu::noinline]] void Arguments::set_struct_of(Signature& signature) const {
   if (reduces(verb_)) {
-    fail(ErrorCode::unsupported, "{}: `{}` holds structs, which can be moved but not reduced",
-         to_string(verb_), first_name_);
+    fail(ErrorCode::unsupported, "{}: `{}` has dtype {}, which can be moved but not reduced",
+         to_string(verb_), first_name_, describe_type(kind_.dtype, kind_.struct_bytes, kind_.layout));
   }
-  signature.set_struct_size(struct_bytes_);
+  signature.struct_bytes = kind_.struct_bytes;
+  signature.layout = kind_.layout;
 }
 
 [[gnu::noinline]] void Arguments::refuse_resized(std::string_view name) const {
@@ -55,11 +68,10 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
          to_string(verb_), name);
 }
 
-Tensor Arguments::view_of(Block block) const {
-  return Tensor::from_blob(block.data, {block.count}, dtype_, device_);
-}
-
-Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
+Tensor Arguments::on_gpu(const Tensor& tensor, std::string_view name, Access access) {
+  if (!tensor.is_contiguous()) {
+    check_not_overlapping(Footprint::of(tensor), name, access);
+  }
   std::shared_ptr<GpuWork>& work = operation_.holdings.gpu;
   if (!work) {
     refuse_capture(to_string(verb_), cuda::current_stream(tensor.device()));
@@ -73,7 +85,7 @@ Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
   if (tensor.numel() == 0 || (tensor.is_contiguous() && is_aligned)) {
     return tensor;
   }
-  Tensor packed = work->scratch(tensor.sizes(), tensor.dtype(), device_);
+  Tensor packed = work->scratch(tensor.sizes(), tensor.dtype(), kind_.device);
   if (access != Access::write) {
     packed.copy_(tensor);
   }
@@ -83,90 +95,98 @@ Tensor Arguments::on_gpu(const Tensor& tensor, Access access) {
   return packed;
 }
 
+void Arguments::check_writable(bool is_read_only, std::string_view name, Access access) const {
+  if (is_read_only && access != Access::read) {
+    refuse("{}: `{}` is read-only, so it cannot be written", to_string(verb_), name);
+  }
+}
+
+void Arguments::check_not_overlapping(const Footprint& items, std::string_view name,
+                                      Access access) const {
+  if (access != Access::read && overlaps_itself(items)) {
+    refuse("{}: `{}` overlaps itself, so it cannot be written", to_string(verb_), name);
+  }
+}
+
+[[gnu::noinline]] Block Arguments::stand_in_for(Footprint items, std::string_view name,
+                                                Access access) {
+  check_not_overlapping(items, name, access);
+  const Tensor packed =
+      Tensor::empty({items.packed_bytes() / element_size(kind_.dtype)}, kind_.dtype);
+  operation_.holdings.stand_ins.push_back(
+      {std::move(items), packed, access != Access::write, access != Access::read});
+  return block_of(packed);
+}
+
 [[gnu::noinline]] Block Arguments::from_tensor(const Tensor& tensor, std::string_view name,
                                                Access access) {
   if (tensor.layout() != Layout::strided) {
     fail(ErrorCode::unsupported, "{}: `{}` is sparse, expected a strided tensor", to_string(verb_),
          name);
   }
-  check_kind(tensor.dtype(), tensor.device(), name);
-  if (access != Access::read && TensorAccess::is_read_only(tensor)) {
-    refuse("{}: `{}` is read-only, so it cannot be written", to_string(verb_), name);
-  }
+  check_kind({tensor.dtype(), tensor.device()}, name);
+  check_writable(TensorAccess::is_read_only(tensor), name, access);
   Holdings& holdings = operation_.holdings;
-  const auto block_of = [](const Tensor& contiguous) {
-    return Block{static_cast<std::byte*>(contiguous.data_ptr()),
-                 static_cast<std::size_t>(contiguous.numel())};
-  };
   if (operation_.is_async()) {
     holdings.borrows = holdings.borrows || TensorAccess::is_borrowed(tensor);
   }
-  const bool is_contiguous = tensor.is_contiguous();
-  if (!is_contiguous && access != Access::read && overlaps_itself(tensor)) {
-    refuse("{}: `{}` overlaps itself, so it cannot be written", to_string(verb_), name);
+  if (kind_.device != Device()) [[unlikely]] {
+    return block_of(on_gpu(tensor, name, access));
   }
-  if (device_.type() != DeviceType::cpu) [[unlikely]] {
-    return block_of(on_gpu(tensor, access));
+  if (operation_.is_async()) {
+    holdings.kept.push_back(tensor);
   }
-  if (is_contiguous) {
-    if (operation_.is_async()) {
-      holdings.kept.push_back(tensor);
-    }
-    return block_of(tensor);
-  }
-
-  const Tensor& packed = holdings.kept.emplace_back(
-      access == Access::write ? Tensor::empty(tensor.sizes(), tensor.dtype(), tensor.device())
-                              : tensor.clone());
-  if (access != Access::read) {
-    holdings.write_backs.push_back({packed, tensor});
-  }
-  return block_of(packed);
+  return tensor.is_contiguous() ? block_of(tensor)
+                                : stand_in_for(Footprint::of(tensor), name, access);
 }
 
-void Arguments::check_apart(std::span<const Tensor> outputs, std::string_view name,
+[[gnu::noinline]] Block Arguments::from_view(const View& view, std::string_view name,
+                                             Access access) {
+  check_kind({view.dtype, view.device, view.struct_bytes, view.layout}, name);
+  check_writable(view.is_read_only, name, access);
+  const std::size_t count = view.count() * std::max(view.struct_bytes, 1U);
+  if (view.data == nullptr && count > 0) {
+    refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, view.count());
+  }
+  operation_.holdings.borrows = true;
+  if (view.device != Device()) {
+    return block_of(on_gpu(view.to_tensor(), name, access));
+  }
+  if (count == 0 || (view.is_contiguous() && (view.fields.empty() || access == Access::read))) {
+    return {view.data, count};
+  }
+  return stand_in_for(view.footprint(), name, access);
+}
+
+void Arguments::check_apart(std::span<const Footprint> outputs, std::string_view name,
                             std::string_view noun) const {
-  std::vector<std::size_t> by_address(outputs.size());
-  std::iota(by_address.begin(), by_address.end(), 0);
-  const auto start_of = [&](std::size_t part) { return address_of(outputs[part].data_ptr()); };
-  std::sort(by_address.begin(), by_address.end(),
-            [&](std::size_t a, std::size_t b) { return start_of(a) < start_of(b); });
-  for (auto part = by_address.begin(); part != by_address.end(); ++part) {
-    const std::uintptr_t end = start_of(*part) + extent_in_bytes(outputs[*part]);
-    for (auto later = part + 1; later != by_address.end() && start_of(*later) < end; ++later) {
-      if (overlap(outputs[*part], outputs[*later])) {
-        refuse("{}: {} {} and {} of `{}` overlap, so they cannot both be written", to_string(verb_),
-               noun, std::min(*part, *later), std::max(*part, *later), name);
-      }
-    }
+  if (const auto both = find_overlap(outputs)) {
+    refuse("{}: {} {} and {} of `{}` overlap, so they cannot both be written", to_string(verb_),
+           noun, both->first, both->second, name);
   }
 }
 
 [[gnu::noinline]] std::vector<Block> Arguments::from_list(const Argument& list,
                                                           std::string_view name, Access access,
                                                           int ranks) {
-  const bool is_nested = list.form == Argument::Form::nested;
-  const std::string_view noun = is_nested ? "parts" : "tensors";
-  const std::size_t length = is_nested ? list.table->count_parts(list.address) : list.count;
+  const std::string_view noun = list.form == Argument::Form::nested ? "parts" : "tensors";
+  const std::size_t length = length_of_list(list);
   if (std::cmp_not_equal(length, ranks)) {
     refuse("{}: `{}` has {} {}, expected one for each of {} ranks", to_string(verb_), name, length,
            noun, ranks);
   }
-  const auto* tensors = static_cast<const Tensor*>(list.address);
   std::vector<Block> blocks;
+  std::vector<Footprint> outputs;
   blocks.reserve(length);
-  for (std::size_t part = 0; part < length; ++part) {
-    blocks.push_back(
-        one(is_nested ? list.table->part(list.address, part) : erase(tensors[part]), name, access));
+  outputs.reserve(access != Access::read ? length : 0);
+  for (std::size_t index = 0; index < length; ++index) {
+    const Argument part = part_of_list(list, index);
+    blocks.push_back(one(part, name, access));
+    if (access != Access::read) {
+      outputs.push_back(footprint_of(part));
+    }
   }
-  if (access != Access::read && is_nested) {
-    std::vector<Tensor> views;
-    std::ranges::transform(blocks, std::back_inserter(views),
-                           [&](Block block) { return view_of(block); });
-    check_apart(views, name, noun);
-  } else if (access != Access::read) {
-    check_apart({tensors, length}, name, noun);
-  }
+  check_apart(outputs, name, noun);
   return blocks;
 }
 
@@ -179,16 +199,18 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
     require_dense(tensor, to_string(verb_));
     // A list's default tensors stand for no dtype in particular.
     if (!table.is_list || tensor.numel() > 0 || tensor.dtype() != Tensor().dtype()) {
-      check_kind(tensor.dtype(), tensor.device(), name);
+      check_kind({tensor.dtype(), tensor.device()}, name);
       tensors.push_back(tensor);
     }
   }
-  if (struct_bytes_ > 0) {
-    refuse_kind(DType::uint8, {}, name, 0);
+  if (kind_.struct_bytes > 0) {
+    refuse_kind({}, name);
   }
-  check_apart(tensors, name, "tensors");
-  if (device_.type() != DeviceType::cpu) {
-    on_gpu(Tensor::empty({0}, dtype_, device_), Access::write);
+  std::vector<Footprint> outputs;
+  std::ranges::transform(tensors, std::back_inserter(outputs), Footprint::of);
+  check_apart(outputs, name, "tensors");
+  if (kind_.device != Device()) {
+    on_gpu(Tensor::empty({0}, kind_.dtype, kind_.device), name, Access::write);
   }
   return tensors;
 }
@@ -197,6 +219,8 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
                                               Parts& input, int input_parts) {
   const ContainerTable& table = *output.table;
   Holdings& holdings = operation_.holdings;
+  // Before it is looked at, since another call may be changing it.
+  Claim claim(output.address, verb_, name);
   Parts present;
   if (table.kind.form == Argument::Form::tensor) {
     for (Tensor& tensor : present_tensors(output, name)) {
@@ -218,36 +242,27 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
   }
   holdings.borrows = true;
   return holdings.resizers
-      .emplace_front(std::make_unique<ResizedOutput>(output, dtype_, device_, verb_, holdings))
+      .emplace_front(std::make_unique<ResizedOutput>(output, std::move(claim), kind_.dtype, kind_.device, verb_, holdings))
       .get();
 }
 
 [[gnu::noinline]] void Arguments::separate_parts(Parts& input, int input_parts, const Parts& output,
                                                  int output_parts, int in_place) {
-  const std::size_t size = element_size(dtype_);
-  // Each reaches as far as any before it, so an input needs comparing only with the last to start
-  // before its end.
-  std::vector<Block> by_address;
-  std::ranges::copy_if(output.list, std::back_inserter(by_address), &Block::count);
-  std::ranges::sort(by_address, {}, &Block::data);
-  for (std::byte* reach = nullptr; Block & block : by_address) {
-    reach = std::max(reach, block.data + (block.count * size), std::less());
-    block.count = (reach - block.data + size - 1) / size;
+  const std::size_t size = element_size(kind_.dtype);
+  std::vector<std::span<std::byte>> runs;
+  for (const Block& part : output.list) {
+    runs.emplace_back(part.data, part.count * size);
   }
-  const auto touches_output = [&](std::byte* data, std::size_t count) {
-    if (output.list.empty()) {
-      return touch({data, count}, {output.first.data, output.first.count * output_parts});
-    }
-    const auto beyond =
-        std::ranges::lower_bound(by_address, data + (count * size), {}, &Block::data);
-    return beyond != by_address.begin() && touch({data, count}, *std::prev(beyond));
-  };
+  if (output.list.empty()) {
+    runs.emplace_back(output.first.data, output.first.count * output_parts * size);
+  }
+  const WrittenRuns written(std::move(runs));
   const std::byte* own_output =
       in_place == nothing_in_place ? nullptr : output.data(output_parts > 1 ? in_place : 0, size);
   for (int part = 0; part < input_parts; ++part) {
-    std::byte* data = input.data(part, size);
-    const bool is_in_place = data == own_output && (input_parts == 1 || part == in_place);
-    if (is_in_place || !touches_output(data, input.count(part))) {
+    const std::span bytes(input.data(part, size), input.count(part) * size);
+    const bool is_in_place = bytes.data() == own_output && (input_parts == 1 || part == in_place);
+    if (is_in_place || !written.touch(bytes)) {
       continue;
     }
     if (input.list.empty() && input_parts > 1) {
@@ -257,13 +272,8 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
       }
       input.list = std::move(list);
     }
-    const Tensor original = view_of({data, input.count(part)});
-    Holdings& holdings = operation_.holdings;
-    const Tensor copy =
-        holdings.gpu ? holdings.gpu->scratch(original.sizes(), dtype_, device_).copy_(original)
-                     : holdings.kept.emplace_back(original.clone());
     (input.list.empty() ? input.first : input.list[part]).data =
-        static_cast<std::byte*>(copy.data_ptr());
+        copy_for(operation_.holdings, bytes, kind_.device);
   }
 }
 

@@ -4,14 +4,19 @@
 #include <optional>
 #include <string_view>
 
+#include "api/view.hpp"
 #include "base/errors.hpp"
 #include "engine/operation.hpp"
 #include "hocket/buffer.hpp"
 
 namespace hocket::detail {
 
-/// Checks the buffer arguments of one call and reduces them to contiguous memory, packing what is
-/// strided. It writes none of them. Its errors name the call and the argument. The checks of plain
+// Of an argument of the form `list` or `nested`.
+std::size_t length_of_list(const Argument& list);
+Argument part_of_list(const Argument& list, std::size_t index);
+
+/// Checks the buffer arguments of one call and reduces them to contiguous memory, with stand-ins
+/// for what is strided. It writes none of them. Its errors name the call and the argument. The checks of plain
 /// memory are inline, since they are a good part of a small call's time.
 class Arguments {
  public:
@@ -22,6 +27,9 @@ class Arguments {
   Block one(const Argument& argument, std::string_view name, Access access) {
     if (argument.form == Argument::Form::memory) {
       return from_memory(argument, name);
+    }
+    if (argument.form == Argument::Form::view) {
+      return from_view(*static_cast<const View*>(argument.address), name, access);
     }
     if (argument.form != Argument::Form::tensor) [[unlikely]] {
       refuse_resized(name);
@@ -37,7 +45,7 @@ class Arguments {
       return;
     }
     const Block whole = one(argument, name, access);
-    if (whole.count % (ranks * std::max<std::size_t>(struct_bytes_, 1)) != 0) [[unlikely]] {
+    if (whole.count % (ranks * std::max<std::size_t>(kind_.struct_bytes, 1)) != 0) [[unlikely]] {
       refuse_parts(name, whole.count, ranks, part);
     }
     into.first = {whole.data, whole.count / ranks};
@@ -48,16 +56,16 @@ class Arguments {
 
   // Of all the arguments so far, which must agree on these.
   void set_kind_of(Signature& signature) const {
-    signature.dtype = dtype_;
-    if (struct_bytes_ > 0) [[unlikely]] {
-      set_struct_size_of(signature);
+    signature.dtype = kind_.dtype;
+    if (kind_.struct_bytes > 0) [[unlikely]] {
+      set_struct_of(signature);
     }
   }
   /// What messages count in: a struct is many elements to the library.
   [[nodiscard]] std::size_t items_in(std::size_t count) const {
-    return count / std::max<std::size_t>(struct_bytes_, 1);
+    return count / std::max<std::size_t>(kind_.struct_bytes, 1);
   }
-  [[nodiscard]] Device device() const { return device_; }
+  [[nodiscard]] Device device() const { return kind_.device; }
 
   /// Replaces the inputs that share memory with an output by copies. That spares part `in_place` of
   /// the side that has one per rank if it is exactly the other side.
@@ -71,19 +79,36 @@ class Arguments {
   }
 
  private:
+  struct Kind {
+    DType dtype = DType::uint8;
+    Device device;
+    std::uint32_t struct_bytes = 0;
+    std::uint32_t layout = 0;
+
+    [[nodiscard]] bool has_type_of(const Kind& other) const {
+      return dtype == other.dtype && struct_bytes == other.struct_bytes &&
+             !layouts_clash(layout, other.layout);
+    }
+  };
+
   Block from_memory(const Argument& argument, std::string_view name) {
     if (argument.address == nullptr && argument.count > 0) [[unlikely]] {
       refuse("{}: `{}` is a null pointer to {} elements", to_string(verb_), name, argument.count);
     }
-    check_kind(argument.dtype, Device(), name, argument.struct_bytes);
+    check_kind({argument.dtype, Device(), argument.struct_bytes, argument.layout}, name);
     operation_.holdings.borrows = true;
     // Inputs pass through the same type as outputs, but are never written.
     return {static_cast<std::byte*>(const_cast<void*>(argument.address)), argument.count};
   }
   [[noreturn]] void refuse_resized(std::string_view name) const;
   Block from_tensor(const Tensor& tensor, std::string_view name, Access access);
+  Block from_view(const View& view, std::string_view name, Access access);
+  void check_writable(bool is_read_only, std::string_view name, Access access) const;
+  /// For memory that the channel cannot use where it lies.
+  Block stand_in_for(Footprint items, std::string_view name, Access access);
+  void check_not_overlapping(const Footprint& items, std::string_view name, Access access) const;
   /// The tensor, or a packed stand-in, on the caller's current stream.
-  Tensor on_gpu(const Tensor& tensor, Access access);
+  Tensor on_gpu(const Tensor& tensor, std::string_view name, Access access);
   std::vector<Block> from_list(const Argument& list, std::string_view name, Access access,
                                int ranks);
   /// The tensors whose storage a `resized` output may keep or drop, having checked their kind.
@@ -92,35 +117,29 @@ class Arguments {
                       int in_place);
 
   [[nodiscard]] bool touch(Block a, Block b) const {
-    const std::size_t size = element_size(dtype_);
+    const std::size_t size = element_size(kind_.dtype);
     return a.count > 0 && b.count > 0 && std::less()(a.data, b.data + (b.count * size)) &&
            std::less()(b.data, a.data + (a.count * size));
   }
-  void check_kind(DType dtype, Device device, std::string_view name, std::size_t struct_bytes = 0) {
+  void check_kind(const Kind& kind, std::string_view name) {
     if (first_name_.empty()) {
       first_name_ = name;
-      dtype_ = dtype;
-      device_ = device;
-      struct_bytes_ = struct_bytes;
-    } else if (dtype != dtype_ || device != device_ || struct_bytes != struct_bytes_) [[unlikely]] {
-      refuse_kind(dtype, device, name, struct_bytes);
+      kind_ = kind;
+    } else if (!kind.has_type_of(kind_) || kind.device != kind_.device) [[unlikely]] {
+      refuse_kind(kind, name);
     }
   }
-  [[noreturn]] void refuse_kind(DType dtype, Device device, std::string_view name,
-                                std::size_t struct_bytes) const;
-  void set_struct_size_of(Signature& signature) const;
+  [[noreturn]] void refuse_kind(Kind kind, std::string_view name) const;
+  void set_struct_of(Signature& signature) const;
   [[noreturn]] void refuse_parts(std::string_view name, std::size_t count, int ranks,
                                  std::optional<std::size_t> part) const;
-  [[nodiscard]] Tensor view_of(Block block) const;
-  void check_apart(std::span<const Tensor> outputs, std::string_view name,
+  void check_apart(std::span<const Footprint> outputs, std::string_view name,
                    std::string_view noun) const;
 
   Verb verb_;
   Operation& operation_;
   std::string_view first_name_;
-  DType dtype_ = DType::uint8;
-  Device device_;
-  std::size_t struct_bytes_ = 0;
+  Kind kind_;
 };
 
 }  // namespace hocket::detail

@@ -63,6 +63,15 @@ void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> t
   }
 }
 
+bool withdraw(Request& request) {
+  Operation* operation = RequestAccess::operation_of(request);
+  return !has_ended(request) && operation->engine->withdraw(*operation);
+}
+
+void give_up(Communicator& communicator, ErrorCode code, const std::string& reason) {
+  CommunicatorAccess::group_of(communicator).engine().abort(Error(code, reason));
+}
+
 void check_healthy(Communicator& communicator) {
   CommunicatorAccess::group_of(communicator).engine().check_healthy();
 }

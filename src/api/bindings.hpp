@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "api/invocation.hpp"
+#include "api/view.hpp"
 #include "hocket/communicator.hpp"
 
 // What another language needs to come in by the same door as C++. These are exported for the Python
@@ -21,6 +22,7 @@ struct Manner {
   std::chrono::nanoseconds wait{};
   /// Unless zero, becomes part of a collective's identity: the call whose callback makes this one.
   std::uint64_t follows = 0;
+  bool is_pickled = false;  ///< As does this.
 };
 
 HOCKET_API Request enter(Communicator& communicator, const Invocation& invocation, Manner manner);
@@ -39,12 +41,28 @@ HOCKET_API bool await_launch(Request& request, std::chrono::nanoseconds limit);
 /// From now on the operation has this timeout, or with none the group's again.
 HOCKET_API void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> timeout);
 
+/// Takes back a receive that no message has matched, and says whether it could.
+HOCKET_API bool withdraw(Request& request);
+
+/// Fails the group, because this rank cannot go on with a call of several steps.
+HOCKET_API void give_up(Communicator& communicator, ErrorCode code, const std::string& reason);
 /// Throws if the group has failed or closed.
 HOCKET_API void check_healthy(Communicator& communicator);
 /// Moves pending calls along, for a callback that keeps the group's thread from them.
 HOCKET_API void work_for(Communicator& communicator, std::chrono::nanoseconds limit);
 /// The same ranks again, for calls whose order among the group's own is not fixed. Local.
 HOCKET_API Communicator make_twin(Communicator& communicator);
+
+/// Closes the group as its destructor would, but within `limit`.
+HOCKET_API void close_and_warn(Communicator& communicator, std::chrono::nanoseconds limit);
+/// The same without a limit. After a moment it goes on in the background, since the program may be
+/// on its way to a failing exit.
+HOCKET_API void drop(Communicator communicator);
+/// From now on pending work has memory that outlasts the program, so an exit with status 0 waits
+/// for it.
+HOCKET_API void finish_work_at_exit();
+/// Does what exit does, for a process that is about to `_exit`, and returns the status to use.
+HOCKET_API int close_all_before_exit(int status);
 
 // None of these three waits for another rank.
 

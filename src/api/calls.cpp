@@ -1,10 +1,10 @@
 #include "api/calls.hpp"
 
 #include <array>
-#include <map>
 
 #include "api/arguments.hpp"
 #include "api/resized.hpp"
+#include "api/shapes.hpp"
 #include "api/sparse.hpp"
 #include "base/errors.hpp"
 #include "kernels/reduce.hpp"
@@ -86,6 +86,11 @@ void check_own_part(Verb verb, const Arguments& arguments, std::string_view name
   if (call.output.first.count != call.input.first.count) {
     refuse("{}: `out` has {} elements, expected {} to match `in`", to_string(invocation.verb),
            call.output.first.count, call.input.first.count);
+  }
+  if (const Dims in(sizes_of(invocation.in)), out(sizes_of(invocation.out));
+      shapes_clash(in.digest, out.digest)) {
+    refuse("{}: `out` is{}, expected flat or{} to match `in`", to_string(invocation.verb),
+           describe(out), describe(in));
   }
   arguments.separate(call.input, 1, call.output, 1, 0);
 }
@@ -191,6 +196,7 @@ template <Verb verb>
   arguments.set_kind_of(call.signature);
   call.device = arguments.device();
   call.count_parts();
+  call.dims = dims_of(invocation);
   check_op(verb, call.signature);
 }
 
@@ -244,29 +250,6 @@ void marshal_collective(const Invocation& invocation, int rank, int size, Operat
   arguments.set_kind_of(transfer.signature);
   transfer.device = arguments.device();
   return transfer;
-}
-
-void separate_from_resized(std::span<const TransferInvocation> invocations, Operation& operation) {
-  std::map<const std::byte*, const std::byte*> starts_by_end;
-  for (const TransferInvocation& invocation : invocations) {
-    if (const Argument& data = invocation.data; data.form == Argument::Form::resized) {
-      const Argument part = data.table->part(data.address, 0);
-      const auto* tensor =
-          part.form == Argument::Form::tensor ? static_cast<const Tensor*>(part.address) : nullptr;
-      const auto* start =
-          static_cast<const std::byte*>(tensor != nullptr ? tensor->data_ptr() : part.address);
-      starts_by_end[start + (tensor != nullptr ? tensor->nbytes()
-                                               : part.count * element_size(part.dtype))] = start;
-    }
-  }
-  for (Transfer& send : operation.transfers) {
-    const auto next = starts_by_end.upper_bound(send.data);
-    if (send.signature.verb == Verb::send && send.device == Device() &&
-        next != starts_by_end.end() && std::less()(next->second, send.data + send.bytes())) {
-      const Tensor copy = Tensor::from_blob(send.data, {send.bytes()}, DType::uint8).clone();
-      send.data = static_cast<std::byte*>(operation.holdings.kept.emplace_back(copy).data_ptr());
-    }
-  }
 }
 
 }  // namespace hocket::detail

@@ -11,7 +11,5 @@ namespace hocket::detail {
 /// Fills in the operation's call.
 void marshal_collective(const Invocation& invocation, int rank, int size, Operation& operation);
 Transfer marshal_transfer(const TransferInvocation& invocation, int size, Operation& operation);
-/// Has the sends of a batch that lie in one of its resized outputs go from copies.
-void separate_from_resized(std::span<const TransferInvocation> invocations, Operation& operation);
 
 }  // namespace hocket::detail

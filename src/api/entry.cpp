@@ -1,5 +1,6 @@
 #include "api/entry.hpp"
 
+#include "api/overlaps.hpp"
 #include "api/plain.hpp"
 
 namespace hocket::detail {
@@ -41,6 +42,7 @@ std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Man
   std::shared_ptr<Operation> operation = group.engine().make_async();
   marshal(group, invocation, *operation);
   operation->call.digest = manner.follows;
+  operation->call.signature.traits |= manner.is_pickled ? trait::pickled : 0;
   group.engine().submit(operation, manner.wait);
   return operation;
 }
@@ -62,8 +64,8 @@ std::shared_ptr<Operation> start_transfers(Group& group,
     operation->transfer_storage.push_back(marshal_transfer(invocation, group.size(), *operation));
   }
   operation->transfers = operation->transfer_storage;
-  if (!operation->holdings.resizers.empty()) {
-    separate_from_resized(invocations, *operation);
+  if (invocations.size() > 1) {
+    separate_transfers(invocations, *operation);
   }
   group.engine().submit(operation, manner.wait);
   return operation;

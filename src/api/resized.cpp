@@ -69,22 +69,16 @@ void swap_sizes_first(Operation& operation, int rank, int size) {
   operation.holdings.phases = std::make_unique<SizesFirst>(operation.call, rank, size);
 }
 
-ResizedOutput::ResizedOutput(const Argument& output, DType dtype, Device device, Verb verb,
+ResizedOutput::ResizedOutput(const Argument& output, Claim claim, DType dtype, Device device, Verb verb,
                              const Holdings& holdings)
-    : container_(const_cast<void*>(output.address)),
+    : claim_(std::move(claim)),
+      container_(const_cast<void*>(output.address)),
       table_(*output.table),
       dtype_(dtype),
       device_(device),
       verb_(verb),
       holdings_(holdings),
       elements_per_item_(std::max<std::size_t>(table_.kind.struct_bytes, 1)) {}
-
-void ResizedOutput::check_whole_items(std::size_t count) const {
-  if (elements_per_item_ > 1 && count % elements_per_item_ != 0) {
-    fail(ErrorCode::mismatch, "{}: {} bytes have come for a resized output, whose structs have {}",
-         to_string(verb_), count, elements_per_item_);
-  }
-}
 
 Block ResizedOutput::reserve_tensor(Tensor& tensor, std::size_t count) {
   if (std::cmp_not_equal(tensor.numel(), count) || tensor.dtype() != dtype_ ||
@@ -99,13 +93,12 @@ Block ResizedOutput::reserve_tensor(Tensor& tensor, std::size_t count) {
 }
 
 Block ResizedOutput::reserve_part(std::size_t index, std::size_t count) {
-  check_whole_items(count);
   try {
     if (table_.kind.form == Argument::Form::tensor) {
       const void* handle = table_.part(container_, index).address;
       return reserve_tensor(*static_cast<Tensor*>(const_cast<void*>(handle)), count);
     }
-    table_.reserve(container_, index, count / elements_per_item_);
+    table_.reserve(container_, index, items_in(count));
   } catch (const std::exception& error) {
     fail(ErrorCode::system, "{}: cannot allocate {} x {} for a resized output: {}",
          to_string(verb_), to_string(dtype_), count, error.what());
@@ -117,7 +110,7 @@ Block ResizedOutput::reserve_part(std::size_t index, std::size_t count) {
 std::byte* ResizedOutput::resize_part(std::size_t index, std::size_t count) {
   const Block present = reserve_part(index, count);
   if (present.count < count) {
-    table_.resize(container_, index, count / elements_per_item_);
+    table_.resize(container_, index, items_in(count));
   }
   return present.data;
 }
@@ -132,7 +125,6 @@ void ResizedOutput::fit(Call& call, std::span<const std::uint64_t> counts) {
   } else {
     std::byte* next = resize_part(0, std::reduce(counts.begin(), counts.end()));
     for (const std::uint64_t count : counts) {
-      check_whole_items(count);
       blocks.push_back({std::exchange(next, next + (count * element_size(dtype_))), count});
     }
   }

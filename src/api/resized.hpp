@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "api/claim.hpp"
 #include "engine/operation.hpp"
 #include "hocket/buffer.hpp"
 
@@ -13,7 +14,7 @@ namespace hocket::detail {
 class ResizedOutput final : public Resizer {
  public:
   /// `dtype` and `device` are those of any tensors that it makes.
-  ResizedOutput(const Argument& output, DType dtype, Device device, Verb verb,
+  ResizedOutput(const Argument& output, Claim claim, DType dtype, Device device, Verb verb,
                 const Holdings& holdings);
 
   void fit(Call& call, std::span<const std::uint64_t> counts) override;
@@ -25,8 +26,12 @@ class ResizedOutput final : public Resizer {
   Block reserve_part(std::size_t index, std::size_t count);
   Block reserve_tensor(Tensor& tensor, std::size_t count);
   std::byte* resize_part(std::size_t index, std::size_t count);
-  void check_whole_items(std::size_t count) const;
+  /// Rounded up, so that whatever a peer announces has room.
+  [[nodiscard]] std::size_t items_in(std::size_t count) const {
+    return (count + elements_per_item_ - 1) / elements_per_item_;
+  }
 
+  Claim claim_;
   void* container_;
   const ContainerTable& table_;
   DType dtype_;

@@ -2,11 +2,12 @@
 
 namespace hocket::detail {
 
-/// Runs `handler` when the process exits. There is one, and it must bear being run again.
-void set_exit_handler(void (*handler)());
+/// Runs `handler` when the process exits, after the program's own handlers and destructors. It gets
+/// the exit status and returns the one to use. There is one, and it must bear being run again.
+void set_exit_handler(int (*handler)(int status));
 
-/// Puts the handler ahead of those that were registered since. For after starting a library that
-/// the handler needs, as that shuts down in a handler of its own and the latest runs first.
+/// Also runs the handler ahead of those that have been registered so far. For after starting a
+/// library that it needs, as that shuts down in a handler of its own and the latest runs first.
 void renew_exit_handler();
 
 }  // namespace hocket::detail

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "call/dims.hpp"
 #include "call/plain_call.hpp"
 #include "call/signature.hpp"
 #include "hocket/device.hpp"
@@ -35,7 +36,7 @@ struct Parts {
 struct Call;
 
 /// An output that has no memory until it is known how much will arrive. Its members throw
-/// `mismatch` for a count that is not whole items, and `system` if there is no memory for it.
+/// `system` if there is no memory for it.
 class Resizer {
  public:
   virtual ~Resizer() = default;
@@ -63,6 +64,7 @@ struct Call {
 
   std::uint64_t sequence = 0;  ///< From 1, in the order in which calls enter the group.
   std::uint64_t digest = 0;    ///< Of this signature, all before it, and its own first value.
+  Dims dims;
 
   /// The side that has a part for each rank; the output if both have.
   [[nodiscard]] const Parts& per_rank_side() const {
@@ -106,7 +108,8 @@ struct Transfer {
   /// Makes this the receive of `sent`, and says whether the two fit.
   bool accept(int source, const Signature& sent) {
     peer = source;
-    if (sent.dtype != signature.dtype || sent.op != signature.op ||
+    if (sent.dtype != signature.dtype || sent.struct_bytes != signature.struct_bytes ||
+ layouts_clash(sent.layout, signature.layout) ||
         sent.traits != (signature.traits & ~trait::resized) ||
         (resizer == nullptr && sent.count != signature.count)) [[unlikely]] {
       return false;

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "call/dims.hpp"
 #include "call/signature.hpp"
 
 namespace hocket::detail {
@@ -29,6 +30,7 @@ struct PlainCall {
   Shape shape;
   std::byte* in = nullptr;
   std::byte* out = nullptr;
+  Dims dims;
 };
 
 }  // namespace hocket::detail

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
+#include "call/dims.hpp"
 #include "hocket/request.hpp"
 
 namespace hocket::detail {
@@ -11,18 +13,12 @@ namespace hocket::detail {
 namespace {
 
 std::string describe_data(const Signature& signature) {
-  std::string type(to_string(signature.dtype));
-  std::string count = fmt::format("x {}", signature.count);
-  if ((signature.traits & trait::structs) != 0) {
-    const auto bytes = std::max(static_cast<unsigned>(signature.op), 1U);
-    type = bytes < UINT8_MAX ? fmt::format("{}-byte struct", bytes) : "large struct";
-    count = bytes < UINT8_MAX ? fmt::format("x {}", signature.count / bytes)
-                              : fmt::format("in {} bytes", signature.count);
-  }
+  const std::string type = describe_type(signature.dtype, signature.struct_bytes, signature.layout);
+  const std::uint64_t count = signature.count / std::max(signature.struct_bytes, 1U);
   if ((signature.traits & (trait::sparse | trait::resized)) != 0) {
     return ((signature.traits & trait::sparse) != 0 ? "sparse " : "resized ") + type;
   }
-  return fmt::format("{} {}{}", type, count,
+  return fmt::format("{} x {}{}", type, count,
                      (signature.traits & trait::uneven) != 0 ? " in uneven parts" : "");
 }
 
@@ -37,14 +33,38 @@ std::string_view to_string(Verb verb) {
 }
 
 bool is_well_formed(const Signature& signature) {
-  return signature.verb <= Verb::recv &&
-         ((signature.traits & trait::structs) != 0 ? !reduces(signature.verb)
-                                                   : signature.op <= ReduceOp::bit_xor) &&
+  return signature.verb <= Verb::recv && signature.op <= ReduceOp::bit_xor &&
          static_cast<std::size_t>(signature.dtype) < dtype_table.size();
+}
+
+std::string describe_type(DType dtype, std::size_t struct_bytes, std::uint32_t layout) {
+  for (const std::string_view name : small_float_names) {
+    if (layout == layout_of(Describer::dtype, name)) {
+      return fmt::format("{} as bytes", name);
+    }
+  }
+  return struct_bytes == 0 ? std::string(to_string(dtype))
+         : layout == 0     ? fmt::format("{}-byte struct", struct_bytes)
+                           : fmt::format("{}-byte struct of layout {:08x}", struct_bytes, layout);
+}
+
+std::string describe(const Dims& dims) {
+  std::string sizes;
+  for (std::size_t dim = 0; dim < std::min<std::size_t>(dims.count, dims.first.size()); ++dim) {
+    sizes += fmt::format("{}{}", dim > 0 ? ", " : "", dims.first[dim]);
+  }
+  return dims.digest == 0 ? ""
+                          : fmt::format(" in shape [{}{}]", sizes,
+                                        dims.count > dims.first.size() ? ", ..." : "");
 }
 
 std::string describe(const Signature& signature, int peer) {
   const std::string_view name = to_string(signature.verb);
+  if ((signature.traits & trait::pickled) != 0) {
+    return proves_agreement(signature.verb)
+               ? fmt::format("{}_object()", name)
+               : fmt::format("{}_object(root {})", name, signature.root);
+  }
   if ((signature.traits & trait::refused) != 0) {
     return fmt::format("{}, refused for bad arguments", name);
   }

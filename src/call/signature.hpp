@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "call/layout.hpp"
 #include "hocket/dtype.hpp"
 #include "hocket/reduce_op.hpp"
 
@@ -41,8 +41,7 @@ inline constexpr std::uint8_t on_gpu = 4;
 inline constexpr std::uint8_t sparse = 8;  ///< Of a sparse tensor, so `count` says nothing.
 /// Its outputs take the sizes that arrive, which the ranks tell each other first.
 inline constexpr std::uint8_t resized = 16;
-/// `count` is in bytes, and `op`, which they have no use for, holds the size of one up to 255.
-inline constexpr std::uint8_t structs = 32;
+inline constexpr std::uint8_t pickled = 32;  ///< A step of one of Python's `*_object` calls.
 inline constexpr std::uint8_t census =
     64;  ///< Made by `newcomers()`, and by no call of the user's.
 }  // namespace trait
@@ -55,17 +54,15 @@ struct Signature {
   DType dtype = DType::uint8;
   ReduceOp op = ReduceOp::sum;
   std::uint8_t traits = 0;
+  std::uint32_t struct_bytes = 0;  ///< Unless zero, the data is structs, and `count` is in bytes.
+  std::uint32_t layout = 0;        ///< Of the structs. Compare it by `layouts_clash`.
 
-  void set_struct_size(std::size_t bytes) {
-    traits |= trait::structs;
-    op = static_cast<ReduceOp>(std::min<std::size_t>(bytes, UINT8_MAX));
-  }
   /// Of one part alone.
   [[nodiscard]] Signature with_count(std::uint64_t elements) const {
-    return {elements, root, verb, dtype, op, static_cast<std::uint8_t>(traits & trait::structs)};
+    return {elements, root, verb, dtype, op, 0, struct_bytes, layout};
   }
-  [[nodiscard]] std::array<std::uint64_t, 2> words() const {
-    return std::bit_cast<std::array<std::uint64_t, 2>>(*this);
+  [[nodiscard]] std::array<std::uint64_t, 3> words() const {
+    return std::bit_cast<std::array<std::uint64_t, 3>>(*this);
   }
   friend bool operator==(const Signature& a, const Signature& b) { return a.words() == b.words(); }
 };
@@ -97,6 +94,9 @@ std::string_view to_string(Verb verb);
 
 /// Whether every enum is in range, as one read from the wire may not be.
 bool is_well_formed(const Signature& signature);
+
+/// "float32", or "12-byte struct of layout 0badcafe".
+std::string describe_type(DType dtype, std::size_t struct_bytes, std::uint32_t layout);
 
 /// "all_reduce(float32 x 4096, sum)". `peer` is the other rank of a send or receive.
 std::string describe(const Signature& signature, int peer = -1);

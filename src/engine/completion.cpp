@@ -21,10 +21,10 @@ thread_local const Engine* standing_in_for = nullptr;
 void Engine::settle() {
   // One at a time, because a callback may wait for the next.
   while (std::shared_ptr<Operation> operation = queue_.take_unsettled()) {
-    if (!operation->error && operation->holdings.has_write_back()) {
+    if (!operation->error && operation->holdings.phases) {
       const Unlocked unlocked(mutex_);
       try {
-        operation->holdings.write_back();
+        operation->holdings.phases->finish();
       } catch (const std::exception& error) {
         operation->error = make_error(ErrorCode::system, error.what());
       }

@@ -130,7 +130,9 @@ void Engine::run(Operation& operation) {
     drive([&] { return operation.is_complete(); }, Patience::of_caller());
   }
   report(operation.error);
-  operation.holdings.write_back();
+  if (operation.holdings.phases) [[unlikely]] {
+    operation.holdings.phases->finish();
+  }
 }
 
 std::shared_ptr<Operation> Engine::make_async() const {
@@ -209,6 +211,13 @@ void Engine::set_own_timeout(Operation& operation, std::optional<Duration> timeo
   operation.moved = true;
 }
 
+bool Engine::withdraw(Operation& operation) {
+  const Caller caller(*this);
+  const bool is_withdrawn = operation.state == Operation::State::pending && queue_.withdraw(operation, "the caller gave up");
+  step();
+  return is_withdrawn;
+}
+
 void Engine::on_complete(Operation& operation, std::function<void(const Error*)> callback) {
   {
     const Caller caller(*this);
@@ -241,13 +250,13 @@ void Engine::take_error_as_reported() {
   }
 }
 
-void Engine::abort() {
+void Engine::abort(const std::optional<Error>& reason) {
   {
     const Caller caller(*this);
     if (closed_) {
       return;
     }
-    monitor_.fail(explain_abort(monitor_.bulletin()));
+    reason ? queue_.fail_locally(*reason) : monitor_.fail(explain_abort(monitor_.bulletin()));
     review(Clock::now());
     step();
   }

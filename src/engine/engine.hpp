@@ -43,11 +43,14 @@ class Engine {
   /// Works on whatever is pending, for up to `limit`.
   void work_for(Duration limit);
   void set_own_timeout(Operation& operation, std::optional<Duration> timeout);
+  /// Takes back the operation's receives that no message has matched, and says whether it had any.
+  bool withdraw(Operation& operation);
   void on_complete(Operation& operation, std::function<void(const Error*)> callback);
   /// Throws an operation's error, if it has one.
   void report(const std::optional<Error>& error);
 
-  void abort();
+  /// `reason` is this rank's own failure, if it has one.
+  void abort(const std::optional<Error>& reason = {});
   /// Throws if the group has failed or closed.
   void check_healthy();
   /// Runs `action` under the lock for a user. Throws if the group has closed.

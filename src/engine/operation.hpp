@@ -7,12 +7,14 @@
 #include <optional>
 #include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "base/clock.hpp"
 #include "call/call.hpp"
 #include "hocket/error.hpp"
 #include "hocket/tensor.hpp"
+#include "tensor/footprint.hpp"
 
 namespace hocket::detail {
 
@@ -39,20 +41,34 @@ struct Holdings {
     Tensor destination;
   };
 
-  [[nodiscard]] bool has_write_back() const { return !write_backs.empty() || phases; }
-  void write_back() const {
-    if (phases) [[unlikely]] {
-      phases->finish();
+  /// Contiguous host memory that the channel uses in place of the caller's. It is filled when the
+  /// operation's turn comes and emptied as it ends, so that calls still see each other's results.
+  struct StandIn {
+    Footprint original;
+    Tensor packed;
+    bool needs_filling;
+    bool needs_emptying;
+  };
+
+  void fill_stand_ins() {
+    for (StandIn& each : stand_ins) {
+      if (std::exchange(each.needs_filling, false)) {
+        each.original.pack(static_cast<std::byte*>(each.packed.data_ptr()));
+      }
     }
-    for (const auto& [packed, destination] : write_backs) {
-      destination.copy_(packed);
+  }
+  void empty_stand_ins() const {
+    for (const StandIn& each : stand_ins) {
+      if (each.needs_emptying) {
+        each.original.unpack(static_cast<std::byte*>(each.packed.data_ptr()));
+      }
     }
   }
 
   std::unique_ptr<Phases> phases;
-  std::forward_list<std::unique_ptr<Resizer>> resizers;
+  std::forward_list<std::unique_ptr<Resizer>> resizers;  ///< Until it ends.
   std::vector<Tensor> kept;
-  std::vector<WriteBack> write_backs;  ///< For outputs that are not contiguous.
+  std::vector<StandIn> stand_ins;
   bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.
   std::shared_ptr<GpuWork> gpu;        ///< Holds what is on a GPU instead. Null if nothing is.
 };

@@ -8,6 +8,19 @@
 
 namespace hocket::detail {
 
+namespace {
+
+[[gnu::noinline]] void deliver(Operation& operation) {
+  try {
+    operation.holdings.empty_stand_ins();
+  } catch (const std::exception& error) {
+    operation.error = make_error(ErrorCode::system, error.what());
+  }
+  operation.holdings.stand_ins.clear();  // The request may be kept for long.
+}
+
+}  // namespace
+
 OperationQueue::OperationQueue(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace)
     : monitor_(monitor), channel_(channel), trace_(std::move(trace)) {
   if (trace_) {
@@ -28,6 +41,7 @@ OperationQueue::OperationQueue(Monitor& monitor, DataChannel& channel, std::shar
     exchanges_.push_back(&operation);
     operation.transfers_left = operation.transfers.size();
     guarded([&] {
+      operation.holdings.fill_stand_ins();
       for (Transfer& transfer : operation.transfers) {
         transfer.owner = &operation;
         monitor_.enter(transfer);
@@ -78,6 +92,7 @@ bool OperationQueue::advance_collectives() {
   Operation& operation = *first_;
   Phases* const phases = operation.holdings.phases.get();
   if (!std::exchange(first_started_, true)) {
+    operation.holdings.fill_stand_ins();
     Call& call = phases != nullptr ? phases->current() : operation.call;
     call.sequence = operation.call.sequence;
     call.digest = operation.call.digest;
@@ -126,7 +141,10 @@ void OperationQueue::end(Operation& operation, std::optional<Error> error) {
   monitor_.end_waits();
   if (error) {
     operation.error = std::move(error);
+  } else if (!operation.error && !operation.holdings.stand_ins.empty()) [[unlikely]] {
+    deliver(operation);
   }
+  operation.holdings.resizers.clear();
   if (trace_) [[unlikely]] {
     const TimePoint now = Clock::now();
     const TimePoint start =
@@ -259,18 +277,23 @@ void OperationQueue::poison(const Error& error) {
   return true;
 }
 
-void OperationQueue::cancel_unmatched_receives() {
-  for (Operation* exchange : std::vector(exchanges_)) {
-    for (Transfer& transfer : exchange->transfers) {
-      if (!transfer.finished && transfer.signature.verb == Verb::recv &&
-          channel_.messages->withdraw(transfer)) {
-        exchange->error =
-            make_error(ErrorCode::aborted,
-                       fmt::format("the communicator was closed before a message came for {}",
-                                   describe(transfer.signature, transfer.peer)));
-        finished_transfers_.push_back(&transfer);
-      }
+bool OperationQueue::withdraw(Operation& exchange, std::string_view why) {
+  const std::size_t before = finished_transfers_.size();
+  for (Transfer& transfer : exchange.transfers) {
+    if (!failure_ && !transfer.finished && transfer.signature.verb == Verb::recv &&
+        channel_.messages->withdraw(transfer)) {
+      exchange.error = make_error(ErrorCode::aborted,
+                                  fmt::format("{} before a message came for {}", why,
+                                              describe(transfer.signature, transfer.peer)));
+      finished_transfers_.push_back(&transfer);
     }
+  }
+  return finished_transfers_.size() > before;
+}
+
+void OperationQueue::cancel_unmatched_receives() {
+  for (Operation* exchange : exchanges_) {
+    withdraw(*exchange, "the communicator was closed");
   }
   advance();
 }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "engine/data_channel.hpp"
@@ -33,6 +34,10 @@ class OperationQueue {
   void poison(const Error& error);
   /// Ends the operations that consist of receives which no message has matched.
   void cancel_unmatched_receives();
+  /// The same for one, as of the next `advance`. Says whether it had any.
+  bool withdraw(Operation& exchange, std::string_view why);
+  /// Fails the group in this rank's name, unless `error` names others.
+  void fail_locally(const std::exception& error);
 
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   [[nodiscard]] bool has_operations() const { return first_ != nullptr || !exchanges_.empty(); }
@@ -60,7 +65,6 @@ class OperationQueue {
   bool advance_transfers();
   void end(Operation& operation, std::optional<Error> error = {});
   bool end_failed_operations();
-  void fail_locally(const std::exception& error);
   void add_transfer_stalls(TimePoint now, std::vector<Stall>& stalls) const;
 
   Monitor& monitor_;

@@ -118,11 +118,11 @@ std::vector<int> ranks_to_blame(const Members& members, const WaitChain& chain) 
 
 Disagreement disagreement_between(int peer, const Record& own, const Record& theirs) {
   std::string subject = fmt::format("collective {}", own.sequence);
-  if (own.signature == theirs.signature) {
+  if (own.digest != theirs.digest && own.signature == theirs.signature) {
     subject = (own.signature.traits & trait::uneven) != 0 ? "the sizes of the parts in " + subject
                                                           : "a call before " + subject;
   }
-  return {peer, subject, describe(own.signature), describe(theirs.signature)};
+  return {peer, subject, describe(own.signature) + describe(own.dims), describe(theirs.signature) + describe(theirs.dims)};
 }
 
 Error explain_mismatch(const Bulletin& bulletin, const Disagreement& disagreement) {

@@ -14,15 +14,15 @@ std::uint64_t with_signature(std::uint64_t digest, Signature signature) {
     signature.traits &= ~trait::uneven;
   }
   const auto words = signature.words();
-  return mix(mix(digest, words[0]), words[1]);
+  return mix(mix(digest + signature.struct_bytes, words[0]), words[1]);
 }
 
 }  // namespace
 
-const Record& History::append(const Signature& signature, std::uint64_t digest) {
+const Record& History::append(const Signature& signature, std::uint64_t digest, const Dims& dims) {
   digest_ = digest;
   ++entered_;
-  return collectives_[entered_ % collectives_.size()] = {entered_, digest, signature};
+  return collectives_[entered_ % collectives_.size()] = {entered_, digest, signature, dims};
 }
 
 void History::enter(Call& call) {
@@ -33,7 +33,7 @@ void History::enter(Call& call) {
       call.digest = mix(call.digest, part.count);
     }
   }
-  last_run_ = append(signature, call.digest);
+  last_run_ = append(signature, call.digest, call.dims);
   call.sequence = entered_;
 }
 
@@ -80,7 +80,8 @@ std::string History::describe_last_calls() const {
       call = describe(latest.signature, latest.peer);
       --transfer;
     } else {
-      call = fmt::format("#{} {}", sequence, describe(find(sequence)->signature));
+      const Record& record = *find(sequence);
+      call = fmt::format("#{} {}{}", sequence, describe(record.signature), describe(record.dims));
       --sequence;
     }
     text = text.empty() ? call : fmt::format("{}; {}", call, text);

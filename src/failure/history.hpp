@@ -12,12 +12,6 @@
 
 namespace hocket::detail {
 
-/// Folds `value` into a running digest. Against accidents, not against an adversary.
-constexpr std::uint64_t mix(std::uint64_t digest, std::uint64_t value) {
-  digest = (digest ^ value) * 0x9E3779B97F4A7C15U;
-  return (digest ^ (digest >> 32U)) + 1;
-}
-
 /// Numbers this rank's calls in a group and remembers the last of them.
 ///
 /// A collective's digest covers every collective before it, so two ranks whose digests match have
@@ -32,7 +26,7 @@ class History {
                                                          transfer.peer};
   }
   /// Remembers a call that is stuck, however many are queued behind it.
-  void pin(const Call& call) { pinned_ = {call.sequence, call.digest, call.signature}; }
+  void pin(const Call& call) { pinned_ = {call.sequence, call.digest, call.signature, call.dims}; }
   void complete_through(std::uint64_t sequence) { completed_ = sequence; }
 
   [[nodiscard]] std::uint64_t entered() const { return entered_; }
@@ -57,7 +51,7 @@ class History {
   };
   static constexpr std::size_t calls_shown = 4;
 
-  const Record& append(const Signature& signature, std::uint64_t digest);
+  const Record& append(const Signature& signature, std::uint64_t digest, const Dims& dims = {});
 
   std::uint64_t entered_ = 0;
   std::uint64_t completed_ = 0;

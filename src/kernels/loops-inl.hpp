@@ -188,17 +188,26 @@ void sum_floats(std::span<const Operand> operands, std::byte* data, std::size_t 
   reduce_any<Family, Sum>(operands, out, count * parts);
 }
 
-/// No instruction set here divides vectors of integers, so the division is a second, scalar pass.
+/// No instruction set here divides vectors of integers, so this is left to the compiler.
 template <class T>
 void average_integers(std::span<const Operand> operands, std::byte* out, std::size_t count,
                       int contributors) {
-  reduce<PlainFormats<std::make_unsigned_t<T>>, Sum>(operands, out, count, contributors);
-  using Wide = std::common_type_t<T, int>;
-  for (std::size_t index = 0; contributors > 1 && index < count; ++index) {
-    T value;
-    std::memcpy(&value, out + index * sizeof(T), sizeof(T));
-    value = static_cast<T>(value / static_cast<Wide>(contributors));
-    std::memcpy(out + index * sizeof(T), &value, sizeof(T));
+  using Total = std::conditional_t<(sizeof(T) < 8), std::int64_t, __int128_t>;
+  const auto load = []<class Number>(Number number, const std::byte* from, std::size_t index) {
+    std::memcpy(&number, from + (index * sizeof number), sizeof number);
+    return Total{number};
+  };
+  for (std::size_t index = 0; index < count; ++index) {
+    Total total = 0;
+    for (const Operand& operand : operands) {
+      total += operand.partial ? load(Total{}, operand.data, index) : load(T{}, operand.data, index);
+    }
+    if (contributors == unfinished) {
+      std::memcpy(out + (index * sizeof total), &total, sizeof total);
+    } else {
+      const auto mean = static_cast<T>(total / contributors);
+      std::memcpy(out + (index * sizeof mean), &mean, sizeof mean);
+    }
   }
 }
 

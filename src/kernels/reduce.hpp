@@ -12,8 +12,16 @@ namespace hocket::detail {
 /// The most operands that one kernel call takes.
 inline constexpr std::size_t max_operands = 16;
 
-/// Bytes per element of a partial result: half types stay float32 until the last step.
-constexpr std::size_t partial_element_size(DType dtype) {
+constexpr bool is_integer_average(DType dtype, ReduceOp op) {
+  return op == ReduceOp::avg && dtype <= DType::uint64;
+}
+
+/// Bytes per element of a partial result. Until the last step, half types stay float32, and the sum
+/// of an integer `avg` has room for any number of ranks.
+constexpr std::size_t partial_element_size(DType dtype, ReduceOp op) {
+  if (is_integer_average(dtype, op)) {
+    return element_size(dtype) < 8 ? 8 : 16;
+  }
   return dtype == DType::float16 || dtype == DType::bfloat16 ? sizeof(float) : element_size(dtype);
 }
 

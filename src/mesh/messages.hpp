@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "call/dims.hpp"
 #include "call/signature.hpp"
 #include "hocket/error.hpp"
 #include "rendezvous/roster.hpp"
@@ -49,6 +50,7 @@ struct Record {
   std::uint64_t sequence = 0;
   std::uint64_t digest = 0;
   Signature signature;
+  Dims dims;
 };
 
 /// Why a group failed.

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "base/errors.hpp"
+#include "base/exit.hpp"
 #include "net/tls.hpp"
 
 namespace hocket::detail {
@@ -86,6 +87,7 @@ class OpenSslTls final : public Tls {
 #else
     OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
 #endif
+    renew_exit_handler();  // The program may have started OpenSSL first, with its clean-up.
     SSL_CTX* const made = SSL_CTX_new(TLS_method());
     if (made == nullptr || SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) != 1 ||
         SSL_CTX_set_ciphersuites(made, cipher_name) != 1 || SSL_CTX_set_num_tickets(made, 0) != 1) {

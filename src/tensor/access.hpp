@@ -36,11 +36,8 @@ std::size_t checked_nbytes(const Sizes& sizes, DType dtype);
 /// The distance in bytes from `data_ptr()` to the end of the last element; zero when empty.
 std::size_t extent_in_bytes(const Tensor& tensor) noexcept;
 
-/// Whether two of the tensor's elements share an address. Exact.
+// As for their footprints.
 bool overlaps_itself(const Tensor& tensor);
-
-/// Whether an element of `a` shares a byte with an element of `b`. Exact, so two columns of one
-/// matrix do not overlap.
 bool overlap(const Tensor& a, const Tensor& b);
 
 }  // namespace hocket::detail

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <functional>
 #include <span>
 #include <vector>
 
 #include "tensor/access.hpp"
+#include "tensor/footprint.hpp"
 
 namespace hocket::detail {
 
@@ -19,12 +22,14 @@ struct Term {
   std::uint64_t most;
 };
 
-void append_terms(const Tensor& tensor, std::uint64_t unit, std::vector<Term>& terms) {
-  for (std::size_t dim = 0; dim < tensor.strides().size(); ++dim) {
-    if (tensor.sizes()[dim] > 1) {
-      terms.push_back({static_cast<std::uint64_t>(tensor.strides()[dim]) * unit,
-                       static_cast<std::uint64_t>(tensor.sizes()[dim] - 1)});
-    }
+/// The steps up from the lowest byte.
+void append_terms(const Footprint& items, std::vector<Term>& terms) {
+  for (const auto [size, stride] : items.axes) {
+    terms.push_back(
+        {static_cast<std::uint64_t>(std::abs(stride)), static_cast<std::uint64_t>(size - 1)});
+  }
+  if (items.item_bytes > 1) {
+    terms.push_back({1, items.item_bytes - 1});
   }
 }
 
@@ -75,14 +80,11 @@ bool can_sum_to(std::vector<Term> terms, std::uint64_t target) {
 
 }  // namespace
 
-bool overlaps_itself(const Tensor& tensor) {
-  if (tensor.is_contiguous()) {
-    return false;
-  }
+bool overlaps_itself(const Footprint& items) {
   std::vector<Term> terms;
-  append_terms(tensor, 1, terms);
+  append_terms(items, terms);
   sort_by_falling_stride(terms);
-  // Two colliding elements first differ in some dimension. There one is ahead by at least a stride,
+  // Two colliding bytes first differ in some dimension. There one is ahead by at least a stride,
   // and the later dimensions, each moving either way, must make up for it.
   for (auto first = terms.begin(); first != terms.end(); ++first) {
     const std::uint64_t rest = largest_sum({first + 1, terms.end()});
@@ -100,24 +102,24 @@ bool overlaps_itself(const Tensor& tensor) {
   return false;
 }
 
-bool overlap(const Tensor& a, const Tensor& b) {
-  if (a.numel() == 0 || b.numel() == 0 || a.device() != b.device()) {
+bool overlap(const Footprint& a, const Footprint& b) {
+  if (a.item_bytes == 0 || b.item_bytes == 0 || a.device != b.device ||
+      !std::less()(a.begin(), b.end()) || !std::less()(b.begin(), a.end())) {
     return false;
-  }
-  const auto a_begin = reinterpret_cast<std::uintptr_t>(a.data_ptr());
-  const auto b_begin = reinterpret_cast<std::uintptr_t>(b.data_ptr());
-  const std::uintptr_t b_end = b_begin + extent_in_bytes(b);
-  if (b_end <= a_begin || a_begin + extent_in_bytes(a) <= b_begin) {
-    return false;
-  }
-  if (a.is_contiguous() && b.is_contiguous()) {
-    return true;
   }
   // Walk forwards from the first byte of `a` and backwards from the last of `b`: can the two meet?
-  std::vector<Term> terms{{1, a.element_size() + b.element_size() - 2}};
-  append_terms(a, a.element_size(), terms);
-  append_terms(b, b.element_size(), terms);
-  return can_sum_to(std::move(terms), b_end - 1 - a_begin);
+  std::vector<Term> terms;
+  append_terms(a, terms);
+  append_terms(b, terms);
+  return can_sum_to(std::move(terms), b.end() - 1 - a.begin());
+}
+
+bool overlaps_itself(const Tensor& tensor) {
+  return !tensor.is_contiguous() && overlaps_itself(Footprint::of(tensor));
+}
+
+bool overlap(const Tensor& a, const Tensor& b) {
+  return overlap(Footprint::of(a), Footprint::of(b));
 }
 
 }  // namespace hocket::detail

@@ -106,7 +106,7 @@ class PlaceSums {
       return;
     }
     const std::size_t left = std::bit_floor(entries.size() - 1);
-    const std::size_t bytes = count * partial_element_size(values_.dtype());
+    const std::size_t bytes = count * partial_element_size(values_.dtype(), ReduceOp::sum);
     std::vector<std::byte> partials(2 * bytes);
     sum(entries.first(left), partials.data(), unfinished);
     sum(entries.subspan(left), &partials[bytes], unfinished);

@@ -18,7 +18,7 @@ target_link_libraries(refused_types PRIVATE hocket::hocket)
 add_dependencies(core refused_types)
 set(mistake 0)
 foreach(sentence "can only send a Tensor" "can only reduce numbers" "a part for each rank"
-                 "resized takes a variable" "can only reduce numbers" "own bytes")
+                 "resized takes a variable" "can only reduce numbers" "own bytes" "needs a root")
   math(EXPR mistake "${mistake} + 1")
   add_test(NAME refused_type_${mistake}
            COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include

@@ -98,6 +98,16 @@ static_assert(can_take_parts<std::vector<Floats>&> &&
 static_assert(!can_take_parts<std::vector<Floats>> && !can_take_parts<const std::vector<Floats>&> &&
               !can_take_parts<std::vector<std::span<const float>>&>);
 
+template <class Data, class Root>
+constexpr bool can_reduce_to = requires(Communicator& world, Data& data, Root& root) {
+  world.reduce(data, root);
+  world.reduce_async(data, root, ReduceOp::max);
+};
+static_assert(can_reduce_to<int, int> && can_reduce_to<double, std::size_t> &&
+              can_reduce_to<long, const long>);
+static_assert(!can_reduce_to<double, double> && !can_reduce_to<Floats, float> &&
+              !can_reduce_to<long, long> && !can_reduce_to<bool, bool>);
+
 static_assert(!std::is_copy_constructible_v<Communicator> &&
               !std::is_copy_constructible_v<Request>);
 static_assert(std::is_nothrow_move_constructible_v<Communicator>);

@@ -32,5 +32,7 @@ void call(hocket::Communicator& world, std::vector<Point>& points, std::vector<s
   world.reduce_scatter(points, points[0]);
 #elif MISTAKE == 6
   world.send(View{}, 0);
+#elif MISTAKE == 7
+  world.reduce(points[0].x, points[0].y);
 #endif
 }

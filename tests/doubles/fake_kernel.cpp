@@ -38,7 +38,7 @@ void FakeKernel::receive_reduced(void* data, std::size_t count, DType dtype, Red
   uses_.push_back({data, bytes, true});
   stores_.emplace_back([=, this] {
     const detail::ReduceKernel kernel = detail::find_reduce_kernel(dtype, op);
-    Bytes partial(count * detail::partial_element_size(dtype));
+    Bytes partial(count * detail::partial_element_size(dtype, op));
     std::vector<detail::Operand> operands;
     for (const auto& part : parts) {
       operands.push_back({part->data(), false});

@@ -66,7 +66,7 @@ class Kernels : public testing::TestWithParam<const InstructionSet*> {
 
   static Bytes call(DType dtype, ReduceOp op, const std::vector<Operand>& operands,
                     std::size_t count, std::size_t contributors) {
-    Bytes out(count * (contributors == detail::unfinished ? detail::partial_element_size(dtype)
+    Bytes out(count * (contributors == detail::unfinished ? detail::partial_element_size(dtype, op)
                                                           : element_size(dtype)));
     GetParam()->find(dtype, op)(operands, out.data(), count, static_cast<int>(contributors));
     return out;
@@ -256,6 +256,9 @@ TEST_P(Kernels, WrapIntegersAndCompareThemByTheirSign) {
   const auto row = [](int value) { return Bytes(long_row, static_cast<std::byte>(value)); };
   EXPECT_EQ(reduce(DType::int8, ReduceOp::sum, {row(100), row(100)}), row(-56));
   EXPECT_EQ(reduce(DType::int8, ReduceOp::avg, {row(-3), row(-4)}), row(-3));
+  EXPECT_EQ(reduce(DType::uint8, ReduceOp::avg, {row(200), row(203)}), row(201));
+  const Rows largest(3, Bytes(512, std::byte{255}));
+  EXPECT_EQ(reduce(DType::uint64, ReduceOp::avg, largest), largest[0]);
   EXPECT_EQ(reduce(DType::int8, ReduceOp::max, {row(200), row(1)}), row(1));
   EXPECT_EQ(reduce(DType::uint8, ReduceOp::max, {row(200), row(1)}), row(200));
   EXPECT_EQ(reduce(DType::uint64, ReduceOp::min, {Bytes(512, std::byte{200}), Bytes(512)}),

@@ -106,10 +106,13 @@ Bytes reduce_integers(DType dtype, ReduceOp op, std::span<const Bytes> rows) {
     for (const Bytes& row : rows.subspan(1)) {
       word = combine_integers(dtype, op, word, read_word(row, index, size));
     }
-    if (op == ReduceOp::avg && is_signed_integer(dtype)) {
-      word = static_cast<std::uint64_t>(sign_extended(word, size) / std::ssize(rows));
-    } else if (op == ReduceOp::avg) {
-      word = (word & (~std::uint64_t{0} >> (64 - 8 * size))) / rows.size();
+    if (op == ReduceOp::avg) {
+      __int128_t total = 0;
+      for (const Bytes& row : rows) {
+        const std::uint64_t each = read_word(row, index, size);
+        total += is_signed_integer(dtype) ? __int128_t{sign_extended(each, size)} : each;
+      }
+      word = static_cast<std::uint64_t>(total / std::ssize(rows));
     }
     append_word(result, word, size);
   }

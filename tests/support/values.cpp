@@ -82,7 +82,6 @@ std::uint64_t combine_integers(DType dtype, ReduceOp op, std::uint64_t a, std::u
       is_signed(dtype) ? static_cast<std::int64_t>(a) < static_cast<std::int64_t>(b) : a < b;
   switch (op) {
     case ReduceOp::sum:
-    case ReduceOp::avg:
       return dtype == DType::boolean ? a | b : wrapped(dtype, a + b);
     case ReduceOp::product:
       return wrapped(dtype, a * b);
@@ -166,12 +165,13 @@ void reduce_integers(const ByHost& hosts, Values& result, ReduceOp op, int divis
       [dtype](const std::byte* data) {
         std::uint64_t bits = 0;
         std::memcpy(&bits, data, element_size(dtype));
-        return wrapped(dtype, bits);
+        bits = wrapped(dtype, bits);
+        return is_signed(dtype) ? __int128_t{static_cast<std::int64_t>(bits)} : bits;
       },
-      [=](std::uint64_t a, std::uint64_t b) { return combine_integers(dtype, op, a, b); },
-      [=](std::uint64_t total) -> std::uint64_t {
-        return is_signed(dtype) ? static_cast<std::int64_t>(total) / divisor : total / divisor;
-      });
+      [=](__int128_t a, __int128_t b) -> __int128_t {
+        return op == ReduceOp::avg ? a + b : combine_integers(dtype, op, a, b);
+      },
+      [=](__int128_t total) { return static_cast<std::uint64_t>(total / divisor); });
 }
 
 }  // namespace

@@ -28,7 +28,7 @@ Bytes average_by(Crew& crew, DType dtype, std::size_t count, int contributors) {
   const std::array<detail::Operand, 3> operands{
       {{noise()[0].data(), true}, {noise()[1].data() + 1, false}, {noise()[2].data(), false}}};
   Bytes out(noise()[0].size());
-  crew.reduce(detail::find_reduce_kernel(dtype, ReduceOp::avg), dtype, operands, out.data(), count,
+  crew.reduce(detail::find_reduce_kernel(dtype, ReduceOp::avg), dtype, ReduceOp::avg, operands, out.data(), count,
               contributors);
   return out;
 }
@@ -37,7 +37,7 @@ TEST(Crew, GivesTheSameBitsWithAnyNumberOfThreads) {
   for (const int threads : {2, 3, 7, 100}) {
     Crew crew(threads);
     for (const DType dtype : {DType::int8, DType::bfloat16, DType::float32, DType::complex128}) {
-      const std::size_t most = (noise()[0].size() - 1) / detail::partial_element_size(dtype);
+      const std::size_t most = (noise()[0].size() - 1) / detail::partial_element_size(dtype, ReduceOp::avg);
       for (const std::size_t count :
            {most, most / 3, 2 * Crew::least_share_bytes / element_size(dtype)}) {
         for (const int contributors : {detail::unfinished, 5}) {
@@ -78,7 +78,7 @@ TEST(Crew, WakesItsThreadsForWork) {
   Crew crew(4);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   Bytes out(4 * Crew::least_share_bytes);
-  crew.reduce(+wait_for_others, DType::uint8, {}, out.data(), out.size(), 1);
+  crew.reduce(+wait_for_others, DType::uint8, ReduceOp::sum, {}, out.data(), out.size(), 1);
   EXPECT_EQ(shares_of_others, 3);
 }
 

@@ -3,7 +3,8 @@
 // first, and a rank lets Gloo near its buffers only when all descriptions fit its own.
 //
 // Sends and receives stay on the native channel. Gloo's cannot return before their partner is
-// posted, be tested for completion, or be taken back. So do scans, which Gloo lacks.
+// posted, be tested for completion, or be taken back. So do scans, which Gloo lacks, and integer
+// averages, whose sums it would wrap.
 
 #include "gloo/gloo_channel.hpp"
 
@@ -16,6 +17,7 @@
 #include "failure/explain.hpp"
 #include "gloo/gloo_collectives.hpp"
 #include "gloo/gloo_parts.hpp"
+#include "kernels/reduce.hpp"
 
 namespace hocket::detail {
 
@@ -36,6 +38,7 @@ struct Intent {
 Signature shared_part_of(Signature signature) {
   signature.count = has_pairwise_sizes(signature.verb) ? 0 : signature.count;
   signature.traits &= ~trait::uneven;
+  signature.layout = 0;
   return signature;
 }
 
@@ -61,7 +64,7 @@ class GlooChannel final : public ChannelLayer, public CollectiveRunner {
 
  private:
   /// `listening` and `introducing` are for the first collective only.
-  enum class Phase { comparing, listening, introducing, running, scanning, disagreeing };
+  enum class Phase { comparing, listening, introducing, running, natively, disagreeing };
 
   template <class Item>
   void exchange(std::vector<Item>& own, std::vector<Item>& theirs);
@@ -69,7 +72,7 @@ class GlooChannel final : public ChannelLayer, public CollectiveRunner {
   [[nodiscard]] std::optional<Disagreement> find_disagreement();
   void fit_output();
   [[nodiscard]] bool is_on_native() const {
-    return phase_ == Phase::comparing || phase_ == Phase::introducing || phase_ == Phase::scanning;
+    return phase_ == Phase::comparing || phase_ == Phase::introducing || phase_ == Phase::natively;
   }
   void listen();
   void drop_context();
@@ -110,7 +113,7 @@ void GlooChannel::start(Call& call) {
   const bool is_flat =
       call.resizer == nullptr && has_flat_parts(call, members_.rank(), members_.size());
   for (int peer = 0; peer < members_.size(); ++peer) {
-    own_intents_[peer] = {{call.sequence, call.digest, call.signature},
+    own_intents_[peer] = {{call.sequence, call.digest, call.signature, call.dims},
                           part_sent(call, members_.rank(), peer).size(),
                           is_flat ? 1U : 0U};
   }
@@ -126,7 +129,9 @@ std::optional<Disagreement> GlooChannel::find_disagreement() {
       fail(ErrorCode::system, "rank {} sent a malformed message", peer);
     }
     if (intent.call.digest != own.digest ||
-        shared_part_of(intent.call.signature) != shared_part_of(own.signature)) {
+        shared_part_of(intent.call.signature) != shared_part_of(own.signature) ||
+        layouts_clash(intent.call.signature.layout, own.signature.layout) ||
+        shapes_clash(intent.call.dims.digest, own.dims.digest)) {
       return disagreement_between(peer, own, intent.call);
     }
   }
@@ -209,7 +214,7 @@ Progress GlooChannel::advance() {
     return Progress::stalled;
   }
   const Progress progress = is_on_native() ? native_.advance() : advance_worker();
-  if (progress != Progress::finished || phase_ == Phase::running || phase_ == Phase::scanning) {
+  if (progress != Progress::finished || phase_ == Phase::running || phase_ == Phase::natively) {
     return progress;
   }
   if (phase_ == Phase::listening) {
@@ -218,8 +223,9 @@ Progress GlooChannel::advance() {
   } else if (const std::optional<Disagreement> disagreement = find_disagreement()) {
     phase_ = Phase::disagreeing;
     monitor_.suspect(*disagreement);
-  } else if (is_scan(call_->signature.verb)) {
-    phase_ = Phase::scanning;
+  } else if (const Signature& own = call_->signature;
+ is_scan(own.verb) || is_integer_average(own.dtype, own.op)) {
+    phase_ = Phase::natively;
     native_.start(*call_);
   } else if (context_) {
     run();

@@ -67,11 +67,12 @@ bool GpuCollectives::launch_ahead() {
 
 void GpuCollectives::start_errand(Stage stage, Verb verb, void* input, void* output,
                                   std::size_t bytes) {
-  errand_ = {.signature = {.count = bytes, .verb = verb},
+  errand_ = {.signature = {.count = bytes, .verb = verb, .layout = call().signature.layout},
              .input = {{static_cast<std::byte*>(input), bytes}},
              .output = {{static_cast<std::byte*>(output), bytes}},
              .sequence = call().sequence,
-             .digest = call().digest};
+             .digest = call().digest,
+.dims = call().dims};
   stage_ = stage;
   is_on_errand_ = true;
   context_.host.collectives->start(errand_);

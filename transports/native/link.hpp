@@ -6,12 +6,13 @@
 #include <type_traits>
 
 #include "base/clock.hpp"
+#include "call/dims.hpp"
 #include "call/signature.hpp"
 #include "kernels/copy.hpp"
 
 namespace hocket::detail {
 
-enum class Purpose : std::uint32_t {
+enum class Purpose : std::uint8_t {
   collective,
   eager,     ///< Part of a tagged message that did not wait for its receive.
   announce,  ///< A tagged message that does.
@@ -26,10 +27,22 @@ struct Envelope {
   std::uint32_t sequence = 0;  ///< The low bits of the collective's, or a tagged message's id.
   std::uint32_t digest = 0;
   std::uint32_t length = 0;  ///< Of the payload.
-  Purpose purpose = Purpose::collective;
+  Purpose purpose : 8 = Purpose::collective;
+  std::uint32_t shape : Dims::digest_bits = 0;  ///< The first that the sender knew of in this call.
 
+  /// Whether `found` is this message. It may differ in what either rank leaves unsaid.
+  [[nodiscard]] bool admits(const Envelope& found) const {
+    if (found == *this) [[likely]] {
+      return true;
+    }
+    Envelope said = found;
+    said.shape = shape;
+    said.signature.layout = signature.layout;
+    return said == *this && !shapes_clash(found.shape, shape) &&
+           !layouts_clash(found.signature.layout, signature.layout);
+  }
   friend bool operator==(const Envelope& a, const Envelope& b) {
-    return std::memcmp(&a, &b, sizeof a) == 0;  // Four words instead of ten fields.
+    return std::memcmp(&a, &b, sizeof a) == 0;  // Five words instead of thirteen fields.
   }
 };
 static_assert(std::has_unique_object_representations_v<Envelope>);

@@ -150,7 +150,7 @@ Routine* NativeChannel::find_routine(const PlainCall& plain) {
   begin_collective();
   routine_ = precedent.routine;
   routine_->rewind(precedent.input_is_in ? plain.in : plain.out,
-                   precedent.output_is_in ? plain.in : plain.out);
+                   precedent.output_is_in ? plain.in : plain.out, plain.dims);
   return routine_;
 }
 
@@ -206,7 +206,12 @@ Progress NativeChannel::advance() {
     monitor_.suspect({peer, "which collective is next",
                       fmt::format("#{} {}", expected.sequence, describe(call_->signature)),
                       fmt::format("#{} {}", found.sequence, theirs)});
-  } else if (found.digest == expected.digest) {
+  } else if (found.digest == expected.digest && shapes_clash(found.shape, expected.shape)) {
+    monitor_.suspect({peer, fmt::format("the shape in collective {}", call_->sequence),
+                      describe(call_->signature) + describe(call_->dims),
+                      describe(call_->signature) + " in another shape"});
+  } else if (found.digest == expected.digest &&
+             !layouts_clash(found.signature.layout, expected.signature.layout)) {
     monitor_.suspect({peer,
                       fmt::format("how much rank {} sends to rank {} in collective {}", peer,
                                   members_.rank(), call_->sequence),

@@ -95,7 +95,7 @@ class NativeChannel final : public ChannelLayer,
   TcpTransport tcp_;
   TagMatcher matcher_;
   PlanRunner runner_;
-  std::map<std::array<std::uint64_t, 2>, Prepared> prepared_;  ///< By signature.
+  std::map<std::array<std::uint64_t, 3>, Prepared> prepared_;  ///< By signature.
   std::size_t prepared_steps_ = 0;
   std::array<Prepared*, 16> recent_{};  ///< Of those, the last for each verb and root.
   std::array<Precedent, 32> precedents_{};

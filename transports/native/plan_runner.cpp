@@ -37,13 +37,14 @@ void PlanRunner::start(const Plan& plan, const Call& call, ReduceKernel kernel) 
   call_ = &call;
   kernel_ = kernel;
   element_bytes_ = element_size(call.signature.dtype);
-  partial_bytes_ = partial_element_size(call.signature.dtype);
+  partial_bytes_ = partial_element_size(call.signature.dtype, call.signature.op);
   sending_ = receiving_ = {};
   skip_idle(sending_, plan.sends);
   skip_idle(receiving_, plan.receives);
   envelope_ = {call.signature, static_cast<std::uint32_t>(call.sequence),
                static_cast<std::uint32_t>(call.digest)};
   envelope_.signature.traits &= ~trait::uneven;
+  envelope_.shape = call.dims.digest;
   pacer_.start(plan.share_of_port);
   if (scratch_.size() < plan.scratch_bytes) [[unlikely]] {
     scratch_.resize(plan.scratch_bytes);
@@ -157,11 +158,12 @@ Link* PlanRunner::link_with_message(const Source& source, const Slice& slice, st
   if (found == nullptr) {
     return nullptr;
   }
-  if (const Envelope expected = envelope_for(slice, count, source.partial); *found != expected)
+  if (const Envelope expected = envelope_for(slice, count, source.partial); !expected.admits(*found))
       [[unlikely]] {
     misfit_ = {source.peer, expected, *found};
     return nullptr;
   }
+  envelope_.shape |= found->shape;
   return link;
 }
 
@@ -206,7 +208,7 @@ bool PlanRunner::try_reduce(const ReceiveStep& step, std::size_t chunk) {
   if (step.action == ReceiveStep::Action::fill_with_identity) [[unlikely]] {
     fill_with_identity(call_->signature.dtype, call_->signature.op, result, count);
   } else if (count > 0) {
-    crew_.reduce(kernel_, call_->signature.dtype, {operands.data(), gathered}, result, count,
+    crew_.reduce(kernel_, call_->signature.dtype, call_->signature.op, {operands.data(), gathered}, result, count,
                  step.into.is_partial() ? unfinished : plan_->contributors);
   }
   for (const Source& source : step.sources) {

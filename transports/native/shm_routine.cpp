@@ -64,6 +64,7 @@ Envelope ShmRoutine::envelope_of(const Part& part) {
   Envelope envelope{call().signature, static_cast<std::uint32_t>(call().sequence),
                     static_cast<std::uint32_t>(call().digest), part.bytes};
   envelope.signature.count = part.count;
+  envelope.shape = call().dims.digest;
   return envelope;
 }
 
@@ -80,11 +81,12 @@ bool ShmRoutine::send(const Outbound& message) {
 bool ShmRoutine::receive(const Inbound& step) {
   std::array<Operand, max_operands> operands;
   Operand* operand = operands.data();
-  const Envelope expected = envelope_of(step.into);
+  Envelope expected = envelope_of(step.into);
   for (const Part& source : step.sources) {
     if (source.link == nullptr) {
       *operand++ = {address_of(source), false};
-    } else if (const Envelope* found = source.link->peek(); found && *found == expected) {
+    } else if (const Envelope* found = source.link->peek(); found && expected.admits(*found)) {
+      call().dims.digest = expected.shape |= found->shape;
       *operand++ = {source.link->view(), false, source.link->rewrites_payload()};
     } else {
       return false;

@@ -29,7 +29,8 @@ class ShmRoutine final : public Routine {
         transport_(transport),
         is_crowded_(is_crowded) {}
 
-  void rewind(std::byte* input, std::byte* output) {
+  void rewind(std::byte* input, std::byte* output, const Dims& dims) {
+    call().dims = dims;
     call().input.first.data = input;
     call().output.first.data = output;
     call().digest = 0;

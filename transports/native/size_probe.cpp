@@ -26,7 +26,7 @@ bool SizeProbe::hear(int peer) {
   Envelope expected{call_.signature, static_cast<std::uint32_t>(call_.sequence),
                     static_cast<std::uint32_t>(call_.digest), found->length};
   expected.signature.count = found->signature.count;
-  if (*found != expected) {
+  if (!expected.admits(*found)) {
     misfit_ = {peer, expected, *found};
     return false;
   }

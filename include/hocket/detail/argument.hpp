@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "hocket/detail/fields.hpp"
 #include "hocket/dtype.hpp"
 #include "hocket/tensor.hpp"
 
@@ -76,9 +77,9 @@ struct ContainerTable;
 
 /// An argument with its C++ type erased.
 struct Argument {
-  enum class Form : std::uint8_t { memory, tensor, list, nested, resized };
+  enum class Form : std::uint8_t { memory, tensor, list, nested, resized, view };
 
-  const void* address = nullptr;  // Of the first element or Tensor handle, or of the container.
+  const void* address = nullptr;  // Of the first element or Tensor handle, the container or the View.
   union {
     std::size_t count = 0;        // Of elements, bytes of structs, or Tensor handles.
     const ContainerTable* table;  // For `nested` and `resized`.
@@ -86,6 +87,7 @@ struct Argument {
   DType dtype = DType::uint8;  // For `memory`.
   Form form = Form::memory;
   std::uint32_t struct_bytes = 0;  // For `memory` that holds structs or enums.
+  std::uint32_t layout = 0;
 };
 
 /// How to reach into a container. One that is not a list of parts is its own only part.
@@ -108,7 +110,7 @@ constexpr Argument erase_items(const T* first, std::size_t count) noexcept {
   if constexpr (Element<T>) {
     return {first, {count}, dtype_of<T>()};
   } else {
-    return {first, {count * sizeof(T)}, DType::uint8, Argument::Form::memory, sizeof(T)};
+    return {first, {count * sizeof(T)}, DType::uint8, Argument::Form::memory, sizeof(T), layout_of_fields<std::remove_cv_t<T>>()};
   }
 }
 

@@ -37,7 +37,7 @@ struct alignas(line_pair_bytes) Slot {
   Envelope envelope;
   union {
     Elsewhere elsewhere;
-    std::array<std::byte, 88> bytes;
+    std::array<std::byte, 80> bytes;
   };
 };
 static_assert(sizeof(Slot) == line_pair_bytes);

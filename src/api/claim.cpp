@@ -1,0 +1,48 @@
+#include "api/claim.hpp"
+
+#include <pthread.h>
+
+#include <mutex>
+#include <unordered_set>
+
+#include "base/errors.hpp"
+
+namespace hocket::detail {
+
+namespace {
+
+struct Claims {
+  std::mutex mutex;
+  std::unordered_set<const void*> outputs;
+
+  static Claims& instance() {
+    static auto* const table = [] {
+      pthread_atfork([] { instance().mutex.lock(); }, [] { instance().mutex.unlock(); },
+                     [] {
+                       instance().outputs.clear();
+                       instance().mutex.unlock();
+                     });
+      return new Claims;  // Never destroyed: other threads may run during exit.
+    }();
+    return *table;
+  }
+};
+
+}  // namespace
+
+Claim::Claim(const void* output, Verb verb, std::string_view name) : output_(output) {
+  Claims& claims = Claims::instance();
+  const std::lock_guard lock(claims.mutex);
+  if (!claims.outputs.insert(output).second) {
+    refuse("{}: `{}` is a resized output that another call or transfer has yet to fill",
+           to_string(verb), name);
+  }
+}
+
+Claim::~Claim() {
+  Claims& claims = Claims::instance();
+  const std::lock_guard lock(claims.mutex);
+  claims.outputs.erase(output_);
+}
+
+}  // namespace hocket::detail
