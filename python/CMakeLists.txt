@@ -41,6 +41,9 @@ if(NOT HOCKET_STATIC_DEPENDENCIES)
 endif()
 
 set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
+# The module is what loads libstdc++. A RUNPATH would turn off the RPATH by which conda's Python
+# finds its own, and later imports would be left with the system's older one.
+target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS _native LIBRARY DESTINATION hocket)
 
 if(HOCKET_BUNDLED_LICENSES)

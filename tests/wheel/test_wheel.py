@@ -39,7 +39,7 @@ def run(*command: object, env: dict[str, str] | None = None) -> str:
 
 
 def dynamic_entries(binary: Path, kind: str) -> list[str]:
-    return re.findall(rf"\({kind}\).*\[(.*)\]", run("readelf", "--dynamic", binary))
+    return re.findall(rf"\((?:{kind})\).*\[(.*)\]", run("readelf", "--dynamic", binary))
 
 
 def symbols(binary: Path, which: str) -> list[str]:
@@ -121,7 +121,16 @@ def test_carries_the_licenses_of_what_is_inside(unpacked: Path) -> None:
         "nanobind",
         "nlohmann_json",
         "openssl",
+        "robin_map",
     }
+    notice = next(unpacked.glob("*.dist-info/licenses/robin_map/LICENSE")).read_text()
+    assert notice.startswith("MIT License")
+    assert notice.endswith("SOFTWARE.\n")
+
+
+@pytest.mark.parametrize("name", ["library", "program"])
+def test_has_the_openssl_with_long_term_support(binaries: dict[str, Path], name: str) -> None:
+    assert set(re.findall(rb"OpenSSL (3\.\d+)\.\d+ ", binaries[name].read_bytes())) == {b"3.5"}
 
 
 @pytest.mark.parametrize("name", BINARIES)
@@ -132,7 +141,7 @@ def test_needs_only_what_every_system_has(binaries: dict[str, Path], name: str) 
 
 @pytest.mark.parametrize("name", BINARIES)
 def test_looks_for_libraries_only_beside_itself(binaries: dict[str, Path], name: str) -> None:
-    folders = ":".join(dynamic_entries(binaries[name], "RUNPATH")).split(":")
+    folders = ":".join(dynamic_entries(binaries[name], "RUNPATH|RPATH")).split(":")
     assert [folder for folder in folders if not folder.startswith("$ORIGIN/")] == []
 
 
@@ -166,8 +175,20 @@ def test_would_find_pips_nccl(installed: dict[str, str], package_folder: Path) -
         assert str(nccl) in map(os.path.normpath, folders)
 
 
-def test_module_imports(installed: dict[str, str]) -> None:
-    run("python", "-c", "import hocket._native", env=installed)
+def test_module_runs_a_job(installed: dict[str, str]) -> None:
+    program = "import hocket; world = hocket.init(); print(world.all_gather_object(world.rank))"
+    output = run("hocket", "run", "-n", 2, "python", "-c", program, env=installed)
+    assert output.splitlines() == ["[0, 1]"] * 2
+
+
+def test_module_loads_the_libstdcxx_that_its_python_would(installed: dict[str, str]) -> None:
+    def loaded_by(statement: str) -> set[str]:
+        maps = run("python", "-c", f"{statement}; print(*open('/proc/self/maps'))", env=installed)
+        return set(re.findall(r"\S+/libstdc\+\+\S+", maps))
+
+    pythons_own = loaded_by("import ctypes; ctypes.CDLL('libstdc++.so.6')")
+    assert len(pythons_own) == 1
+    assert loaded_by("import hocket._native") == pythons_own
 
 
 @pytest.mark.parametrize("channel", ["shm", "tcp", "gloo"])
