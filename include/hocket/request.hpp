@@ -51,8 +51,8 @@ class HOCKET_API Request {
   bool wait_for(std::chrono::nanoseconds limit);
 
   /// Makes work queued on `stream` from now on wait for the operation. If NCCL carries it, this
-  /// returns once NCCL has taken it; a later failure releases the stream too, and is thrown by
-  /// `wait()` or the next call. If it goes through host memory, this is `wait()`.
+  /// returns once NCCL has taken it; a later failure stops the GPU for this process, and is thrown
+  /// by `wait()` or the next call. If it goes through host memory, this is `wait()`.
   void wait_on(const cuda::Stream& stream);
 
   /// Like `wait_on()`, but returns false where that would wait for work in host memory.

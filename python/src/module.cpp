@@ -1,4 +1,5 @@
 #include "communicator.hpp"
+#include "gpu_cache.hpp"
 #include "tensor.hpp"
 
 NB_MODULE(_native, module) {
@@ -35,4 +36,5 @@ NB_MODULE(_native, module) {
   CommunicatorClass communicator = bind_groups(module);
   bind_calls(communicator);
   bind_init(module);
+  bind_gpu_cache(module);
 }

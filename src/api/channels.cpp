@@ -20,7 +20,7 @@ void check_nccl_available() {
          reason.substr(reason.find(' ') + 1));
   }
   if (const std::string reason = why_no_nccl(); !reason.empty()) {
-    fail(ErrorCode::unsupported, "the channel is \"nccl\", but NCCL cannot be loaded: {}", reason);
+    fail(ErrorCode::unsupported, "the channel is \"nccl\", but NCCL cannot be used: {}", reason);
   }
 }
 

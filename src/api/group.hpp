@@ -67,6 +67,7 @@ class Group : private Mesh::Recipient {
  private:
   void leave(Delivery delivery) override;
   bool try_to_run_deliveries() override { return engine_.try_to_deliver_news(); }
+  void foresee_failure() override { monitor_.note_omen(); }
   void on_message(int peer, Message message, Descriptor attached) override;
   void on_stream(int peer, Stream stream, Conduit conduit) override;
   void on_departure(int peer, Departure departure) override;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cuda/copy_shape.hpp"
+#include "cuda/seal_step.hpp"
 #include "hocket/export.hpp"
 
 namespace hocket::detail {
@@ -59,6 +60,9 @@ class CudaRuntime {
   /// Device memory that exists between these two points of the stream. Neither call waits.
   virtual void* allocate_async(std::size_t bytes, StreamHandle stream) = 0;
   virtual void free_async(void* memory, StreamHandle stream) noexcept = 0;
+  /// How much of what `free_async` frees stays ready for reuse past a synchronisation. At first
+  /// none.
+  virtual void keep_freed_async(int device, std::size_t bytes) noexcept = 0;
 
   /// A stream that does not synchronise with the default one.
   virtual StreamHandle create_stream(int device) = 0;
@@ -90,6 +94,8 @@ class CudaRuntime {
   virtual void copy_strided_async(void* to, const void* from, const CopyShape& shape,
                                   StreamHandle stream) = 0;
   virtual void zero_async(void* memory, std::size_t bytes, StreamHandle stream) = 0;
+  /// A kernel. If the step fails, the device runs nothing more, and every call for it throws.
+  virtual void run_async(const SealStep& step, StreamHandle stream) = 0;
 };
 
 /// The runtime in use, or null without a GPU. The first call starts CUDA, which a forked child then

@@ -6,10 +6,13 @@
 #include <dlfcn.h>
 
 #include <bit>
+#include <mutex>
+#include <vector>
 
 #include "base/errors.hpp"
 #include "cuda/copy_kernel.hpp"
 #include "cuda/runtime.hpp"
+#include "cuda/seal_kernel.hpp"
 
 namespace hocket::detail {
 
@@ -95,7 +98,7 @@ cudaError_t on_event(EventHandle event, cudaError_t (*function)(cudaEvent_t)) {
 
 class ToolkitRuntime final : public CudaRuntime {
  public:
-  explicit ToolkitRuntime(int device_count) : device_count_(device_count) {}
+  explicit ToolkitRuntime(int device_count) : device_count_(device_count), pools_(device_count) {}
 
   int device_count() override { return device_count_; }
 
@@ -151,7 +154,12 @@ class ToolkitRuntime final : public CudaRuntime {
 
   void* allocate_async(std::size_t bytes, StreamHandle stream) override {
     void* memory = nullptr;
-    check(on_stream(stream, cudaMallocAsync, &memory, bytes),
+    const auto allocate_from_pool = [&](cudaStream_t own) {
+      cudaMemPool_t pool = nullptr;
+      const cudaError_t status = find_pool(stream.device, pool);
+      return status == cudaSuccess ? cudaMallocFromPoolAsync(&memory, bytes, pool, own) : status;
+    };
+    check(on_stream(stream, allocate_from_pool),
           fmt::format("allocate {} bytes of scratch on cuda:{}", bytes, stream.device));
     return memory;
   }
@@ -160,9 +168,22 @@ class ToolkitRuntime final : public CudaRuntime {
     disregard(on_stream(stream, cudaFreeAsync, memory));
   }
 
+  void keep_freed_async(int device, std::size_t bytes) noexcept override {
+    disregard(on_device(device, [&] {
+      cudaMemPool_t pool = nullptr;
+      std::uint64_t threshold = bytes;
+      cudaError_t status = find_pool(device, pool);
+      if (status == cudaSuccess) {
+        status = cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &threshold);
+      }
+      return status == cudaSuccess ? cudaMemPoolTrimTo(pool, bytes) : status;
+    }));
+  }
+
   StreamHandle create_stream(int device) override {
     // Loading a kernel can wait for the whole GPU, which later may be waiting for a late rank.
     disregard(on_device(device, load_copy_kernel));
+    disregard(on_device(device, load_seal_kernel));
     cudaStream_t stream = nullptr;
     check(on_device(device,
                     [&] { return cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); }),
@@ -239,8 +260,29 @@ class ToolkitRuntime final : public CudaRuntime {
     check(on_stream(stream, cudaMemsetAsync, memory, 0, bytes), "clear memory");
   }
 
+  void run_async(const SealStep& step, StreamHandle stream) override {
+    check(on_stream(stream, launch_seal_kernel, step), "launch a kernel");
+  }
+
  private:
+  /// Our own, since the settings of the default one are the program's.
+  cudaError_t find_pool(int device, cudaMemPool_t& pool) {
+    const std::scoped_lock lock(pools_mutex_);
+    cudaError_t status = cudaSuccess;
+    if (pools_[device] == nullptr) {
+      cudaMemPoolProps properties{};
+      properties.allocType = cudaMemAllocationTypePinned;
+      properties.location.type = cudaMemLocationTypeDevice;
+      properties.location.id = device;
+      status = cudaMemPoolCreate(&pools_[device], &properties);
+    }
+    pool = pools_[device];
+    return status;
+  }
+
   int device_count_;
+  std::mutex pools_mutex_;
+  std::vector<cudaMemPool_t> pools_;
 };
 
 }  // namespace

@@ -251,6 +251,7 @@ void Engine::take_error_as_reported() {
 }
 
 void Engine::abort(const std::optional<Error>& reason) {
+  monitor_.note_omen();  // The lock may be with a thread that is stuck in CUDA.
   {
     const Caller caller(*this);
     if (closed_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <optional>
 #include <span>
@@ -54,6 +55,10 @@ class Monitor {
   void hear_of_setback(int peer, int error);
   void hear_of_silence(int peer);
 
+  // For any thread: word that a failure is coming, which does not wait for the engine to read it.
+  void note_omen() { has_omen_ = true; }
+  bool take_omen() { return has_omen_.exchange(false); }
+
   [[nodiscard]] bool has_cause() const { return bulletin_.cause.has_value(); }
   /// Whether no rank is known to have failed or left, so that entering a call cannot fail it.
   [[nodiscard]] bool is_calm() const { return !has_cause() && !earliest_leaver_; }
@@ -96,6 +101,7 @@ class Monitor {
   TimePoint cause_known_at_;
   std::uint64_t entered_when_known_ = 0;
   bool act_at_once_ = false;
+  std::atomic<bool> has_omen_{false};
 };
 
 }  // namespace hocket::detail

@@ -180,6 +180,14 @@ void Mesh::deliver_to_all(int peer, const Recipient::Delivery& delivery) {
   }
 }
 
+void Mesh::foretell_failure(int peer) {
+  for (const auto& [group, address] : groups_) {
+    if (address.recipient != nullptr && address.has_member(peer)) {
+      address.recipient->foresee_failure();
+    }
+  }
+}
+
 void Mesh::remind(GroupId group) {
   Address& address = groups_.at(group);
   if (address.recipient == nullptr || address.recipient->try_to_run_deliveries() ||
@@ -213,6 +221,9 @@ void Mesh::on_letter(int peer, Letter letter, Descriptor attached) {
   if (address.recipient == nullptr && std::holds_alternative<Nudge>(letter.message)) {
     return;  // It is repeated for as long as it matters.
   }
+  if (address.recipient != nullptr && notes != nullptr && notes->cause) {
+    address.recipient->foresee_failure();
+  }
   deliver(peer, letter.group,
           [peer, message = std::move(letter.message),
            held = std::make_shared<Descriptor>(std::move(attached))](Recipient& recipient) mutable {
@@ -228,6 +239,9 @@ void Mesh::on_stream(int peer, GroupId group, Stream stream, Conduit conduit) {
 }
 
 void Mesh::on_departure(int peer, Departure departure) {
+  if (departure == Departure::died) {
+    foretell_failure(peer);
+  }
   deliver_to_all(peer, [=](Recipient& recipient) { recipient.on_departure(peer, departure); });
 }
 
@@ -241,6 +255,7 @@ void Mesh::on_setback(int peer, int error, std::optional<GroupId> group) {
 }
 
 void Mesh::on_silence(int peer) {
+  foretell_failure(peer);
   deliver_to_all(peer, [=](Recipient& recipient) { recipient.on_silence(peer); });
 }
 

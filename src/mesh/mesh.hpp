@@ -33,6 +33,8 @@ class Mesh : private Contacts::Observer {
     virtual void leave(Delivery delivery) = 0;
     /// Whether all that were left have been run. Otherwise it is asked again shortly.
     virtual bool try_to_run_deliveries() = 0;
+    /// A delivery that is about to be left will probably fail the group.
+    virtual void foresee_failure() {}
 
     // For deliveries.
     virtual void on_message(int peer, Message message, Descriptor attached) = 0;
@@ -107,6 +109,7 @@ class Mesh : private Contacts::Observer {
   [[nodiscard]] Introduction introduce_job();
   void report_status(std::shared_ptr<Connection> connection);
   void deliver(int peer, GroupId group, Recipient::Delivery delivery);
+  void foretell_failure(int peer);
   void deliver_to_all(int peer, const Recipient::Delivery& delivery);
   void remind(GroupId group);
   void post(std::function<void(Contacts&)> task);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/wire.hpp"
+#include "net/own_user.hpp"
 
 namespace hocket::detail {
 

@@ -75,7 +75,7 @@ ssize_t Conduit::receive(void* bytes, std::size_t most) {
 
 std::string explain_ending(int error) {
   if (error == EBADMSG) {
-    return "encrypted bytes were altered on the way";
+    return Tls::explain_latest_failure();
   }
   return error == 0 ? "it was closed" : errno_text(error);
 }

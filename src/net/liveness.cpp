@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <fstream>
 
 #include "net/socket.hpp"
@@ -47,6 +48,9 @@ tcp_info state_of(const Descriptor& socket) {
   return state;
 }
 
+/// gVisor leaves most of `tcp_info` at zero, which on Linux this field never is.
+bool shows_its_probes(const Descriptor& socket) { return state_of(socket).tcpi_reordering != 0; }
+
 }  // namespace
 
 Liveness::Liveness(Duration host_timeout)
@@ -60,10 +64,16 @@ void Liveness::probe(const Descriptor& socket) const {
   set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
   set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, most_keepalive_probes);
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  if (!shows_its_probes(socket)) {
+    const auto limit = std::chrono::ceil<milliseconds>(host_timeout_).count();
+    set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT,
+               static_cast<int>(std::min<std::int64_t>(limit, INT_MAX)));
+  }
 }
 
 void Liveness::stop_probing(const Descriptor& socket) {
   set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 0);
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
 }
 
 void Liveness::retry_briskly(const Descriptor& socket) const {

@@ -9,7 +9,9 @@ namespace hocket::detail {
 /// process is doing.
 ///
 /// TCP_USER_TIMEOUT cannot: it also ends a connection whose peer answers but has stopped reading,
-/// as a rank in a debugger does. So the kernel only probes, and we read how that goes.
+/// as a rank in a debugger does. So the kernel only probes, and we read how that goes. It is
+/// the fallback under gVisor, which does not tell, for connections that carry too little to fill
+/// up.
 class Liveness {
  public:
   explicit Liveness(Duration host_timeout);

@@ -5,8 +5,11 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <string>
 
+#include "base/descriptor.hpp"
 #include "base/errors.hpp"
 #include "base/exit.hpp"
 #include "net/tls.hpp"
@@ -18,6 +21,34 @@ namespace {
 constexpr const char* cipher_name = "TLS_AES_128_GCM_SHA256";
 constexpr std::array<unsigned char, 2> cipher_id{0x13, 0x01};
 constexpr std::array<unsigned char, 6> key_name{'h', 'o', 'c', 'k', 'e', 't'};
+
+/// The reasons for which two ends that nobody meddles with can fail to agree.
+constexpr std::array matters_of_policy{SSL_R_NO_PROTOCOLS_AVAILABLE,
+                                       SSL_R_NO_CIPHERS_AVAILABLE,
+                                       SSL_R_NO_SHARED_CIPHER,
+                                       SSL_R_NO_SHARED_GROUPS,
+                                       SSL_R_NO_SUITABLE_GROUPS,
+                                       SSL_R_NO_SUITABLE_KEY_SHARE,
+                                       SSL_R_NO_SUITABLE_SIGNATURE_ALGORITHM,
+                                       SSL_R_NO_SHARED_SIGNATURE_ALGORITHMS,
+                                       SSL_R_UNSUPPORTED_PROTOCOL,
+                                       SSL_R_SSLV3_ALERT_HANDSHAKE_FAILURE,
+                                       SSL_R_TLSV1_ALERT_INSUFFICIENT_SECURITY,
+                                       SSL_R_TLSV1_ALERT_INTERNAL_ERROR,
+                                       SSL_R_TLSV1_ALERT_PROTOCOL_VERSION};
+
+std::atomic<unsigned long> latest_tls_error{0};
+
+/// Whether the protocol found fault with what it was sent.
+bool shows_tampering(unsigned long error) {
+  return ERR_GET_LIB(error) == ERR_LIB_SSL && !ERR_COMMON_ERROR(error) &&
+         std::ranges::count(matters_of_policy, ERR_GET_REASON(error)) == 0;
+}
+
+std::string describe_tls_error(unsigned long error) {
+  const char* reason = ERR_reason_error_string(error);
+  return reason != nullptr ? reason : fmt::format("error {:#x}", error);
+}
 
 class OpenSslTls final : public Tls {
  public:
@@ -161,7 +192,10 @@ class OpenSslTls final : public Tls {
       if (const int result = call(); result > 0) {
         return result;
       }
-      has_failed_ = ERR_peek_error() != 0;
+      if (const unsigned long error = ERR_peek_last_error(); error != 0) {
+        latest_tls_error = error;
+        has_failed_ = true;
+      }
       ERR_clear_error();
     }
     if (has_failed_) {
@@ -181,6 +215,43 @@ class OpenSslTls final : public Tls {
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};
 };
 
+/// The system's policy shows only in a handshake. Empty if one works.
+std::string why_no_handshake() {
+  if (OpenSslTls::context() == nullptr) {
+    return "it refuses the settings";
+  }
+  std::array<int, 2> pair{-1, -1};
+  const std::array sockets{Descriptor::open([&] {
+                             socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0,
+                                        pair.data());
+                             return pair[0];
+                           }),
+                           Descriptor::open([&] { return pair[1]; })};
+  if (!sockets[0]) {
+    fail_with_errno("make a pair of sockets to try TLS on");
+  }
+  const std::array ends{Tls::start(pair[0], Handshake::Role::dialler, {}),
+                        Tls::start(pair[1], Handshake::Role::listener, {})};
+  if (!ends[0] || !ends[1]) {
+    return "it cannot make a connection";
+  }
+  constexpr int most_flights = 3;
+  for (int flight = 0; flight < most_flights; ++flight) {
+    int finished = 0;
+    for (const auto& end : ends) {
+      if (end->shake_hands() > 0) {
+        ++finished;
+      } else if (errno == EBADMSG) {
+        return describe_tls_error(latest_tls_error);
+      }
+    }
+    if (finished == 2) {
+      return {};
+    }
+  }
+  return "its handshake does not end";
+}
+
 }  // namespace
 
 std::unique_ptr<Tls> Tls::start(int socket, Handshake::Role role, const Key& key,
@@ -190,10 +261,19 @@ std::unique_ptr<Tls> Tls::start(int socket, Handshake::Role role, const Key& key
 }
 
 void Tls::check_available() {
-  if (OpenSslTls::context() == nullptr) {
-    fail(ErrorCode::unsupported, "HOCKET_ENCRYPT is on, but {} does not offer TLS 1.3 with {} here",
-         OpenSSL_version(OPENSSL_VERSION), cipher_name);
+  if (const std::string reason = why_no_handshake(); !reason.empty()) {
+    fail(ErrorCode::unsupported,
+         "HOCKET_ENCRYPT is on, but {} does not offer TLS 1.3 with {} here: {}; see whether the "
+         "system's configuration of OpenSSL forbids it",
+         OpenSSL_version(OPENSSL_VERSION), cipher_name, reason);
   }
+}
+
+std::string Tls::explain_latest_failure() {
+  const unsigned long error = latest_tls_error;
+  return shows_tampering(error)
+             ? "encrypted bytes were altered on the way"
+             : "OpenSSL at one end or the other could not go on: " + describe_tls_error(error);
 }
 
 }  // namespace hocket::detail

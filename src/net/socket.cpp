@@ -119,11 +119,4 @@ int connect_result(const Descriptor& socket) {
   return getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &result, &length) == 0 ? result : errno;
 }
 
-bool leads_to_own_user(const Descriptor& socket) {
-  ucred peer{};
-  socklen_t length = sizeof peer;
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 &&
-         peer.uid == geteuid();
-}
-
 }  // namespace hocket::detail

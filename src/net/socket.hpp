@@ -58,7 +58,5 @@ int connect_result(const Descriptor& socket);
 
 /// A system that lacks the option goes without.
 void set_option(const Descriptor& socket, int level, int option, int value);
-/// Whether the process at the other end of a Unix socket is this user's.
-bool leads_to_own_user(const Descriptor& socket);
 
 }  // namespace hocket::detail

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 
 #include "net/handshake.hpp"
 
@@ -14,7 +15,7 @@ namespace hocket::detail {
 /// time may use it.
 ///
 /// Calls answer as send and recv do: -1 with errno, which is EAGAIN if they should be repeated, and
-/// EBADMSG for good once either end has found bytes that were altered.
+/// EBADMSG for good once either end has found bytes that were altered, or OpenSSL has given up.
 class Tls {
  public:
   /// Well within what AES-GCM allows for one key.
@@ -26,6 +27,8 @@ class Tls {
                                     std::uint64_t records_per_key = usual_records_per_key);
   /// Throws `unsupported` with the reason, if `start` cannot work.
   static void check_available();
+  /// What was behind the latest EBADMSG in this process.
+  static std::string explain_latest_failure();
 
   virtual ~Tls() = default;
 

@@ -14,4 +14,6 @@ void Tls::check_available() {
        "and build again, or use the wheel");
 }
 
+std::string Tls::explain_latest_failure() { return "this build has no TLS"; }
+
 }  // namespace hocket::detail

@@ -42,6 +42,8 @@ FakeCuda::~FakeCuda() {
 }
 
 void FakeCuda::enqueue(StreamHandle stream, FakeWork work) {
+  require_no_trap();
+  work.step = [this, step = std::move(work.step)] { return has_trapped_ || step(); };
   streams_.enqueue(checked(stream), std::move(work));
 }
 
@@ -78,6 +80,8 @@ std::set<int> FakeCuda::contexts() const {
   }
   return devices;
 }
+
+void FakeCuda::require_no_trap() const { require(!has_trapped_, "a kernel has trapped"); }
 
 void FakeCuda::require_on(int device, const void* address, std::size_t bytes) const {
   require(memory_.home_of(address) == device, "the memory is not on that device");
@@ -120,17 +124,26 @@ bool FakeCuda::is_pinned(const void* host_memory) {
 }
 
 void* FakeCuda::allocate_async(std::size_t bytes, StreamHandle stream) {
+  require(!is_full, "out of memory");
+  require_no_trap();
   void* memory = allocate(stream.device, bytes);
+  scratch_.take(memory, bytes);
   // As a write, so that another stream which does not wait for this point races with it.
   enqueue(stream, {[] { return true; }, {{memory, bytes, true}}});
   return memory;
 }
 
 void FakeCuda::free_async(void* memory, StreamHandle stream) noexcept {
-  enqueue(stream, {[this, stream, memory] {
-            release(stream.device, memory);
-            return true;
-          }});
+  scratch_.give_back(memory);
+  streams_.enqueue(checked(stream), {[this, stream, memory] {
+                     release(stream.device, memory);
+                     return true;
+                   }});
+}
+
+void FakeCuda::keep_freed_async(int /*device*/, std::size_t bytes) noexcept {
+  scratch_.set_threshold(bytes);
+  scratch_.trim();
 }
 
 StreamHandle FakeCuda::create_stream(int device) {
@@ -145,14 +158,20 @@ void FakeCuda::destroy(StreamHandle stream) noexcept {
 }
 
 bool FakeCuda::is_completed(StreamHandle stream) {
-  return streams_.is_reached(streams_.end_of(checked(stream)));
+  const bool is_reached = streams_.is_reached(streams_.end_of(checked(stream)));
+  require_no_trap();
+  return is_reached;
 }
 
 bool FakeCuda::is_capturing(StreamHandle stream) {
   return stream.native != nullptr && stream.native == captured_;
 }
 
-void FakeCuda::synchronize(StreamHandle stream) { streams_.wait(streams_.end_of(checked(stream))); }
+void FakeCuda::synchronize(StreamHandle stream) {
+  streams_.wait(streams_.end_of(checked(stream)));
+  require_no_trap();
+  scratch_.trim();
+}
 
 FakeStreams::Mark FakeCuda::mark_of(EventHandle event) {
   checked(event.device);
@@ -163,6 +182,7 @@ FakeStreams::Mark FakeCuda::mark_of(EventHandle event) {
 }
 
 EventHandle FakeCuda::record(StreamHandle stream) {
+  require_no_trap();
   const FakeStreams::Mark mark = streams_.end_of(checked(stream));
   const std::scoped_lock lock(events_mutex_);
   events_.emplace(++last_event_, mark);
@@ -176,10 +196,26 @@ void FakeCuda::destroy(EventHandle event) noexcept {
   }
 }
 
-bool FakeCuda::is_completed(EventHandle event) { return streams_.is_reached(mark_of(event)); }
-void FakeCuda::synchronize(EventHandle event) { streams_.wait(mark_of(event)); }
+bool FakeCuda::is_completed(EventHandle event) {
+  const FakeStreams::Mark mark = mark_of(event);
+  if (blocks_queries && !streams_.is_reached(mark)) {
+    ++blocked_queries;
+    streams_.wait(mark);
+    --blocked_queries;
+  }
+  const bool is_reached = streams_.is_reached(mark);
+  require_no_trap();
+  return is_reached;
+}
+
+void FakeCuda::synchronize(EventHandle event) {
+  streams_.wait(mark_of(event));
+  require_no_trap();
+  scratch_.trim();
+}
 
 void FakeCuda::wait_for_event(StreamHandle stream, EventHandle event) {
+  require_no_trap();
   streams_.enqueue(checked(stream), {[] { return true; }}, mark_of(event));
 }
 
@@ -241,6 +277,22 @@ void FakeCuda::zero_async(void* memory, std::size_t bytes, StreamHandle stream) 
                      return true;
                    },
                    {{memory, bytes, true}}});
+}
+
+void FakeCuda::run_async(const detail::SealStep& step, StreamHandle stream) {
+  require(is_pinned(step.board), "a kernel can reach only pinned host memory");
+  std::vector<MemoryUse> uses;
+  if (step.word != nullptr) {
+    require_on(stream.device, step.word, sizeof *step.word);
+    uses.push_back({step.word, sizeof *step.word, step.kind == detail::SealStep::Kind::stamp});
+  }
+  const auto kernel = [step, this] {
+    detail::SealStep seen = step;
+    seen.word = reinterpret_cast<std::uint64_t*>(host_view(step.word, sizeof *step.word));
+    has_trapped_ = !seen.run();
+    return true;
+  };
+  enqueue(stream, {kernel, uses});
 }
 
 }  // namespace hocket::test

@@ -5,6 +5,7 @@
 
 #include "cuda/runtime.hpp"
 #include "doubles/fake_memory.hpp"
+#include "doubles/fake_pool.hpp"
 #include "doubles/fake_streams.hpp"
 
 namespace hocket::test {
@@ -37,6 +38,19 @@ class FakeCuda final : public detail::CudaRuntime {
   /// Begins a capture, during which any other use of the stream is refused. Null ends it.
   void capture(void* stream) { captured_ = stream; }
 
+  /// Whether a kernel has failed. From then on no work runs, and streams and events throw.
+  [[nodiscard]] bool has_trapped() const { return has_trapped_; }
+  /// How often `allocate_async` has had to take memory from the system, and how much it keeps idle.
+  [[nodiscard]] int scratch_mappings() const { return scratch_.mappings(); }
+  [[nodiscard]] std::size_t idle_scratch_bytes() const { return scratch_.idle_bytes(); }
+
+  /// As while another thread holds the driver's lock and waits for the GPU: the query of an event
+  /// returns only once that has completed.
+  std::atomic<bool> blocks_queries{false};
+  std::atomic<int> blocked_queries{0};
+  /// As if a framework had cached all that is free: `allocate_async` fails.
+  std::atomic<bool> is_full{false};
+
   int device_count() override { return devices_; }
   int current_device() override;
   void set_device(int device) override;
@@ -50,6 +64,7 @@ class FakeCuda final : public detail::CudaRuntime {
   bool is_pinned(const void* host_memory) override;
   void* allocate_async(std::size_t bytes, detail::StreamHandle stream) override;
   void free_async(void* memory, detail::StreamHandle stream) noexcept override;
+  void keep_freed_async(int device, std::size_t bytes) noexcept override;
 
   detail::StreamHandle create_stream(int device) override;
   void destroy(detail::StreamHandle stream) noexcept override;
@@ -70,11 +85,13 @@ class FakeCuda final : public detail::CudaRuntime {
   void copy_strided_async(void* to, const void* from, const detail::CopyShape& shape,
                           detail::StreamHandle stream) override;
   void zero_async(void* memory, std::size_t bytes, detail::StreamHandle stream) override;
+  void run_async(const detail::SealStep& step, detail::StreamHandle stream) override;
 
  private:
   /// Both note that the device is in use.
   int checked(int device);
   detail::StreamHandle checked(detail::StreamHandle stream);
+  void require_no_trap() const;
   void require_on(int device, const void* address, std::size_t bytes) const;
   void enqueue_copy(void* to, const void* from, std::size_t bytes, detail::StreamHandle stream);
   void release(int device, void* memory);
@@ -83,6 +100,8 @@ class FakeCuda final : public detail::CudaRuntime {
   int devices_;
   int first_gpu_;
   FakeMemory memory_;
+  FakePool scratch_;
+  std::atomic<bool> has_trapped_{false};
   FakeStreams streams_{memory_};
   std::mutex events_mutex_;
   std::map<std::uintptr_t, FakeStreams::Mark> events_;

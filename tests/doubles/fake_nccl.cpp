@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <optional>
 #include <thread>
@@ -149,7 +150,8 @@ void put_on_stream(ncclComm_t comm) {
     }
     const bool is_held =
         nccl->is_about_to_abort || (nccl->runs_kernels_in_turn && nccl->ended_kernels < earlier);
-    const bool has_ended = (!is_held || link->is_aborted) && kernel->step();
+    const bool has_ended = nccl->holds_kernels ? link->is_aborted.load()
+                                               : (!is_held || link->is_aborted) && kernel->step();
     link->running_kernels -= has_ended ? 1 : 0;
     nccl->ended_kernels += has_ended ? 1 : 0;
     return has_ended;
@@ -191,7 +193,8 @@ ncclResult_t init_rank(ncclComm_t* result, int size, ncclUniqueId id, int rank,
   comm->device = nccl->cuda.current_device();
   // NOLINTNEXTLINE(modernize-make-shared): an aggregate that cannot be moved.
   comm->link.reset(new FakeLink{{address, rank, size, nccl->cuda.uuid(comm->device)}, rank, size});
-  comm->is_blocking = config->blocking != 0;
+  const char* overriding = std::getenv("NCCL_COMM_BLOCKING");
+  comm->is_blocking = overriding != nullptr ? *overriding == '1' : config->blocking != 0;
   ++nccl->communicators;
   return begin(comm, Phase::joining);
 }
@@ -332,7 +335,7 @@ FakeNccl::FakeNccl(FakeCuda& fake_cuda) : cuda(fake_cuda), loaded_{&fake_api, {}
 }
 
 FakeNccl::~FakeNccl() {
-  EXPECT_EQ(kernels, ended_kernels) << "NCCL kernels were left running";
+  EXPECT_TRUE(kernels == ended_kernels || cuda.has_trapped()) << "NCCL kernels were left running";
   EXPECT_EQ(communicators, aborts + clean_closes) << "NCCL communicators were leaked";
   EXPECT_EQ(open_groups, 0) << "a NCCL group was left open";
   detail::replace_nccl(nullptr);

@@ -37,6 +37,8 @@ class FakeNccl {
   std::atomic<bool> runs_kernels_in_turn{false};
   /// The peers' kernels see an abort here before anybody else does, this rank's kernels included.
   std::atomic<bool> is_about_to_abort{false};
+  /// No kernel moves before an abort here, of which the peers' kernels then see nothing.
+  std::atomic<bool> holds_kernels{false};
   /// An abort ends the kernels, but does not return while this is set.
   std::atomic<bool> holds_aborts{false};
   // What has happened so far.

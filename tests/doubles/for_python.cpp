@@ -53,6 +53,7 @@ bool finish() {
 
 void set_device(int device) { RankGpu::cuda().restore_device(device); }
 bool has_context(int device) { return RankGpu::cuda().contexts().contains(device); }
+void set_full(bool is_full) { RankGpu::cuda().is_full = is_full; }
 int count_kernels() { return RankGpu::nccl().kernels; }
 
 /// A null `native` is the default stream.

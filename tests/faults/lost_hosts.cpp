@@ -1,7 +1,15 @@
 // Hosts that fall silent, and processes that only seem to.
 
 #include <gmock/gmock.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 
+#include <array>
+#include <cstddef>
 #include <filesystem>
 
 #include "api/group.hpp"
@@ -57,6 +65,43 @@ TEST_F(LostHost, IsNamedWithAllItsRanksAndTheOthersShrink) {
     }
     EXPECT_TRUE(stopwatch.is_within(15s));
     settled.arrive_and_wait();
+  });
+}
+
+/// Has TCP_INFO succeed and write nothing, which leaves zeros where gVisor does.
+void hide_tcp_info() {
+  std::array<sock_filter, 8> filter{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_getsockopt, 0, 5),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[1])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IPPROTO_TCP, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args[2])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TCP_INFO, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog program{filter.size(), filter.data()};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+TEST_F(LostHost, IsFoundWhereTheKernelHidesItsProbes) {
+  Latch ready(2);
+  Latch found(2);
+  const Environment settings{
+      {"MASTER_ADDR", Hosts::address(0)}, {"HOCKET_HOST_TIMEOUT", "2"}, {"HOCKET_TIMEOUT", "30"}};
+  run_processes({.count = 2, .environment = settings}, [&](int rank) {
+    hosts_.enter(rank);
+    hide_tcp_info();
+    Communicator world = init();
+    world.barrier();
+    ready.arrive_and_wait();
+    if (rank == 0) {
+      hosts_.unplug(1);
+    }
+    expect_error({ErrorCode::timeout, {{1 - rank}}, {"HOCKET_HOST_TIMEOUT"}},
+                 [&] { reduce_for_ever(world, 10); });
+    found.arrive_and_wait();
   });
 }
 

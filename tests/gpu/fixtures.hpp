@@ -9,6 +9,9 @@ namespace hocket::test {
 /// Elements: more than a send can leave behind, and enough for several chunks.
 inline constexpr int large = 300'000;
 
+/// The data, and then its seal.
+inline constexpr int kernels_per_launch = 2;
+
 /// For tests that look inside the doubles.
 class OnDoubles : public OnChannel {
   void SetUp() override {

@@ -1,9 +1,12 @@
 // What goes to NCCL and what does not, as its double sees it.
 
+#include <fstream>
+
 #include "doubles/fake_nccl.hpp"
 #include "doubles/gate.hpp"
 #include "gpu/fixtures.hpp"
 #include "support/checker.hpp"
+#include "support/scratch_folder.hpp"
 #include "support/shared.hpp"
 
 namespace hocket::test {
@@ -15,11 +18,11 @@ HOCKET_ON_CHANNELS(Nccl, "nccl", "auto");
 using NcclChoice = OnDoubles;
 HOCKET_ON_CHANNELS(NcclChoice, "auto");
 
-/// How many NCCL kernels a correct call takes.
-int kernels_for(Checker& checker, const Case& call) {
+/// How often a correct call goes to NCCL.
+int launches_for(Checker& checker, const Case& call) {
   const int before = RankGpu::nccl().kernels;
   checker.check(call);
-  return RankGpu::nccl().kernels - before;
+  return (RankGpu::nccl().kernels - before) / kernels_per_launch;
 }
 
 TEST_P(Nccl, CarriesWhatItGetsRightAndTheRestIsStaged) {
@@ -27,18 +30,18 @@ TEST_P(Nccl, CarriesWhatItGetsRightAndTheRestIsStaged) {
     Checker checker(world);
     for (const Verb verb : all_verbs) {
       const int expected = verb == Verb::shift ? 2 : 1;
-      EXPECT_EQ(kernels_for(checker, {.verb = verb, .count = 20'000}), expected);
-      EXPECT_EQ(kernels_for(checker, {.verb = verb, .count = 20'000, .dtype = DType::complex64}),
+      EXPECT_EQ(launches_for(checker, {.verb = verb, .count = 20'000}), expected);
+      EXPECT_EQ(launches_for(checker, {.verb = verb, .count = 20'000, .dtype = DType::complex64}),
                 verb <= Verb::reduce_scatter ? 0 : expected);
     }
-    EXPECT_EQ(kernels_for(checker, {.dtype = DType::bfloat16, .op = ReduceOp::avg}), 1);
-    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int64, .op = ReduceOp::max}), 1);
-    EXPECT_EQ(kernels_for(checker, {.op = ReduceOp::max}), 0);
-    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int16}), 0);
-    EXPECT_EQ(kernels_for(checker, {.dtype = DType::boolean}), 0);
-    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int32, .op = ReduceOp::avg}), 0);
-    EXPECT_EQ(kernels_for(checker, {.dtype = DType::int32, .op = ReduceOp::bit_or}), 0);
-    EXPECT_EQ(kernels_for(checker, {.verb = Verb::shift, .count = 100}), 0);
+    EXPECT_EQ(launches_for(checker, {.dtype = DType::bfloat16, .op = ReduceOp::avg}), 1);
+    EXPECT_EQ(launches_for(checker, {.dtype = DType::int64, .op = ReduceOp::max}), 1);
+    EXPECT_EQ(launches_for(checker, {.op = ReduceOp::max}), 0);
+    EXPECT_EQ(launches_for(checker, {.dtype = DType::int16}), 0);
+    EXPECT_EQ(launches_for(checker, {.dtype = DType::boolean}), 0);
+    EXPECT_EQ(launches_for(checker, {.dtype = DType::int32, .op = ReduceOp::avg}), 0);
+    EXPECT_EQ(launches_for(checker, {.dtype = DType::int32, .op = ReduceOp::bit_or}), 0);
+    EXPECT_EQ(launches_for(checker, {.verb = Verb::shift, .count = 100}), 0);
     world.close();
     EXPECT_EQ(RankGpu::nccl().clean_closes, 1);
     EXPECT_EQ(RankGpu::nccl().aborts, 0);
@@ -65,25 +68,6 @@ TEST_P(Nccl, TheHostRunsAheadOfTheGpuAndOfItsPeers) {
     queued.count_down();
     gate.open();
     EXPECT_TRUE(counts_from(seen, 0, 32));
-  });
-}
-
-TEST_P(Nccl, AFailureReleasesAWaitingStreamAndIsNoSuccess) {
-  Latch queued(1);
-  launch(2, [&](Communicator& world) {
-    warm_up(world);
-    if (world.rank() == 1) {
-      queued.wait();
-      world.abort();
-      return;
-    }
-    const Tensor data = numbers(large, 0);
-    Request request = world.all_reduce_async(data);
-    request.wait_on(cuda::current_stream());
-    queued.count_down();
-    cuda::current_stream().synchronize();
-    expect_error({ErrorCode::aborted, {{1}}}, [&] { request.wait(); });
-    EXPECT_EQ(RankGpu::nccl().ended_kernels, RankGpu::nccl().kernels);
   });
 }
 
@@ -128,8 +112,8 @@ TEST_P(NcclChoice, AutoStagesIfOneRankLacksIt) {
       RankGpu::nccl().hide();
     }
     Checker checker(world);
-    EXPECT_EQ(kernels_for(checker, {.count = 20'000}), 0);
-    EXPECT_EQ(kernels_for(checker, {.verb = Verb::shift, .count = 20'000}), 0);
+    EXPECT_EQ(launches_for(checker, {.count = 20'000}), 0);
+    EXPECT_EQ(launches_for(checker, {.verb = Verb::shift, .count = 20'000}), 0);
   });
 }
 
@@ -153,6 +137,29 @@ TEST_P(NcclChoice, AutoStagesIfRanksShareAGpuAndShmAlways) {
          [&](Communicator& world) { expect_staging(world, RankGpu::nccl()); });
 }
 
+TEST_P(NcclChoice, ItIsNotUsedWhereItHasBeenToldToBlock) {
+  const ScratchFolder home;
+  std::ofstream(home.path() / ".nccl.conf") << "NCCL_DEBUG=WARN\nNCCL_COMM_BLOCKING=1\n";
+  const std::string file = home.path() / ".nccl.conf";
+  for (const Environment& setting :
+       {Environment{{"NCCL_COMM_BLOCKING", "1"}}, Environment{{"NCCL_CONF_FILE", file}},
+        Environment{{"HOME", home.path()}}}) {
+    launch({.count = 2, .environment = setting}, [](Communicator& world) {
+      CapturedStderr warnings;
+      warm_up(world);
+      EXPECT_NE(warnings.finish().find("NCCL_COMM_BLOCKING is 1"), std::string::npos);
+      EXPECT_EQ(RankGpu::nccl().communicators, 0);
+      expect_error({ErrorCode::unsupported, {}, {"NCCL_COMM_BLOCKING is 1"}},
+                   [] { (void)init({.channel = "nccl"}); });
+    });
+  }
+  launch({.count = 2, .environment = {{"NCCL_CONF_FILE", file}, {"NCCL_COMM_BLOCKING", "0"}}},
+         [](Communicator& world) {
+           warm_up(world);
+           EXPECT_EQ(RankGpu::nccl().communicators, 1);
+         });
+}
+
 TEST_P(NcclChoice, AskedForByNameItIsNeverDroppedInSilence) {
   sharing_a_gpu("nccl", [](Communicator& world, FakeNccl&) {
     expect_error({ErrorCode::system, {}, {"NCCL reports", "invalid usage"}},
@@ -160,7 +167,7 @@ TEST_P(NcclChoice, AskedForByNameItIsNeverDroppedInSilence) {
   });
   spawn({.environment = {{"HOCKET_CHANNEL", "nccl"}}}, [](int) {
     RankGpu::nccl().hide();
-    expect_error({ErrorCode::unsupported, {}, {"NCCL cannot be loaded", "hidden"}},
+    expect_error({ErrorCode::unsupported, {}, {"NCCL cannot be used", "hidden"}},
                  [] { (void)init(); });
   });
 }

@@ -3,6 +3,7 @@
 
 #include <gmock/gmock.h>
 
+#include "cuda/framework_cache.hpp"
 #include "doubles/fake_nccl.hpp"
 #include "doubles/gate.hpp"
 #include "gpu/fixtures.hpp"
@@ -33,19 +34,18 @@ TEST_P(VendorRules, AKernelThatAPeersAbortEndsIsNoSuccess) {
       warm_up(world);
       const Tensor data = numbers(large, 0);
       RankGpu::nccl().is_about_to_abort = world.rank() == 0;
-      const CapturedStderr warnings;
+      const int before = RankGpu::nccl().kernels;
       Request request = start(world, data);
       if (world.rank() == 0) {
         looked.wait();
         world.abort();
       } else {
-        request.wait_on(cuda::current_stream());
-        cuda::current_stream().synchronize();
+        wait_until([&] { return RankGpu::nccl().ended_kernels == before + kernels_per_launch; });
         EXPECT_FALSE(request.wait_for(100ms));
         looked.count_down();
       }
       expect_error({ErrorCode::aborted, {{0}}}, [&] { request.wait(); });
-      EXPECT_EQ(warnings.so_far().find("incomplete data") != std::string::npos, world.rank() == 1);
+      EXPECT_FALSE(RankGpu::cuda().has_trapped()) << "no stream waited for it";
     });
   }
 }
@@ -74,7 +74,7 @@ TEST_P(VendorRules, MessagesAreLaunchedInOneOrderOnAllRanks) {
     for (int from = 0; from < ranks; ++from) {
       EXPECT_TRUE(from == me || counts_from(incoming.narrow(0, from, 1), from));
     }
-    EXPECT_EQ(RankGpu::nccl().kernels - before, 10 * 2 * (ranks - 1));
+    EXPECT_EQ(RankGpu::nccl().kernels - before, 10 * 2 * (ranks - 1) * kernels_per_launch);
     EXPECT_EQ(RankGpu::nccl().communicators, 1);
   });
 }
@@ -142,19 +142,87 @@ TEST_P(VendorRules, ARankMayLeaveAfterAFirstCollectiveThatWasStaged) {
     left.wait();
     world.rank() == 0 ? world.send(data, 1) : void(world.recv(data, 0));
     EXPECT_TRUE(counts_from(data, 0));
-    EXPECT_EQ(RankGpu::nccl().kernels, 1);
+    EXPECT_EQ(RankGpu::nccl().kernels, kernels_per_launch);
   });
 }
 
-TEST_P(VendorRules, AGroupThatOnlySendsIsToldHowToStartNccl) {
-  launch(2, [](Communicator& world) {
-    const Tensor data = numbers(20'000, 0);
-    CapturedStderr warnings;
-    for (int message = 0; message < 20; ++message) {
-      world.rank() == 0 ? world.send(data, 1) : void(world.recv(data, 0));
+TEST_P(VendorRules, AGroupThatOnlySendsUsesNcclBetweenEachPair) {
+  launch(4, [](Communicator& world) {
+    const int me = world.rank();
+    const FakeNccl& nccl = RankGpu::nccl();
+    RankGpu::nccl().runs_kernels_in_turn = true;
+    const Tensor outgoing = numbers(20'000, me);
+    const std::array incoming{numbers(20'000, -1, 0), numbers(20'000, -1, 0)};
+    const int next = (me + 1) % 3;
+    const int last = (me + 2) % 3;
+    for (int round = 0; round < 3 && me < 3; ++round) {  // Rank 3 takes no part.
+      world.batch({Send{outgoing, next}, Send{outgoing, last}, Recv{incoming[0], next},
+                   Recv{incoming[1], last}});
+      EXPECT_TRUE(counts_from(incoming[0], next));
+      EXPECT_TRUE(counts_from(incoming[1], last));
     }
-    EXPECT_EQ(warnings.finish().find("after any collective") != std::string::npos,
-              world.rank() == 1);
+    EXPECT_EQ(nccl.kernels, me < 3 ? 3 * 4 * kernels_per_launch : 0);
+    EXPECT_EQ(nccl.communicators, me < 3 ? 2 : 0);
+    world.barrier();
+    warm_up(world);
+    world.close();
+    EXPECT_EQ(nccl.clean_closes, me < 3 ? 3 : 1);
+  });
+}
+
+TEST_P(VendorRules, ARankStartsNcclWithOnlySoManyPeers) {
+  launch(10, [](Communicator& world) {
+    const Tensor data = numbers(20'000, world.rank());
+    if (world.rank() == 0) {
+      for (int peer = 1; peer < world.size(); ++peer) {
+        world.send(data, peer);
+        world.recv(data, peer);
+      }
+    } else {
+      world.recv(data, 0);
+      world.send(data, 0);
+    }
+    EXPECT_TRUE(counts_from(data, 0));
+    EXPECT_EQ(RankGpu::nccl().communicators, world.rank() == 0 ? 8 : world.rank() < 9 ? 1 : 0);
+    world.barrier();
+  });
+}
+
+TEST_P(VendorRules, AGroupsFirstCallIsNotOvertakenByAnothers) {
+  Latch called(1);
+  launch(2, [&](Communicator& world) {
+    world.set_timeout(10s);
+    Communicator fresh = world.subgroup({0, 1});
+    warm_up(world);
+    RankGpu::nccl().runs_kernels_in_turn = true;
+    const std::array data{numbers(1000, 0), numbers(1000, 0)};
+    if (world.rank() == 0) {
+      std::array requests{fresh.all_reduce_async(data[0]), world.all_reduce_async(data[1])};
+      called.count_down();
+      requests[1].wait();
+      requests[0].wait();
+    } else {
+      called.wait();
+      fresh.all_reduce(data[0]);
+      world.all_reduce(data[1]);
+    }
+    EXPECT_TRUE(counts_from(data[0], 0, 2));
+    EXPECT_TRUE(counts_from(data[1], 0, 2));
+  });
+}
+
+TEST_P(VendorRules, AFailedGroupsCallHoldsUpNoOther) {
+  launch(2, [](Communicator& world) {
+    world.set_timeout(10s);
+    Communicator fresh = world.subgroup({0, 1});
+    warm_up(world);
+    const std::array data{numbers(1000, 0), numbers(1000, 0)};
+    Request doomed = world.rank() == 0 ? fresh.all_reduce_async(data[0]) : Request();
+    world.barrier();
+    Request sum = world.all_reduce_async(data[1]);
+    fresh.abort();
+    sum.wait();
+    EXPECT_TRUE(counts_from(data[1], 0, 2));
   });
 }
 
@@ -218,6 +286,35 @@ TEST_P(VendorRules, ASlowAbortHoldsUpNeitherTheGroupNorItsError) {
     world.close();
     EXPECT_EQ(RankGpu::nccl().aborts, 1);
     failed.count_down();
+  });
+}
+
+TEST_P(CudaRules, ScratchIsKeptBetweenCallsButNotPastTheGroup) {
+  launch(2, [](Communicator& world) {
+    const Tensor column = numbers(2000, 0).view({-1, 2}).narrow(1, 0, 1);
+    for (int step = 0; step < 3; ++step) {
+      world.all_reduce(column);
+      cuda::current_stream().synchronize();
+    }
+    EXPECT_EQ(RankGpu::cuda().scratch_mappings(), 1);
+    world.close();
+    EXPECT_EQ(RankGpu::cuda().idle_scratch_bytes(), 0U);
+  });
+}
+
+TEST_P(CudaRules, AFrameworksCacheMakesWayForScratch) {
+  launch(2, [](Communicator& world) {
+    const Tensor column = numbers(2000, 0).view({-1, 2}).narrow(1, 0, 1);
+    const Tensor own = numbers(1000, world.rank());
+    const std::vector parts{numbers(1000, -1, 0), numbers(1000, -1, 0)};
+    RankGpu::cuda().is_full = true;
+    expect_error({ErrorCode::system, {}, {"out of memory"}}, [&] { world.all_reduce(column); });
+    detail::set_gpu_cache_releaser([] { RankGpu::cuda().is_full = false; });
+    world.all_reduce(column);
+    EXPECT_TRUE(counts_from(column, 0, 4));
+    RankGpu::cuda().is_full = true;
+    world.all_gather(own, parts);
+    EXPECT_TRUE(counts_from(parts[1], 1));
   });
 }
 

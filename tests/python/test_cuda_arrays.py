@@ -2,13 +2,14 @@
 
 import functools
 import gc
+import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import hocket
-from fake_gpu import Array, ExchangedArray, Stream, count_kernels, doubled, needs_doubles, state
+from fake_gpu import Array, ExchangedArray, Stream, call, count_kernels, doubled, needs_doubles, state
 from forking import assert_interrupted, await_file, fork_ranks
 from worlds import meet
 
@@ -81,6 +82,20 @@ def test_wait_on_holds_a_stream_of_the_calls_gpu_and_not_the_host(world, kind, f
         request.wait_on(SimpleNamespace(cuda_stream=0, device_index=7))
 
 
+@on_gpus(["shm"], [ExchangedArray])
+def test_wait_on_waits_on_the_host_for_a_staged_call(world, kind, folder):
+    data = kind([world.rank + 1])
+    if world.rank == 1:
+        await_file(folder / "unfinished")
+    request = world.all_reduce_async(data)
+    if world.rank == 0:
+        assert not request.try_wait_on(state.stream)
+        threading.Timer(A_WHILE, (folder / "unfinished").touch).start()
+    request.wait_on(state.stream)
+    assert request.is_completed()
+    assert data.read() == [3]
+
+
 @on_gpus(["nccl"], [ExchangedArray])
 def test_wait_on_knows_the_gpu_of_a_resized_receive(world, kind, folder):
     if world.rank == 0:
@@ -150,3 +165,12 @@ def test_capture_is_refused_and_the_group_goes_on(world, kind, folder):
     assert count_kernels() == kernels
     world.all_reduce(data)
     assert data.read() == [2]
+
+
+@on_gpus(["nccl"], [ExchangedArray])
+def test_a_frameworks_cache_makes_way_for_scratch(world, kind, folder):
+    hocket._native.set_gpu_cache_releaser(lambda: call("set_full", False))
+    own, parts = kind([world.rank]), [kind([-1]), kind([-1])]
+    call("set_full", True)
+    world.all_gather(own, parts)
+    assert [part.read() for part in parts] == [[0], [1]]

@@ -6,10 +6,14 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
 
 #include "api/group.hpp"
 #include "net/tls.hpp"
 #include "support/job.hpp"
+#include "support/scratch_folder.hpp"
 #include "support/shared.hpp"
 
 namespace hocket::test {
@@ -196,6 +200,42 @@ TEST(EncryptionSettings, NeedARealSecretAndAChannelOfOurOwn) {
       });
     }
   });
+}
+
+/// A fresh process, since OpenSSL reads its configuration once, and other tests have started it.
+class OpenSslPolicy : public testing::Test {
+ protected:
+  OpenSslPolicy() { GTEST_FLAG_SET(death_test_style, "threadsafe"); }
+
+  /// Prints how a job of two ends, whose ranks have these lines in their system's policy.
+  static void run_under(const std::array<std::string, 2>& policies) {
+    {
+      const ScratchFolder folder;
+      run_processes({.count = 2, .environment = {{"HOCKET_TIMEOUT", "20"}}}, [&](int rank) {
+        const std::string path = folder.path() / std::to_string(rank);
+        std::ofstream(path) << "openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\n"
+                            << policies.at(rank) << '\n';
+        setenv("OPENSSL_CONF", path.c_str(), 1);
+        try {
+          init({.secret = test_secret, .encrypt = true}).barrier();
+        } catch (const Error& error) {
+          std::cerr << std::string(error.what()) + '\n';
+        }
+      });
+    }
+    std::_Exit(0);
+  }
+};
+
+TEST_F(OpenSslPolicy, ThatForbidsTls13IsNamedAtOnce) {
+  EXPECT_EXIT(run_under({"MaxProtocol = TLSv1.2", "MaxProtocol = TLSv1.2"}),
+              testing::ExitedWithCode(0), "does not offer TLS 1.3.*no protocols available");
+}
+
+TEST_F(OpenSslPolicy, ThatDiffersBetweenRanksIsNoTampering) {
+  EXPECT_EXIT(run_under({"Groups = X25519", "Groups = P-256"}), testing::ExitedWithCode(0),
+              testing::AllOf(testing::HasSubstr("OpenSSL at one end or the other"),
+                             testing::Not(testing::HasSubstr("altered"))));
 }
 
 struct TlsPair {

@@ -41,7 +41,9 @@ class GpuChannel final : public ChannelLayer, public CollectiveRunner, public Me
     call_is_on_gpu_ = is_gpu(call.device);
     call_is_on_gpu_ ? gpu_->collectives.start() : host_.collectives->start(call);
   }
-  Progress advance() override;
+  Progress advance() override {
+    return unless_halted(Progress::stalled, [this] { return advance_collectives(); });
+  }
   std::vector<int> awaited() override {
     return call_is_on_gpu_ ? gpu_->collectives.awaited() : host_.collectives->awaited();
   }
@@ -54,7 +56,9 @@ class GpuChannel final : public ChannelLayer, public CollectiveRunner, public Me
       host_.messages->post(transfer);
     }
   }
-  bool advance_transfers(std::vector<Transfer*>& finished) override;
+  bool advance_transfers(std::vector<Transfer*>& finished) override {
+    return unless_halted(false, [&] { return advance_messages(finished); });
+  }
   bool withdraw(Transfer& receive) override {
     const auto takes_back = [&](GpuMessage& each) { return each.withdraw(receive); };
     return is_gpu(receive.device) ? gpu_->messages.remove_if(takes_back) > 0
@@ -71,6 +75,7 @@ class GpuChannel final : public ChannelLayer, public CollectiveRunner, public Me
   void cancel() override {
     if (gpu_) {
       gpu_->context.cancel();
+      gpu_->collectives.cancel();
     }
   }
   Teardown tear_down() noexcept override {
@@ -87,6 +92,24 @@ class GpuChannel final : public ChannelLayer, public CollectiveRunner, public Me
  private:
   /// Whether the data is on a GPU, which must be the group's.
   bool admit_device(const Signature& signature, Device device);
+  Progress advance_collectives();
+  bool advance_messages(std::vector<Transfer*>& finished);
+
+  /// CUDA's errors after a halt are only its echo.
+  template <class Result, class Step>
+  Result unless_halted(Result otherwise, const Step& step) {
+    if (gpu_->context.is_halted()) {
+      return otherwise;
+    }
+    try {
+      return step();
+    } catch (const Error&) {
+      if (!gpu_->context.is_halted()) {
+        throw;
+      }
+      return otherwise;
+    }
+  }
 
   DataChannel& channel_;
   Carriers host_;
@@ -129,7 +152,7 @@ void GpuChannel::admit_gpu_work(Operation& operation) {
   }
 }
 
-Progress GpuChannel::advance() {
+Progress GpuChannel::advance_collectives() {
   const bool launched = gpu_->collectives.launch_ahead();
   const Progress progress =
       call_is_on_gpu_ ? gpu_->collectives.advance() : host_.collectives->advance();
@@ -139,7 +162,7 @@ Progress GpuChannel::advance() {
   return launched && progress == Progress::stalled ? Progress::moved : progress;
 }
 
-bool GpuChannel::advance_transfers(std::vector<Transfer*>& finished) {
+bool GpuChannel::advance_messages(std::vector<Transfer*>& finished) {
   const bool host_moved = host_.messages->advance_transfers(finished);
   // Those without an owner are the messages' own errands.
   std::erase_if(finished, [](Transfer* transfer) {

@@ -1,22 +1,28 @@
 #include "gpu/gpu_collectives.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/errors.hpp"
+#include "cuda/framework_cache.hpp"
 
 namespace hocket::detail {
 
 namespace {
 
-/// The call with its list replaced by scratch, where NCCL needs the parts end to end. Another rank
-/// may have passed one buffer, so a list cannot go by other NCCL calls.
+/// Whether it has a list where NCCL needs the parts end to end. Another rank may have passed one
+/// buffer, so a list cannot go by other NCCL calls.
+bool needs_joining(const Call& call) {
+  const Signature& signature = call.signature;
+  return (signature.verb == Verb::all_gather || signature.verb == Verb::reduce_scatter) &&
+         !call.per_rank_side().list.empty() && (signature.traits & trait::uneven) == 0 &&
+         signature.count > 0;
+}
+
+/// The call with that list replaced by scratch.
 Call joined(Call call, GpuWork& work) {
   const bool gathers = call.signature.verb == Verb::all_gather;
   Parts& side = gathers ? call.output : call.input;
-  if ((!gathers && call.signature.verb != Verb::reduce_scatter) || side.list.empty() ||
-      (call.signature.traits & trait::uneven) != 0 || call.signature.count == 0) {
-    return call;
-  }
   const auto count = static_cast<std::int64_t>(call.signature.count);
   const Tensor whole =
       work.scratch({std::ssize(side.list), count}, call.signature.dtype, call.device);
@@ -41,6 +47,35 @@ void GpuCollectives::add(Call& call, GpuWork& work) {
   ++context_.queue.collectives_called;
   if (has_chosen_ && !is_for_nccl(call)) {
     work.note_staging();
+  } else if (context_.members.size() > 1) {
+    queue_.back().ticket = std::make_unique<LaunchTicket>(context_.device);
+  }
+}
+
+void GpuCollectives::cancel() {
+  for (Entry& entry : queue_) {
+    entry.ticket.reset();
+  }
+}
+
+// Releasing the framework's cache takes its locks and waits for the GPU, so the janitor does it.
+void GpuCollectives::prepare(Entry& entry) {
+  if (entry.for_nccl || (entry.has_asked_for_memory && !context_.janitor->is_idle())) {
+    return;
+  }
+  if (!needs_joining(*entry.call)) {
+    entry.for_nccl = *entry.call;
+    return;
+  }
+  context_.queue.stream.wait(entry.work->called());
+  const cuda::StreamGuard guard(context_.queue.stream);
+  try {
+    entry.for_nccl = joined(*entry.call, *entry.work);
+  } catch (const Error&) {
+    if (std::exchange(entry.has_asked_for_memory, true)) {
+      throw;
+    }
+    context_.janitor->add(release_gpu_cache);
   }
 }
 
@@ -53,14 +88,18 @@ bool GpuCollectives::launch_ahead() {
     if (!next.is_sized) {
       break;
     }
-    if (context_.queue.turns.empty()) {
-      next.carried =
-          context_.queue.launch(*next.work, [&] { return joined(*next.call, *next.work); });
+    if (context_.queue.turns.empty() && (!next.ticket || next.ticket->is_first())) {
+      prepare(next);
+    }
+    if (next.for_nccl) {
+      const Seal seal = seal_of(*next.call, context_.members.rank(), context_.members.size());
+      next.carried = context_.queue.launch(*next.work, *next.for_nccl, seal);
     }
     if (!next.carried) {
       context_.expect_news();
       break;
     }
+    next.ticket.reset();
   }
   return launched_ > before;
 }
@@ -102,8 +141,9 @@ void GpuCollectives::choose_route() {
 void GpuCollectives::settle_route() {
   has_chosen_ = true;
   stage_ = Stage::arriving;
-  for (const Entry& entry : queue_) {
+  for (Entry& entry : queue_) {
     if (!is_for_nccl(*entry.call)) {
+      entry.ticket.reset();
       entry.work->note_staging();
     }
   }
@@ -175,7 +215,8 @@ Progress GpuCollectives::advance_stage() {
       choose_route();
       return Progress::moved;
     case Stage::sharing_id:
-      context_.join(clique_id_);
+      context_.queue.clique =
+          context_.join(clique_id_, context_.members.rank(), context_.members.size());
       settle_route();
       stage_ = Stage::joining;
       return Progress::moved;
@@ -201,7 +242,8 @@ Progress GpuCollectives::advance_stage() {
       }
       return Progress::stalled;
     case Stage::in_nccl:
-      if (launched_ == 0 || !context_.queue.clique->has_reached(queue_.front().carried.value())) {
+      if (launched_ == 0 ||
+          !context_.queue.has_reached(queue_.front().carried.value(), *context_.queue.clique)) {
         context_.expect_news_for_caller();
         return Progress::stalled;
       }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "gpu/launch_ticket.hpp"
 #include "gpu/staged_collective.hpp"
 
 namespace hocket::detail {
@@ -22,6 +24,8 @@ class GpuCollectives {
   void add(Call& call, GpuWork& work);
   /// Gives NCCL whatever it can take now, and says whether there was anything.
   bool launch_ahead();
+  /// Lets other groups go ahead of the calls that will now never be launched.
+  void cancel();
 
   // As in CollectiveRunner, for the oldest call.
   void start();
@@ -43,6 +47,9 @@ class GpuCollectives {
     Call* call;
     GpuWork* work;
     bool is_sized;
+    std::unique_ptr<LaunchTicket> ticket;  ///< While it may yet be launched.
+    bool has_asked_for_memory = false;
+    std::optional<Call> for_nccl;
     std::optional<cuda::Event> carried;  ///< Once it is on NCCL's stream.
   };
   /// What one rank tells another of a call whose sizes only they know.
@@ -54,6 +61,8 @@ class GpuCollectives {
   [[nodiscard]] const Call& call() const { return *queue_.front().call; }
   [[nodiscard]] GpuWork& work() const { return *queue_.front().work; }
   [[nodiscard]] bool is_for_nccl(const Call& call) const;
+  /// Sets `for_nccl`, unless that has to wait for memory.
+  void prepare(Entry& entry);
 
   /// Runs a small collective of our own on the host channel, as part of the present call.
   void start_errand(Stage stage, Verb verb, void* input, void* output, std::size_t bytes);

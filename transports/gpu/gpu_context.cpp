@@ -14,6 +14,8 @@ namespace hocket::detail {
 namespace {
 
 constexpr Duration longest_teardown = std::chrono::seconds(5);
+/// Enough for ranks to compare their calls, or to hold the roll call of a timeout.
+constexpr Duration wait_for_cause_of_halt = std::chrono::seconds(3);
 
 /// Stands in for NCCL in a group of one, where every collective is a copy at most.
 class Alone final : public Clique {
@@ -48,7 +50,7 @@ GpuContext::GpuContext(Device gpu, Carriers host_carriers, Monitor& group_monito
       card{cuda_runtime().uuid(gpu.index()), nccl_use != NcclUse::never && why_no_nccl().empty()},
       to_host(gpu),
       to_gpu(gpu),
-      queue{cuda::Stream(gpu)},
+      queue(gpu),
       janitor(std::make_shared<Janitor>(gpu.index())) {
   if (members.size() == 1) {
     queue.clique = std::make_shared<Alone>(queue.stream);
@@ -73,9 +75,37 @@ bool GpuContext::suits_nccl(std::span<const GpuCard> cards) const {
   return std::ranges::all_of(cards, &GpuCard::has_nccl);
 }
 
-void GpuContext::join(const CliqueId& id) {
-  closer_.emplace(device.index());
-  queue.clique = join_clique(id, members.rank(), members.size(), queue.stream);
+std::shared_ptr<Clique> GpuContext::join(const CliqueId& id, int rank, int size) {
+  if (!watchdog_) {
+    queue.seals = std::make_shared<Seals>(device);
+    watchdog_.emplace(queue, monitor);
+  }
+  std::shared_ptr<Clique> clique = join_clique(id, rank, size, queue.stream);
+  watchdog_->watch(clique);
+  return clique;
+}
+
+bool GpuContext::is_halted() {
+  if (!watchdog_) {
+    return false;
+  }
+  watchdog_->reassure();
+  if (!watchdog_->has_struck() && !queue.seals->has_trapped()) {
+    return false;
+  }
+  halted_at_ = halted_at_.value_or(Clock::now());
+  if (Clock::now() - *halted_at_ < wait_for_cause_of_halt) {
+    return true;
+  }
+  if (watchdog_->has_struck()) {
+    fail(ErrorCode::timeout,
+         "CUDA was stuck behind NCCL's unfinished work on {}, so that was aborted",
+         to_string(device));
+  }
+  fail(ErrorCode::system,
+       "{} was stopped before a stream could use a broken result: a rank has aborted, or the "
+       "ranks' calls or sizes differ",
+       to_string(device));
 }
 
 void GpuContext::begin(const std::shared_ptr<GpuWork>& work, std::size_t parts) {
@@ -95,22 +125,19 @@ void GpuContext::cancel() {
   give_up_at_ = Clock::now() + longest_teardown;
   if (std::ranges::any_of(pending_, &GpuWork::is_relied_on)) {
     warn(
-        fmt::format("group \"{}\" failed while streams on {} were waiting for it; what they run "
-                    "next may see incomplete data",
+        fmt::format("group \"{}\" failed while streams were waiting for it; rather than run on "
+                    "incomplete data, they stop {} for this process",
                     members.name(), to_string(device)));
   }
-  if (closer_ && queue.clique) {
-    const bool is_clean = pending_.empty() && !monitor.has_cause();
-    closer_->add([clique = std::move(queue.clique), is_clean] {
-      is_clean ? clique->close() : clique->abort();
-    });
+  if (watchdog_) {
+    watchdog_->end(pending_.empty() && !monitor.has_cause());
   }
 }
 
 // An abort ends the kernels long before it returns, but a launch under way may yet add one.
 bool GpuContext::is_quiet() const {
   try {
-    const bool may_launch = queue.is_launching && closer_ && !closer_->is_idle();
+    const bool may_launch = queue.is_launching() && watchdog_ && !watchdog_->is_idle();
     return !may_launch && to_host.is_completed() && to_gpu.is_completed() &&
            queue.stream.is_completed();
   } catch (const Error&) {
@@ -139,7 +166,10 @@ Teardown GpuContext::tear_down() noexcept {
   if (!pinned.is_empty()) {
     janitor->add([last_use = std::make_shared<PinnedPool>(std::exchange(pinned, {}))] {});
   }
-  const bool is_idle = janitor->is_idle() && (!closer_ || closer_->is_idle());
+  if (queue.seals) {
+    janitor->add([last_use = std::exchange(queue.seals, nullptr)] {});
+  }
+  const bool is_idle = janitor->is_idle() && (!watchdog_ || watchdog_->is_idle());
   return is_idle || is_late ? Teardown::done : Teardown::busy;
 }
 

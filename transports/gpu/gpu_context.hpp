@@ -2,6 +2,7 @@
 
 #include <list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -11,6 +12,8 @@
 #include "gpu/gpu_queue.hpp"
 #include "gpu/janitor.hpp"
 #include "gpu/pinned.hpp"
+#include "gpu/scratch_lease.hpp"
+#include "gpu/watchdog.hpp"
 
 namespace hocket::detail {
 
@@ -29,7 +32,12 @@ class GpuContext {
 
   /// Whether ranks with these cards use NCCL with each other.
   [[nodiscard]] bool suits_nccl(std::span<const GpuCard> cards) const;
-  void join(const CliqueId& id);
+  /// As `rank` of `size`. It ends with the group.
+  std::shared_ptr<Clique> join(const CliqueId& id, int rank, int size);
+
+  /// To be asked at each step: whether a failure has stopped the GPU's work ahead of the engine.
+  /// Its cause is then probably on the way, so this throws one of its own only after a while.
+  bool is_halted();
 
   void begin(const std::shared_ptr<GpuWork>& work, std::size_t parts);
   void end(GpuWork& work);
@@ -61,7 +69,9 @@ class GpuContext {
  private:
   [[nodiscard]] bool is_quiet() const;
 
-  std::optional<Janitor> closer_;  ///< Ends NCCL, whose kernels the other may be waiting for.
+  ScratchLease scratch_lease_{device};
+  std::optional<Watchdog> watchdog_;  ///< Once NCCL is in use.
+  std::optional<TimePoint> halted_at_;
   std::optional<TimePoint> give_up_at_;
   std::list<std::shared_ptr<GpuWork>> pending_;
   bool expects_news_ = false;

@@ -1,6 +1,7 @@
 #include "gpu/gpu_message.hpp"
 
 #include "base/errors.hpp"
+#include "failure/history.hpp"
 
 namespace hocket::detail {
 
@@ -12,7 +13,8 @@ constexpr std::size_t largest_unanswered_bytes = std::size_t{64} << 10U;
 constexpr std::uint32_t offer_ids = 1U << 29U;
 /// For a message that is ready to go. Staging it is slower, but depends on no other rank.
 constexpr Duration longest_wait_for_collectives = std::chrono::milliseconds(10);
-constexpr int staged_messages_before_warning = 16;
+/// Each takes GPU memory and threads. Messages to further peers are staged.
+constexpr std::size_t most_pairs = 8;
 
 }  // namespace
 
@@ -112,18 +114,32 @@ bool GpuMessage::propose() {
     held_up_since_ = held_up_since_.value_or(Clock::now());
     return Clock::now() - *held_up_since_ >= longest_wait_for_collectives;
   }
-  if (queue.clique) {
+  if (queue.clique ||
+      (queue.collectives_called == 0 &&
+       context_.suits_nccl(std::array{offer_.card, context_.card}) && has_room_for_pair())) {
     answer_ = {queue.clock + 1, queue.collectives_called};
     take_turn();
-  } else if (queue.collectives_called == 0 &&
-             context_.suits_nccl(std::array{offer_.card, context_.card}) &&
-             ++queue.messages_too_early == staged_messages_before_warning) {
-    warn(
-        fmt::format("group \"{}\" stages its messages through host memory; they would use NCCL "
-                    "after any collective on a CUDA tensor, which starts it",
-                    context_.members.name()));
   }
   return true;
+}
+
+bool GpuMessage::has_room_for_pair() {
+  auto& pairs = context_.queue.pairs;
+  if (pairs.size() < most_pairs) {
+    pairs.try_emplace(transfer_.peer);
+  }
+  return pairs.contains(transfer_.peer);
+}
+
+// Both ends launch their messages in one order, so both find that they have no clique at the same.
+void GpuMessage::start_pairing() {
+  const bool is_lower = context_.members.rank() < transfer_.peer;
+  if (is_lower) {
+    pair_id_ = make_clique_id();
+  }
+  is_lower == is_send() ? pass_forth(&pair_id_, sizeof pair_id_)
+                        : pass_back(&pair_id_, sizeof pair_id_);
+  stage_ = Stage::pairing;
 }
 
 void GpuMessage::take_turn() {
@@ -147,11 +163,24 @@ Progress GpuMessage::start_staging() {
 
 Progress GpuMessage::advance_on_queue() {
   GpuQueue& queue = context_.queue;
+  const std::shared_ptr<Clique>& carrier =
+      goes_by_pair() ? queue.pairs.at(transfer_.peer) : queue.clique;
   if (!carried_) {
-    if (*queue.turns.begin() != turn_) {
+    const GpuQueue::Turn turn = *queue.turns.begin();
+    if (turn != turn_) {
       return Progress::stalled;
     }
-    carried_ = queue.launch(work_, [&] { return transfer_; });
+    if (!carrier) {
+      start_pairing();
+      return Progress::moved;
+    }
+    Transfer in_clique = transfer_;
+    if (goes_by_pair()) {
+      in_clique.peer = context_.members.rank() < transfer_.peer ? 1 : 0;
+    }
+    // A receiver's own stamp must not pass for the sender's.
+    const std::uint64_t token = mix(mix(turn.time, turn.sender), turn.offer) | 1U;
+    carried_ = queue.launch(work_, in_clique, {is_send() ? token : 0, token}, *carrier);
     if (!carried_) {
       context_.expect_news();
       return Progress::stalled;
@@ -159,7 +188,7 @@ Progress GpuMessage::advance_on_queue() {
     queue.turns.erase(queue.turns.begin());
     return Progress::moved;
   }
-  if (!queue.clique->has_reached(*carried_)) {
+  if (!queue.has_reached(*carried_, *carrier)) {
     context_.expect_news_for_caller();
     return Progress::stalled;
   }
@@ -204,7 +233,8 @@ Progress GpuMessage::advance_stage() {
       }
       if (const GpuQueue& queue = context_.queue; is_send()) {
         const bool is_in_step = answer_.collectives_before == queue.collectives_called;
-        answer_.time = is_in_step ? std::max(answer_.time, queue.clock + 1) : 0;
+        const bool agrees = is_in_step && (!goes_by_pair() || has_room_for_pair());
+        answer_.time = agrees ? std::max(answer_.time, queue.clock + 1) : 0;
         take_turn();
       }
       pass_forth(&answer_, sizeof answer_);
@@ -214,6 +244,11 @@ Progress GpuMessage::advance_stage() {
       take_turn();
       stage_ = Stage::on_queue;
       return turn_ ? Progress::moved : start_staging();
+    case Stage::pairing:
+      context_.queue.pairs[transfer_.peer] =
+          context_.join(pair_id_, context_.members.rank() < transfer_.peer ? 0 : 1, 2);
+      stage_ = Stage::on_queue;
+      return Progress::moved;
     case Stage::on_queue:
       return advance_on_queue();
     case Stage::confirming:

@@ -16,7 +16,7 @@ namespace hocket::detail {
 ///
 /// On NCCL's one stream, a message that had to wait would hold up others that it may depend on. So
 /// it takes its turn only when both ends' streams have reached it, and both have ended the same
-/// collectives.
+/// collectives. Before the group's first, the two ends start a NCCL communicator of their own.
 class GpuMessage {
  public:
   /// Both must outlive the message. `number` counts the group's messages on this rank.
@@ -36,6 +36,7 @@ class GpuMessage {
     arriving,
     answering,
     agreeing,
+    pairing,
     on_queue,
     confirming,
     staging,
@@ -69,6 +70,10 @@ class GpuMessage {
   /// Holds the answer's time on the queue, in place of any earlier proposal.
   void take_turn();
   Progress start_staging();
+  [[nodiscard]] bool goes_by_pair() const { return answer_.collectives_before == 0; }
+  /// Whether this rank has, or now keeps, a place for a clique with the peer.
+  bool has_room_for_pair();
+  void start_pairing();
   Progress advance_on_queue();
   bool is_due();
 
@@ -79,6 +84,7 @@ class GpuMessage {
   Transfer errand_;
   Offer offer_;
   Answer answer_;
+  CliqueId pair_id_{};
   std::optional<TimePoint> held_up_since_;
   std::optional<GpuQueue::Turn> turn_;
   std::optional<cuda::Event> carried_;

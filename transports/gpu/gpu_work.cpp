@@ -4,12 +4,21 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "cuda/framework_cache.hpp"
 #include "gpu/gpu_context.hpp"
 #include "tensor/gpu.hpp"
 
 namespace hocket::detail {
 
 Tensor GpuWork::scratch(const Sizes& sizes, DType dtype, Device device) {
+  try {
+    return scratch_.emplace_back(stream_ordered_empty(sizes, dtype, device));
+  } catch (const Error& error) {
+    if (context_ != nullptr || error.code() != ErrorCode::system) {
+      throw;
+    }
+  }
+  release_gpu_cache();
   return scratch_.emplace_back(stream_ordered_empty(sizes, dtype, device));
 }
 
@@ -87,6 +96,9 @@ bool GpuWork::order_before(const cuda::Stream& stream) {
   if (written_back_) {
     stream.wait(*written_back_);
   }
+  if (last_seal_ != 0) {
+    context_->queue.seals->guard(last_seal_, stream);
+  }
   return true;
 }
 
@@ -102,9 +114,13 @@ void GpuWork::end(bool still_in_use) {
     kept_.insert(kept_.end(), scratch_.begin(), scratch_.end());
   }
   if (!scratch_.empty()) {  // By now the caller's stream may be gone, or being captured.
-    const cuda::StreamGuard guard(context_->queue.stream);
-    context_->queue.stream.wait(called());
-    scratch_.clear();
+    try {
+      const cuda::StreamGuard guard(context_->queue.stream);
+      context_->queue.stream.wait(called());
+      scratch_.clear();
+    } catch (const Error&) {
+      scratch_.clear();  // A broken GPU runs nothing more.
+    }
   }
   discard(std::move(kept_));
   context_ = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <list>
 #include <memory>
 #include <optional>
@@ -20,7 +21,8 @@ class GpuWork {
  public:
   // While the arguments are checked.
   void keep(const Tensor& tensor) { kept_.push_back(tensor); }
-  /// Contiguous memory, on the current stream, that lasts until the operation ends.
+  /// Contiguous memory, on the current stream, that lasts until the operation ends. Before `begin`,
+  /// a shortage first makes the framework release its cache.
   Tensor scratch(const Sizes& sizes, DType dtype, Device device);
   /// They run last to first, so that one may fill what an earlier one reads.
   void add_write_back(const Holdings::WriteBack& write_back) {
@@ -40,6 +42,8 @@ class GpuWork {
   /// Notes that one part is now on NCCL's `stream`, and returns the point after it. For the only
   /// part, that is after the write-backs too.
   cuda::Event note_launch(const cuda::Stream& stream);
+  /// Notes the seal of a part that writes to the caller's tensors.
+  void note_seal(std::uint64_t number) { last_seal_ = number; }
   /// Notes that one part goes through host memory.
   void note_staging() { is_staged_ = true; }
   /// For when the host has seen the rest finish: does the write-backs, and says when they are done.
@@ -47,7 +51,8 @@ class GpuWork {
   /// The outputs never came, so the caller's must stay as they are.
   void skip_write_backs() { write_backs_.clear(); }
 
-  /// Makes `stream` wait for the operation, if all of it is queued on the GPU.
+  /// Makes `stream` wait for the operation, if all of it is queued on the GPU. Should it then
+  /// fail, the GPU stops there.
   ///
   /// A stream is never made to wait for the host: CUDA cannot see such a wait, and may put the
   /// copies that it depends on behind it, or block them while it loads a kernel or frees memory.
@@ -72,6 +77,7 @@ class GpuWork {
   GpuContext* context_ = nullptr;  ///< From `begin` to `end`.
   std::shared_ptr<Janitor> janitor_;
   std::size_t parts_ = 0;
+  std::uint64_t last_seal_ = 0;
   bool is_staged_ = false;
   bool is_relied_on_ = false;
   std::vector<Tensor> kept_;

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "mesh/status_desk.hpp"
+#include "net/own_user.hpp"
 
 namespace hocket::cli {
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "net/dialler.hpp"
+#include "net/own_user.hpp"
 #include "rendezvous/protocol/participant.hpp"
 
 namespace hocket::cli {

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "net/own_user.hpp"
 #include "rendezvous/methods/methods.hpp"
 #include "rendezvous/methods/signpost.hpp"
 
@@ -86,7 +87,7 @@ class FileRendezvous : public RendezvousMethod {
     struct stat status{};
     // Root is let off because NFS gives its files to another user.
     if (fstat(file.get(), &status) == 0 &&
-        (!S_ISREG(status.st_mode) || (status.st_uid != geteuid() && geteuid() != 0))) {
+        (!S_ISREG(status.st_mode) || (!is_own_file(file) && geteuid() != 0))) {
       refuse("{} is not a regular file of this user; expected one, or a path that is free", path_);
     }
     return file;

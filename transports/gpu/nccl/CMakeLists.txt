@@ -11,7 +11,8 @@ if(HOCKET_WITH_NCCL AND HOCKET_HAS_CUDA AND HOCKET_NCCL_INCLUDE_DIR)
   target_include_directories(hocket_nccl_header SYSTEM INTERFACE
     ${HOCKET_NCCL_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
   target_compile_definitions(hocket_nccl_header INTERFACE HOCKET_HAS_NCCL)
-  hocket_add_layer(nccl SOURCES api.cpp launcher.cpp nccl.cpp LIBRARIES ${CMAKE_DL_LIBS})
+  hocket_add_layer(nccl SOURCES api.cpp launcher.cpp nccl.cpp settings.cpp
+                        LIBRARIES ${CMAKE_DL_LIBS})
   target_link_libraries(hocket_nccl PRIVATE hocket_nccl_header)
   message(STATUS "hocket: the NCCL channel is ON")
 else()

@@ -23,21 +23,28 @@ Block bytes_of(const Call& call, const Parts& parts, int part) {
   return {parts.data(part, size), parts.count(part) * size};
 }
 
-/// Whatever sends each part straight to its reader.
-void exchange(const NcclTarget& to, const Call& call, const auto& note) {
+/// Whether it sends each part straight to its reader.
+bool is_exchange(const Signature& signature) {
+  return has_pairwise_sizes(signature.verb) ||
+         (signature.verb == Verb::all_gather && (signature.traits & trait::uneven) != 0);
+}
+
+/// What an exchange sends to `peer`, and where it receives from there.
+std::pair<Block, Block> traffic_with(const Call& call, int rank, int peer) {
   const Verb verb = call.signature.verb;
   const auto flows = [&](int sender, int receiver) {
     return (verb != Verb::gather || receiver == call.signature.root) &&
            (verb != Verb::scatter || sender == call.signature.root);
   };
+  const int sent = verb == Verb::gather || verb == Verb::all_gather ? 0 : peer;
+  const int received = verb == Verb::scatter ? 0 : peer;
+  return {flows(rank, peer) ? bytes_of(call, call.input, sent) : Block(),
+          flows(peer, rank) ? bytes_of(call, call.output, received) : Block()};
+}
+
+void exchange(const NcclTarget& to, const Call& call, const auto& note) {
   for (int peer = 0; peer < to.size; ++peer) {
-    const int sent = verb == Verb::gather || verb == Verb::all_gather ? 0 : peer;
-    const int received = verb == Verb::scatter ? 0 : peer;
-    const Block in = flows(to.rank, peer) ? bytes_of(call, call.input, sent) : Block();
-    const Block out = flows(peer, to.rank) ? bytes_of(call, call.output, received) : Block();
-    if (peer == to.rank && in.count > 0 && in.data != out.data) {
-      cuda_runtime().copy_async(out.data, in.data, in.count, handle_of(to.stream));
-    }
+    const auto [in, out] = traffic_with(call, to.rank, peer);
     if (peer != to.rank && in.count > 0) {
       note(to.api.send(in.data, in.count, ncclUint8, peer, to.comm, to.stream.native()));
     }
@@ -54,13 +61,15 @@ void make_calls(const NcclTarget& to, const Call& call, const auto& note) {
   const std::byte* in = call.input.first.data;
   std::byte* out = call.output.first.data;
   cudaStream_t stream = to.stream.native();
-  if (verb == Verb::all_reduce) {
+  if (is_exchange(call.signature)) {
+    exchange(to, call, note);
+  } else if (verb == Verb::all_reduce) {
     note(to.api.all_reduce(in, out, count, type, op, to.comm, stream));
   } else if (verb == Verb::reduce) {
     note(to.api.reduce(in, out, count, type, op, root, to.comm, stream));
   } else if (verb == Verb::broadcast) {
     note(to.api.broadcast(in, out, count * element_size(dtype), ncclUint8, root, to.comm, stream));
-  } else if (verb == Verb::all_gather && is_even) {
+  } else if (verb == Verb::all_gather) {
     note(to.api.all_gather(in, out, count * element_size(dtype), ncclUint8, to.comm, stream));
   } else if (verb == Verb::reduce_scatter && is_even) {
     note(to.api.reduce_scatter(in, out, count, type, op, to.comm, stream));
@@ -71,8 +80,6 @@ void make_calls(const NcclTarget& to, const Call& call, const auto& note) {
                            to.comm, stream));
       }
     }
-  } else {
-    exchange(to, call, note);
   }
 }
 
@@ -102,18 +109,22 @@ std::optional<NcclReduction> to_nccl(const Signature& signature) {
   }
 }
 
+void copy_own_part(const Call& call, int rank, const cuda::Stream& stream) {
+  if (is_exchange(call.signature)) {
+    if (const auto [in, out] = traffic_with(call, rank, rank);
+        in.count > 0 && in.data != out.data) {
+      cuda_runtime().copy_async(out.data, in.data, in.count, handle_of(stream));
+    }
+  }
+}
+
 ncclResult_t issue(const NcclTarget& to, const Call& call) {
   ncclResult_t first_error = ncclSuccess;
   const auto note = [&](ncclResult_t result) {
     first_error = first_error == ncclSuccess && result != ncclInProgress ? result : first_error;
   };
   note(to.api.group_start());
-  try {
-    make_calls(to, call, note);
-  } catch (...) {
-    to.api.group_end();  // Or the thread's next NCCL call, whoever makes it, would join the group.
-    throw;
-  }
+  make_calls(to, call, note);
   note(to.api.group_end());
   return first_error;
 }

@@ -22,6 +22,8 @@ struct NcclTarget {
   const cuda::Stream& stream;
 };
 
+/// What `issue` leaves out, since it must not call CUDA.
+void copy_own_part(const Call& call, int rank, const cuda::Stream& stream);
 /// Makes one collective's NCCL calls, as a group. Returns NCCL's first error.
 ncclResult_t issue(const NcclTarget& to, const Call& call);
 

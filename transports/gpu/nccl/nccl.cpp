@@ -12,6 +12,7 @@
 #include "base/errors.hpp"
 #include "base/exit.hpp"
 #include "gpu/nccl/launcher.hpp"
+#include "gpu/nccl/settings.hpp"
 
 namespace hocket::detail {
 
@@ -50,30 +51,34 @@ class NcclClique final : public Clique {
 
   bool has_reached(const cuda::Event& event) override {
     const bool completed = event.is_completed();
-    poll();
+    const ncclResult_t state = poll();
     throw_if_error_stands();
-    return completed && !error_;
+    return completed && (state == ncclSuccess || state == ncclInProgress);
   }
 
   void launch(const Call& call) override {
-    note(issue({api_, comm_, rank_, size_, stream_}, call));
-    // NCCL launches on a thread of its own, but needs all groups' kernels in the order of calls.
-    settle(longest_plain_launch);
-    static std::once_flag has_started;
-    std::call_once(has_started, renew_exit_handler);
+    copy_own_part(call, rank_, stream_);
+    unless_ended([&] { return issue({api_, comm_, rank_, size_, stream_}, call); });
+    finish_launch();
   }
 
   void launch(const Transfer& transfer) override {
-    const int peer = transfer.peer;
-    note(
-        transfer.signature.verb == Verb::send
-            ? api_.send(transfer.data, transfer.bytes(), ncclUint8, peer, comm_, stream_.native())
-            : api_.recv(transfer.data, transfer.bytes(), ncclUint8, peer, comm_, stream_.native()));
+    const std::size_t bytes = transfer.bytes();
+    unless_ended([&] {
+      return transfer.signature.verb == Verb::send
+                 ? api_.send(transfer.data, bytes, ncclUint8, transfer.peer, comm_,
+                             stream_.native())
+                 : api_.recv(transfer.data, bytes, ncclUint8, transfer.peer, comm_,
+                             stream_.native());
+    });
+    finish_launch();
   }
 
   void abort() noexcept override {
-    if (comm_ != nullptr) {
-      api_.comm_abort(std::exchange(comm_, nullptr));
+    std::unique_lock lock(in_nccl_);
+    if (ncclComm_t comm = std::exchange(comm_, nullptr)) {
+      lock.unlock();
+      api_.comm_abort(comm);
     }
   }
 
@@ -95,6 +100,20 @@ class NcclClique final : public Clique {
     }
   }
 
+  void unless_ended(const auto& call) {
+    const std::scoped_lock lock(in_nccl_);
+    if (comm_ != nullptr) {
+      note(call());
+    }
+  }
+
+  /// NCCL launches on a thread of its own. A short wait for that saves the work of coming back.
+  void finish_launch() {
+    settle(longest_plain_launch);
+    static std::once_flag has_started;
+    std::call_once(has_started, renew_exit_handler);
+  }
+
   void throw_if_error_stands() const {
     if (error_ && Clock::now() - failed_at_ >= wait_for_true_cause) {
       fail(ErrorCode::system, "{}", *error_);
@@ -103,9 +122,11 @@ class NcclClique final : public Clique {
 
   ncclResult_t poll() {
     ncclResult_t state = ncclInternalError;
-    if (!error_ && comm_ != nullptr) {
-      note(api_.comm_get_async_error(comm_, &state));
-      note(state);
+    if (!error_) {
+      unless_ended([&] {
+        const ncclResult_t result = api_.comm_get_async_error(comm_, &state);
+        return result == ncclSuccess ? state : result;
+      });
     }
     return error_ ? ncclInternalError : state;
   }
@@ -122,6 +143,7 @@ class NcclClique final : public Clique {
   int rank_;
   int size_;
   cuda::Stream stream_;
+  std::mutex in_nccl_;  ///< Keeps `abort` out. Never held around our own calls to CUDA.
   ncclComm_t comm_ = nullptr;
   std::optional<std::string> error_;
   TimePoint failed_at_;
@@ -129,7 +151,10 @@ class NcclClique final : public Clique {
 
 }  // namespace
 
-std::string why_no_nccl() { return load_nccl().why_missing; }
+std::string why_no_nccl() {
+  const LoadedNccl loaded = load_nccl();
+  return loaded.api == nullptr ? loaded.why_missing : why_nccl_would_block();
+}
 
 CliqueId make_clique_id() {
   const NcclApi& api = *load_nccl().api;

@@ -13,7 +13,7 @@ namespace hocket::detail {
 /// What the ranks of a clique must all hold in order to find each other.
 using CliqueId = std::array<std::byte, 128>;
 
-/// A group's NCCL communicator, which works on one stream. For one thread at a time.
+/// A NCCL communicator, which works on one stream. For one thread at a time, but for `abort`.
 ///
 /// NCCL compares nothing and never times out, so the caller must do both. All members must make
 /// their calls in one order.
@@ -40,9 +40,10 @@ class Clique {
   virtual void launch(const Call& call) = 0;
   virtual void launch(const Transfer& transfer) = 0;
 
-  // One of these must be the last call. Both block.
+  // One of these must end it. Both block.
 
-  /// Lets the stream's events complete, over whatever data there is.
+  /// Lets the stream's events complete, over whatever data there is. From then on it launches
+  /// nothing, and is neither ready nor reaches anything.
   virtual void abort() noexcept = 0;
   /// For when all work has finished.
   virtual void close() noexcept = 0;
