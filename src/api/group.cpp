@@ -25,10 +25,11 @@ Communicator Group::create(const Job& job, Charter charter, Duration timeout) {
 Group::Group(const Job& job, Members members, Duration timeout)
     : trace_(job.trace),
       crew_(job.crew),
+      helpers_(job.helpers),
       members_(std::move(members)),
       monitor_(members_, timeout),
       channels_(charter().channel, members_, monitor_, *crew_),
-      engine_(monitor_, channels_.stack(), job.trace) {}
+      engine_(monitor_, channels_.stack(), job.trace, job.helpers) {}
 
 void Group::inspect(const std::function<void(const Members&, Channels&)>& action) {
   engine_.while_open([&] { action(members_, channels_); });
@@ -40,7 +41,7 @@ void Group::set_timeout(Duration timeout) {
 
 Group::Heritage Group::heritage() {
   Heritage heritage;
-  engine_.while_open([&] { heritage = {{members_.mesh(), trace_, crew_}, monitor_.timeout()}; });
+  engine_.while_open([&] { heritage = {{members_.mesh(), trace_, crew_, helpers_}, monitor_.timeout()}; });
   return heritage;
 }
 

@@ -19,6 +19,7 @@ struct Job {
   std::shared_ptr<Mesh> mesh;
   std::shared_ptr<Trace> trace;
   std::shared_ptr<Crew> crew;
+  std::shared_ptr<HelperPool> helpers;
 };
 
 /// Everything behind a Communicator, wired together. Thread-safe.
@@ -77,6 +78,7 @@ class Group : private Mesh::Recipient {
 
   std::shared_ptr<Trace> trace_;
   std::shared_ptr<Crew> crew_;
+  std::shared_ptr<HelperPool> helpers_;
   Members members_;
   Monitor monitor_;
   Channels channels_;

@@ -65,6 +65,14 @@ rlim_t most_descriptors() {
   return limit.rlim_max;
 }
 
+bool may_grow_files_to(std::size_t bytes) {
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur) {
+    errno = EFBIG;
+    return false;
+  }
+  return true;
+}
+
 Descriptor Descriptor::open(const std::function<int()>& create) {
   OpenDescriptors& table = OpenDescriptors::instance();
   const std::lock_guard lock(table.mutex);

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <cstddef>
 #include <functional>
 #include <utility>
 
@@ -33,6 +34,9 @@ class Descriptor {
 
 /// The hard limit.
 rlim_t most_descriptors();
+
+/// False, with errno set, if `ulimit -f` forbids it. Trying would raise a signal that kills.
+bool may_grow_files_to(std::size_t bytes);
 
 /// Grows by one in a forked child. An object made under another value belongs to the parent.
 unsigned fork_generation() noexcept;

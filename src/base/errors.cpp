@@ -47,6 +47,9 @@ void throw_formatted(ErrorCode code, fmt::string_view format, fmt::format_args a
 
 std::string errno_text(int number) {
   const std::string text = std::generic_category().message(number);
+  if (number == EFBIG) {
+    return text + " (see `ulimit -f`)";
+  }
   return number == EMFILE ? text + " (raise the hard limit of `ulimit -n`)" : text;
 }
 

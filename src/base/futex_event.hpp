@@ -24,6 +24,9 @@ class FutexEvent {
   /// Returns when notified since `arm`, after `limit`, or on a signal.
   void sleep(Ticket ticket, Duration limit);
 
+  /// For one who looks from time to time instead of sleeping.
+  [[nodiscard]] bool is_notified_since(Ticket ticket) const { return word_ != ticket; }
+
   void notify() {
     fence();
     notify_after_fence();

@@ -40,13 +40,19 @@ std::string describe_exit(const Exit& exit) {
 /// Whether this is not how an error from another rank ends a program, caught or uncaught.
 bool died_of_its_own_cause(const Exit& exit) { return exit.signal != 0 && exit.signal != SIGABRT; }
 
+/// Whether no signal from the launcher can explain it.
+bool has_crashed(const Exit& exit) {
+  return exit.signal == SIGSEGV || exit.signal == SIGBUS || exit.signal == SIGILL ||
+         exit.signal == SIGFPE;
+}
+
 /// Takes signals as events from now on, and returns the mask that was in force before.
 sigset_t divert_signals(detail::Descriptor& events) {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, ranks would leave no status.
   sigset_t diverted;
   sigemptyset(&diverted);
   for (const int signal :
-       {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT}) {
+       {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGXFSZ}) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
     if (signal != SIGHUP || action.sa_handler != SIG_IGN) {  // Respect nohup.
@@ -89,6 +95,11 @@ class Supervisor {
     }
     ranks_.signal_all(SIGKILL);
     relay_.close_sources();
+    for (const Exit& exit : unmentioned_) {
+      if (!first_failure_ || exit.pid != first_failure_->pid) {
+        relay_.say(describe_exit(exit));
+      }
+    }
     if (first_failure_) {
       relay_.say(fmt::format("first failure: {}", describe_exit(*first_failure_)));
     }
@@ -155,7 +166,7 @@ class Supervisor {
     std::vector<pollfd> polled = relay_.interests();
     polled.push_back({.fd = signals_.get(), .events = POLLIN});
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(stage_end_ - Clock::now());
-    const long longest_ms = replacements_.is_any_waiting() ? between_looks.count() : 60'000L;
+    const long longest_ms = replacements_.is_any_waiting() || stage_ != Stage::running ? between_looks.count() : 60'000L;
     poll(polled.data(), polled.size(), static_cast<int>(std::clamp(left.count(), 0L, longest_ms)));
     polled.pop_back();
     relay_.transfer(polled);
@@ -192,6 +203,8 @@ class Supervisor {
         ranks_.signal_all(signal);
         raise(SIGSTOP);
         break;
+      case SIGXFSZ:
+        break;  // The write fails too, and that is reported.
       case SIGCONT:
       case SIGUSR1:
       case SIGUSR2:
@@ -209,7 +222,13 @@ class Supervisor {
 
   void on_exit(const Exit& exit) {
     const std::optional<Exit> earlier = replacements_.note_end(exit.rank);
-    if (exit.status == 0 || stage_ >= Stage::asked || replace(exit, earlier)) {
+    if (stage_ >= Stage::asked) {
+      if (has_crashed(exit)) {
+        unmentioned_.push_back(exit);
+      }
+      return;
+    }
+    if (exit.status == 0 || replace(exit, earlier)) {
       return;
     }
     if (!first_failure_) {
@@ -222,7 +241,12 @@ class Supervisor {
     if (job_.keep_going && !ranks_.running().empty()) {
       relay_.drain();
       relay_.say(describe_exit(exit) + "; the others go on");
-    } else if (stage_ == Stage::running) {
+      return;
+    }
+    if (job_.keep_going || died_of_its_own_cause(exit)) {
+      unmentioned_.push_back(exit);
+    }
+    if (stage_ == Stage::running) {
       enter(Stage::left_alone, 0);
     }
   }
@@ -247,6 +271,7 @@ class Supervisor {
   }
 
   const Job& job_;
+  Clock::Attendance attendance_;  ///< `step` reads it often whenever there is a deadline.
   detail::Descriptor signals_;
   Relay relay_;
   RankProcesses ranks_;
@@ -257,6 +282,7 @@ class Supervisor {
   TimePoint stage_end_ = TimePoint::max();
   std::optional<Exit> first_failure_;
   TimePoint first_failure_time_;
+  std::vector<Exit> unmentioned_;  ///< Failures to list at the end, after the ranks' own output.
   int interruption_ = 0;
   int own_status_ = 0;
 };

@@ -94,10 +94,7 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
     } else {
       const Duration nap = channel_.collectives->idling() == Idling::sleep
                                ? Patience::deepest_sleep
-                               : Patience::longest_sleep(
-                                     now - stalled_since,
-                                     closing_ || channel_.collectives->idling() == Idling::poll ||
-                                         channel_.has_upper_layer_at_work());
+                               : Patience::longest_sleep(now - stalled_since, needs_polling());
       moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
     }
   }

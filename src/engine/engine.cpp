@@ -14,13 +14,15 @@ constexpr Duration between_reviews = std::chrono::milliseconds(10);
 
 }  // namespace
 
-Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace)
+Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace,
+ std::shared_ptr<HelperPool> helpers)
     : monitor_(monitor),
       channel_(channel),
       wakeup_(channel.wakeup),
       queue_(monitor, channel, std::move(trace)),
       yield_judge_(monitor.bulletin().members.charter().crowding.ranks_per_core,
-                   monitor.bulletin().members.charter().crowding.is_throttled) {}
+                   monitor.bulletin().members.charter().crowding.is_throttled),
+ helper_(std::move(helpers), wakeup_, [this] { return help(); }) {}
 
 [[gnu::noinline]] void Engine::read_news() {
   for (const Inbox::News& news : inbox_.take()) {
@@ -74,18 +76,47 @@ void Engine::leave_work_to_helper() {
     watch_callbacks();
   }
   if (callers_ == 0) {
-    queue_.guarded([&] { helper_.summon(self_, help_); });
+    queue_.guarded([&] { helper_.summon(self_); });
   }
 }
 
-void Engine::help() {
+std::optional<Helper::Rest> Engine::help() {
   const std::lock_guard lock(mutex_);
   const auto relieved = [&] { return callers_ > 0 || closed_ || !queue_.has_work(); };
-  if (!relieved()) {
-    ++helpers_;
-    drive(relieved, Patience::of_helper());
-    --helpers_;
+  if (relieved()) {
+    return std::nullopt;
   }
+  ++helpers_;
+  drive([&] { return relieved() || helper_.is_wanted_elsewhere(); }, Patience::of_helper());
+  const auto rest = relieved() ? std::nullopt : std::optional(prepare_to_rest());
+  --helpers_;
+  return rest;
+}
+
+// Reviews and polls cost time, so they grow rarer with the number of groups that rest.
+Helper::Rest Engine::prepare_to_rest() {
+  constexpr Duration between_reviews_per_group = std::chrono::milliseconds(50);
+  constexpr Duration between_polls_per_group = std::chrono::milliseconds(2);
+  const FutexEvent::Ticket ticket = wakeup_.arm();
+  if (step()) {
+    leave_work_to_helper();
+    return {ticket, {}};
+  }
+  const TimePoint now = next_review_ = Clock::now();
+  review(now);
+  if (!queue_.failure()) {
+    queue_.guarded([&] { channel_.prepare_to_sleep(); });
+  }
+  if (monitor_.has_cause()) {
+    return {ticket, now + Patience::deepest_sleep};
+  }
+  const Duration pause = needs_polling() ? between_polls_per_group : between_reviews_per_group;
+  return {ticket, std::min(monitor_.next_milestone(), now + (pause * (1 + helper_.resting_groups())))};
+}
+
+bool Engine::needs_polling() const {
+  return closing_ || channel_.collectives->idling() == Idling::poll ||
+         channel_.has_upper_layer_at_work();
 }
 
 void Engine::check_open() const {

@@ -19,7 +19,8 @@ namespace hocket::detail {
 /// steps in when nobody waits. Thread-safe.
 class Engine {
  public:
-  Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace);
+  Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace,
+ std::shared_ptr<HelperPool> helpers);
 
   /// `self` shares ownership of whatever owns the engine, the monitor and the channel.
   void set_owner(const std::shared_ptr<Engine>& self) { self_ = self; }
@@ -89,7 +90,9 @@ class Engine {
   void read_news();
   bool step();
   void review(TimePoint now);
-  void help();
+  std::optional<Helper::Rest> help();
+  Helper::Rest prepare_to_rest();
+  [[nodiscard]] bool needs_polling() const;
   void leave_work_to_helper();
   void stand_in();
   void take_error_as_reported();
@@ -138,7 +141,6 @@ class Engine {
   bool closed_ = false;
   std::optional<Stall> closing_stall_;
   Helper helper_;
-  std::function<void()> help_ = [this] { help(); };
 };
 
 }  // namespace hocket::detail

@@ -30,7 +30,7 @@ OperationQueue::OperationQueue(Monitor& monitor, DataChannel& channel, std::shar
 
 [[gnu::flatten]] void OperationQueue::add(Operation& operation) {
   if (trace_) [[unlikely]] {
-    operation.traced_start = Clock::now();
+    operation.traced_start = Trace::now();
   }
   if (operation.transfers.empty()) {
     monitor_.enter(operation.call);
@@ -146,7 +146,7 @@ void OperationQueue::end(Operation& operation, std::optional<Error> error) {
   }
   operation.holdings.resizers.clear();
   if (trace_) [[unlikely]] {
-    const TimePoint now = Clock::now();
+    const TimePoint now = Trace::now();
     const TimePoint start =
         operation.transfers.empty()
             ? std::max(operation.traced_start, std::exchange(last_traced_collective_, now))

@@ -58,7 +58,7 @@ Trace::Trace(const std::string& folder, const Roster& roster)
     : track_(track_of(roster.peers[roster.rank])),
       name_(name_of(roster.peers[roster.rank])),
       epoch_offset_(std::chrono::system_clock::now().time_since_epoch() -
-                    Clock::now().time_since_epoch()) {
+                    now().time_since_epoch()) {
   const Key job = derive_key(encode(std::string("trace file"), roster.keys.job()));
   path_ = fmt::format("{}/hocket-{:02x}{:02x}{:02x}{:02x}.json", folder, job[0], job[1], job[2],
                       job[3]);
@@ -135,7 +135,7 @@ void Trace::write_out() {
     const off_t offset = std::max<off_t>(size - std::ssize(closing_bracket), 0);
     unwritten_.front() = offset == 0 ? '[' : ',';
     unwritten_ += closing_bracket;
-    written =
+    written = may_grow_files_to(offset + unwritten_.size()) &&
         pwrite(file_.get(), unwritten_.data(), unwritten_.size(), offset) == std::ssize(unwritten_);
     flock(file_.get(), LOCK_UN);
   }

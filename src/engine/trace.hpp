@@ -19,6 +19,9 @@ class Trace {
   Trace(const std::string& folder, const Roster& roster);
   ~Trace();
 
+  /// Counts suspensions too, so that ranks stay lined up.
+  static TimePoint now() { return std::chrono::steady_clock::now(); }
+
   /// Returns the group's row.
   int add_group(const std::string& name);
   void record(int row, const Operation& operation, TimePoint start, TimePoint end);

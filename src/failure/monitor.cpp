@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 /// For data that a rank sent before it left, and for the news of why it left, to arrive.
 constexpr Duration grace = 200ms;
 constexpr Duration longest_grace = 700ms;
+constexpr Duration between_looks = 50ms;
 constexpr Duration shortest_wait_told = 100ms;
 constexpr Duration first_comparison = 500ms;
 constexpr Duration between_comparisons = 1s;
@@ -123,6 +124,15 @@ void Monitor::suspect_link(int peer, std::string_view reason) {
   }
 }
 
+void Monitor::hear_of_break(int peer, const std::string& reason) {
+  suspect_link(peer, reason);
+  if (!has_cause() && !bulletin_.of(peer).left_at) {
+    const Members& members = bulletin_.members;
+    members.mesh()->deliver_after(between_looks, members.id(),
+                                  [=, this] { hear_of_break(peer, reason); });
+  }
+}
+
 void Monitor::hear(int peer, Notes notes) {
   const bool wants_reply = notes.wants_reply;
   const Notes& heard = *bulletin_.hear(peer, std::move(notes)).notes;
@@ -188,6 +198,7 @@ void Monitor::hear_of_silence(int peer) {
 }
 
 void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
+  next_milestone_ = suspicion_ ? now + between_looks : TimePoint::max();
   if (suspicion_) {
     if (!has_cause() && now - suspected_at_ >= longest_suspicion) {
       fail(explain_mismatch(bulletin_, *suspicion_));
@@ -196,6 +207,7 @@ void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
   }
   publish_waits(stalls, now);
   for (const Stall& stall : stalls) {
+    next_milestone_ = std::min(next_milestone_, milestone_of(stall, now));
     for (const auto check :
          {&Monitor::check_peers_remain, &Monitor::compare_notes, &Monitor::check_timeout}) {
       if (!has_cause()) {
@@ -203,6 +215,20 @@ void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
       }
     }
   }
+}
+
+TimePoint Monitor::milestone_of(const Stall& stall, TimePoint now) const {
+  TimePoint next = std::max(stall.since + stall.own_timeout.value_or(timeout_), now + between_looks);
+  const auto consider = [&](TimePoint time) { next = time > now ? std::min(next, time) : next; };
+  for (const Duration waited : {first_comparison, long_wait - time_to_answer, long_wait}) {
+    consider(stall.since + waited);
+  }
+  for (const int peer : stall.peers) {
+    if (const std::optional<TimePoint>& left_at = bulletin_.of(peer).left_at) {
+      consider(std::max(*left_at, stall.since) + grace);
+    }
+  }
+  return next;
 }
 
 [[gnu::noinline]] void Monitor::publish_waits(std::span<const Stall> stalls, TimePoint now) {

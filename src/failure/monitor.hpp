@@ -46,8 +46,12 @@ class Monitor {
   /// Fails the group once it is clear that `peer` lives on, so that the link itself is at fault.
   /// Must be repeated.
   void suspect_link(int peer, std::string_view reason);
+  /// The same, for a break that no call may be waiting on. It repeats itself.
+  void hear_of_break(int peer, const std::string& reason);
   /// Call every so often while waiting.
   void review(std::span<const Stall> stalls, TimePoint now);
+  /// When the stalls of the last review next need one, if no news comes first.
+  [[nodiscard]] TimePoint next_milestone() const { return next_milestone_; }
 
   // What the others say.
   void hear(int peer, Notes notes);
@@ -72,6 +76,7 @@ class Monitor {
   void compare_with(int peer, const Notes& notes);
   void check_last_collective_has_everyone();
   void publish_waits(std::span<const Stall> stalls, TimePoint now);
+  [[nodiscard]] TimePoint milestone_of(const Stall& stall, TimePoint now) const;
   void check_peers_remain(const Stall& stall, TimePoint now);
   void compare_notes(const Stall& stall, TimePoint now);
   void check_timeout(const Stall& stall, TimePoint now);
@@ -94,6 +99,7 @@ class Monitor {
     std::string reason;
   };
   std::map<int, Break> broken_links_;
+  TimePoint next_milestone_;
   TimePoint warned_at_;
   TimePoint roll_called_at_;
   bool has_published_waits_ = false;

@@ -45,8 +45,8 @@ void Contacts::accept_from(Roster& roster) {
 
 Contacts::~Contacts() {
   for (const auto& [peer, contact] : contacts_) {
-    for (const auto& connection : contact.connections) {
-      connection->send(encode_letter(0, Goodbye{}));
+    for (const Line& line : contact.lines) {
+      line.connection->send(encode_letter(0, Goodbye{}));
     }
   }
 }
@@ -54,7 +54,7 @@ Contacts::~Contacts() {
 void Contacts::connect(int peer) {
   Contact& contact = contacts_[peer];
   const Peer& target = registry_[peer];
-  if (contact.departure || contact.presumed || contact.dialler || !contact.connections.empty() ||
+  if (contact.departure || contact.presumed || contact.dialler || !contact.lines.empty() ||
       target.tcp_address.port() == 0) {
     return;
   }
@@ -69,12 +69,13 @@ void Contacts::connect(int peer) {
           .on_connected =
               [this, peer, &contact](std::shared_ptr<Connection> connection) {
                 contact.dialler.reset();
-                adopt(peer, std::move(connection));
+                const bool is_lower = registry_[registry_.self()].id < registry_[peer].id;
+                adopt(peer, {std::move(connection), (2 * ++contact.lines_dialled) + (is_lower ? 1 : 0)});
               },
           .on_refused =
               [this, peer, &contact] {
                 contact.dialler.reset();
-                if (contact.connections.empty() && !contact.presumed) {
+                if (contact.lines.empty() && !contact.presumed) {
                   contact.was_reset ? presume_ended(peer) : depart(peer, Departure::vanished);
                 }
               },
@@ -84,14 +85,14 @@ void Contacts::connect(int peer) {
 }
 
 void Contacts::send(int peer, std::string frame, std::shared_ptr<const Descriptor> attached) {
-  constexpr std::size_t most_unsent = 4096;  // A peer that stays silent is asked again and again.
+  constexpr std::size_t most_for_lost_host = 4096;  // Its groups have failed, but still ask it.
   Contact& contact = contacts_[peer];
-  if (!contact.connections.empty()) {
-    contact.connections.front()->send(frame, std::move(attached));
-  } else if (!contact.departure && contact.unsent.size() < most_unsent) {
-    contact.unsent.emplace_back(std::move(frame), std::move(attached));
-    connect(peer);
+  if (contact.departure || (contact.is_silent && contact.letters.pending() >= most_for_lost_host)) {
+    return;
   }
+  contact.letters.add(std::move(frame), std::move(attached));
+  contact.lines.empty() ? connect(peer)
+                        : contact.letters.write_to(*contact.lines.front().connection);
 }
 
 void Contacts::open_stream(int peer, GroupId group, Stream stream) {
@@ -122,7 +123,7 @@ void Contacts::open_stream(int peer, GroupId group, Stream stream) {
               [=, this, &contact, &self](const std::shared_ptr<Connection>& connection) {
                 contact.stream_diallers.erase(entry);
                 connection->send(encode_letter(group, Hello{self.id, stream}));
-                hand_over_stream(peer, group, stream, *connection);
+                observer_.on_stream(peer, group, stream, connection->release());
               },
           .on_refused = [on_failure] { on_failure(ECONNREFUSED); },
           .on_setback = on_failure,
@@ -138,15 +139,10 @@ void Contacts::open_stream(int peer, GroupId group, Stream stream) {
 void Contacts::give_up_flow(int peer, const SocketAddress& address, int error) {
   const Peer& target = registry_[peer];
   if (address.to_string() != target.tcp_address.to_string() &&
-      !contacts_[peer].connections.empty() && !std::exchange(has_warned_of_interface_, true)) {
+      !contacts_[peer].lines.empty() && !std::exchange(has_warned_of_interface_, true)) {
     warn(fmt::format("cannot reach {} at {}, so large transfers go without that interface: {}",
                      target.host_name, address.to_string(), errno_text(error)));
   }
-}
-
-void Contacts::hand_over_stream(int peer, GroupId group, Stream stream, Connection& connection) {
-  Liveness::stop_probing(connection.socket());  // The control connection speaks for all.
-  observer_.on_stream(peer, group, stream, connection.release());
 }
 
 void Contacts::await_hello(const std::shared_ptr<Connection>& connection) {
@@ -166,35 +162,48 @@ void Contacts::await_hello(const std::shared_ptr<Connection>& connection) {
             if (hello == nullptr) {
               observer_.on_visitor(std::move(named), std::move(*letter));
             } else if (const int peer = registry_.number_of(hello->process); hello->stream) {
-              hand_over_stream(peer, letter->group, *hello->stream, *named);
+              observer_.on_stream(peer, letter->group, *hello->stream, named->release());
             } else {
               contacts_[peer].greeted = true;
-              adopt(peer, std::move(named));
+              adopt(peer, {std::move(named), hello->connection});
             }
           },
       .on_end = [this, entry](Connection::Ending, int) { unnamed_.erase(entry); },
   });
 }
 
-void Contacts::adopt(int peer, std::shared_ptr<Connection> connection) {
-  connection->set_handlers({
+void Contacts::adopt(int peer, Line line) {
+  line.connection->set_handlers({
       .on_frame = [this, peer](const std::string& frame,
                                Descriptor attached) { on_frame(peer, frame, std::move(attached)); },
-      .on_end = [this, peer, ended = connection.get()](
-                    Connection::Ending ending, int error) { on_end(peer, ended, ending, error); },
+      .on_end = [this, peer, name = line.name](Connection::Ending ending,
+                                               int error) { on_end(peer, name, ending, error); },
   });
-  connection->send(encode_letter(0, Hello{registry_[registry_.self()].id}));
+  line.connection->send(encode_letter(0, Hello{registry_[registry_.self()].id, {}, line.name}));
   keep_watch_on(peer);
   Contact& contact = contacts_[peer];
   contact.presumed.reset();
   contact.is_silent = false;
   contact.was_reset = false;
-  contact.connections.push_back(std::move(connection));
-  if (contact.connections.size() == 1) {
-    for (auto& [frame, attached] : std::exchange(contact.unsent, {})) {
-      send(peer, std::move(frame), std::move(attached));
-    }
+  contact.lines.push_back(std::move(line));
+  if (contact.lines.size() == 1) {
+    contact.letters.write_to(*contact.lines.front().connection);
     observer_.on_connected(peer);
+  }
+}
+
+void Contacts::drop_line(int peer, std::uint64_t name) {
+  Contact& contact = contacts_[peer];
+  const auto line = std::ranges::find(contact.lines, name, &Line::name);
+  if (line == contact.lines.end()) {
+    return;
+  }
+  if (line == contact.lines.begin()) {
+    contact.letters.rewind();
+  }
+  contact.lines.erase(line);
+  if (!contact.lines.empty()) {
+    contact.letters.write_to(*contact.lines.front().connection);
   }
 }
 
@@ -207,21 +216,48 @@ void Contacts::on_frame(int peer, const std::string& frame, Descriptor attached)
     contacts_[peer].greeted = true;
   } else if (std::holds_alternative<Goodbye>(letter->message)) {
     contacts_[peer].said_goodbye = true;
+  } else if (const auto* numbered = std::get_if<Numbered>(&letter->message)) {
+    on_numbered(peer, *numbered);
+  } else if (const auto* receipt = std::get_if<Receipt>(&letter->message)) {
+    contacts_[peer].letters.take_receipt(receipt->through);
   } else {
     observer_.on_letter(peer, std::move(*letter), std::move(attached));
   }
 }
 
-void Contacts::on_end(int peer, const Connection* connection, Connection::Ending ending,
-                      int error) {
+void Contacts::on_numbered(int peer, const Numbered& numbered) {
   Contact& contact = contacts_[peer];
-  std::erase_if(contact.connections, [&](const auto& each) { return each.get() == connection; });
+  if (!std::exchange(contact.owes_receipt, true)) {
+    loop_.post([&contact, alive = std::weak_ptr(alive_)] {  // One for all that have come.
+      if (!alive.expired() && std::exchange(contact.owes_receipt, false) && !contact.lines.empty()) {
+        contact.lines.front().connection->send(encode_letter(0, Receipt{contact.letters.admitted()}));
+      }
+    });
+  }
+  std::optional<Letter> letter = decode_letter(numbered.letter);
+  if (!contact.letters.admit(numbered.number) || !letter) {
+    return;
+  }
+  if (const auto* lost = std::get_if<ConnectionLost>(&letter->message)) {
+    drop_line(peer, lost->connection);
+  } else {
+    observer_.on_letter(peer, std::move(*letter), {});
+  }
+}
+
+void Contacts::on_end(int peer, std::uint64_t line, Connection::Ending ending, int error) {
+  Contact& contact = contacts_[peer];
+  const bool is_remote = registry_[peer].host != registry_[registry_.self()].host;
+  if (error != 0 && is_remote && !contact.said_goodbye) {
+    contact.letters.add(encode_letter(0, ConnectionLost{line}), {});
+  }
+  drop_line(peer, line);
   if (error == EBADMSG) {
     observer_.on_setback(peer, error, {});
     connect(peer);  // So that it hears why the group has failed.
     return;
   }
-  if (!contact.connections.empty()) {
+  if (!contact.lines.empty()) {
     return;
   }
   if (contact.said_goodbye) {
@@ -231,7 +267,7 @@ void Contacts::on_end(int peer, const Connection* connection, Connection::Ending
     connect(peer);  // To learn when its host is back.
   } else if (ending == Connection::Ending::hung_up) {
     // A kernel that gave up during an outage resets the connection too. Only the living answer.
-    if (error != 0 && registry_[peer].host != registry_[registry_.self()].host) {
+    if (error != 0 && is_remote) {
       connect(peer);
       contact.was_reset = contact.dialler != nullptr;
     }
@@ -255,7 +291,7 @@ void Contacts::presume_ended(int peer) {
 void Contacts::await_last_words(int peer, int turns) {
   constexpr Duration turn = std::chrono::milliseconds(10);
   loop_.post_after(turn, [=, this, weak = std::weak_ptr(contacts_[peer].presumed)] {
-    if (const auto presumed = weak.lock(); presumed && contacts_[peer].connections.empty()) {
+    if (const auto presumed = weak.lock(); presumed && contacts_[peer].lines.empty()) {
       const bool may_yet_come = turns > 1 && (contacts_[peer].dialler || !unnamed_.empty());
       may_yet_come ? await_last_words(peer, turns - 1) : depart(peer, *presumed);
     }
@@ -271,9 +307,9 @@ void Contacts::depart(int peer, Departure departure) {
 }
 
 void Contacts::keep_watch_on(int peer) {
-  if (!watch_ && registry_[peer].host != registry_[registry_.self()].host) {
-    watch_ = std::make_shared<char>();
-    loop_.post([this, alive = std::weak_ptr(watch_)] {
+  if (!keeps_watch_ && registry_[peer].host != registry_[registry_.self()].host) {
+    keeps_watch_ = true;
+    loop_.post([this, alive = std::weak_ptr(alive_)] {
       if (!alive.expired()) {
         look_for_silence();
       }
@@ -284,21 +320,23 @@ void Contacts::keep_watch_on(int peer) {
 void Contacts::look_for_silence() {
   constexpr int timeouts_until_forgotten = 10;  // If it comes back later, it dials us.
   for (auto& [peer, contact] : contacts_) {
-    if (!contact.connections.empty()) {
-      const auto is_unanswered = [&](const auto& connection) {
-        return Liveness::silence_on(connection->socket()) >= liveness_.host_timeout();
+    if (!contact.lines.empty()) {
+      const auto is_unanswered = [&](const Line& line) {
+        return Liveness::silence_on(line.connection->socket()) >= liveness_.host_timeout();
       };
-      note_silence(peer, std::ranges::all_of(contact.connections, is_unanswered));
+      note_silence(peer, std::ranges::all_of(contact.lines, is_unanswered));
     } else if (contact.dialler && contact.dialler->silence() >= liveness_.host_timeout()) {
       note_silence(peer, true);
       if (contact.dialler->silence() / timeouts_until_forgotten >= liveness_.host_timeout()) {
-        contact = {.greeted = contact.greeted, .is_silent = true};
+        contact.dialler.reset();
+        contact.stream_diallers.clear();
+        contact.was_reset = false;
       }
     }
   }
   const Duration pause = std::clamp<Duration>(
       liveness_.host_timeout() / 10, std::chrono::milliseconds(100), std::chrono::seconds(1));
-  loop_.post_after(pause, [this, alive = std::weak_ptr(watch_)] {
+  loop_.post_after(pause, [this, alive = std::weak_ptr(alive_)] {
     if (!alive.expired()) {
       look_for_silence();
     }
@@ -320,7 +358,7 @@ bool Contacts::is_silent(int peer) const {
 std::vector<int> Contacts::connected_peers() const {
   std::vector<int> peers;
   for (const auto& [peer, contact] : contacts_) {
-    if (!contact.connections.empty()) {
+    if (!contact.lines.empty()) {
       peers.push_back(peer);
     }
   }
@@ -335,9 +373,16 @@ std::optional<Departure> Contacts::departure_of(int peer) const {
 bool Contacts::has_unsent() const {
   return std::any_of(contacts_.begin(), contacts_.end(), [](const auto& entry) {
     const Contact& contact = entry.second;
-    return !contact.is_silent &&
-           (contact.dialler || !contact.unsent.empty() ||
-            (!contact.connections.empty() && contact.connections.front()->has_unsent()));
+    if (contact.is_silent || contact.dialler) {
+      return !contact.is_silent;
+    }
+    const bool has_pending = contact.letters.pending() > 0;
+    if (contact.lines.empty()) {
+      return has_pending && !contact.presumed;
+    }
+    // A stopped process sends no receipt, but its kernel answers for it.
+    const Connection& connection = *contact.lines.front().connection;
+    return has_pending ? connection.has_unacknowledged() : connection.has_unsent();
   });
 }
 

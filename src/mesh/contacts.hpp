@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "mesh/correspondence.hpp"
 #include "mesh/messages.hpp"
 #include "mesh/registry.hpp"
 #include "net/acceptor.hpp"
@@ -25,7 +26,8 @@ enum class Departure {
 /// Registry. Lives on the event loop's thread.
 ///
 /// Two ranks may dial each other at once. Each then keeps writing to the connection it had first,
-/// so messages stay in order, and a peer has departed only when all its connections have ended.
+/// so messages stay in order, and a peer has departed only when all its connections have ended. One
+/// that is reset is made again, and no message is lost with it.
 class Contacts {
  public:
   class Observer {
@@ -59,15 +61,22 @@ class Contacts {
   [[nodiscard]] std::vector<int> connected_peers() const;
   [[nodiscard]] std::optional<Departure> departure_of(int peer) const;
   [[nodiscard]] bool is_silent(int peer) const;
-  /// The greeting on a connection that is still being made counts too.
+  /// Whether a peer could miss something if this process ended now. The greeting on a connection
+  /// that is still being made counts too.
   [[nodiscard]] bool has_unsent() const;
 
  private:
+  struct Line {
+    std::shared_ptr<Connection> connection;
+    std::uint64_t name;
+  };
   struct Contact {
-    std::vector<std::shared_ptr<Connection>> connections;
+    std::vector<Line> lines;
+    std::uint64_t lines_dialled = 0;
     std::shared_ptr<Dialler> dialler;
     std::list<std::shared_ptr<Dialler>> stream_diallers;
-    std::vector<std::pair<std::string, std::shared_ptr<const Descriptor>>> unsent;
+    Correspondence letters;
+    bool owes_receipt = false;
     bool greeted = false;
     bool said_goodbye = false;
     bool is_silent = false;
@@ -80,13 +89,14 @@ class Contacts {
   /// A link does without a further flow that cannot be had.
   void give_up_flow(int peer, const SocketAddress& address, int error);
   void await_hello(const std::shared_ptr<Connection>& connection);
-  void adopt(int peer, std::shared_ptr<Connection> connection);
+  void adopt(int peer, Line line);
+  void drop_line(int peer, std::uint64_t name);
   void on_frame(int peer, const std::string& frame, Descriptor attached);
-  void on_end(int peer, const Connection* connection, Connection::Ending ending, int error);
+  void on_numbered(int peer, const Numbered& numbered);
+  void on_end(int peer, std::uint64_t line, Connection::Ending ending, int error);
   void presume_ended(int peer);
   void await_last_words(int peer, int turns);
   void depart(int peer, Departure departure);
-  void hand_over_stream(int peer, GroupId group, Stream stream, Connection& connection);
   void keep_watch_on(int peer);
   void look_for_silence();
   void note_silence(int peer, bool is_silent);
@@ -100,7 +110,8 @@ class Contacts {
   std::unordered_map<int, Contact> contacts_;
   std::list<std::shared_ptr<Connection>> unnamed_;
   std::list<Acceptor> acceptors_;
-  std::shared_ptr<char> watch_;  ///< Once there is a peer on another host.
+  bool keeps_watch_ = false;  ///< Once there is a peer on another host.
+  std::shared_ptr<char> alive_ = std::make_shared<char>();
 };
 
 }  // namespace hocket::detail

@@ -14,6 +14,16 @@ constexpr Duration between_reminders = std::chrono::milliseconds(1);
 /// A vote may have kept a host that is back, before our own connections to it have resumed.
 constexpr Duration time_to_resume = std::chrono::seconds(6);
 
+Mesh::Recipient::Delivery delivery_of(EarlyMail::Item item) {
+  return [held = std::make_shared<EarlyMail::Item>(std::move(item))](Mesh::Recipient& recipient) {
+    if (held->stream) {
+      recipient.on_stream(held->peer, *std::get<Hello>(held->message).stream, std::move(held->stream));
+    } else {
+      recipient.on_message(held->peer, std::move(held->message), std::move(held->attached));
+    }
+  };
+}
+
 }  // namespace
 
 bool Mesh::Address::has_member(int peer) const {
@@ -67,15 +77,15 @@ void Mesh::attach(Charter charter, Recipient& recipient) {
     address.recipient = &recipient;
     address.charter = charter;
     address.sorted_members = members;
-    for (auto& delivery : std::exchange(address.kept, {})) {
-      recipient.leave(std::move(delivery));
+    for (EarlyMail::Item& item : early_mail_.take(group)) {
+      recipient.leave(delivery_of(std::move(item)));
     }
     for (const int member : members) {
       if (const auto departure = contacts.departure_of(member)) {
         recipient.leave([=](Recipient& self) { self.on_departure(member, *departure); });
       } else if (contacts.is_silent(member)) {
         loop_.post_after(time_to_resume, [this, member, group] {
-          if (contacts_ && contacts_->is_silent(member) && groups_.contains(group)) {
+          if (contacts_ && contacts_->is_silent(member)) {
             deliver(member, group, [member](Recipient& self) { self.on_silence(member); });
           }
         });
@@ -92,7 +102,6 @@ void Mesh::note_left_out_of(GroupId group) {
 void Mesh::detach(GroupId group) {
   loop_.run_and_wait([&] {
     groups_[group].recipient = nullptr;
-    groups_[group].closed = true;
     closed_groups_.push_back(group);
     if (closed_groups_.size() > closed_groups_remembered) {
       groups_.erase(closed_groups_.front());
@@ -104,9 +113,16 @@ void Mesh::detach(GroupId group) {
 void Mesh::deliver_after(Duration delay, GroupId group, const std::function<void()>& task) {
   loop_.post([=, this] {
     loop_.post_after(delay, [=, this] {
-      if (groups_.contains(group)) {
-        deliver(registry_.self(), group, [task](Recipient&) { task(); });
-      }
+      deliver(registry_.self(), group, [task](Recipient&) { task(); });
+    });
+  });
+}
+
+void Mesh::deliver_on_end_of(std::weak_ptr<const Descriptor> socket, GroupId group,
+                             std::function<void()> task) {
+  loop_.post([this, socket = std::move(socket), group, task = std::move(task)] {
+    end_watch_.add(loop_, socket, [this, group, task] {
+      deliver(registry_.self(), group, [task](Recipient&) { task(); });
     });
   });
 }
@@ -162,12 +178,16 @@ void Mesh::on_connected(int peer) {
   }
 }
 
+void Mesh::route(GroupId group, EarlyMail::Item item) {
+  const int peer = item.peer;
+  groups_.contains(group) ? deliver(peer, group, delivery_of(std::move(item)))
+                          : early_mail_.add(group, std::move(item));
+}
+
 void Mesh::deliver(int peer, GroupId group, Recipient::Delivery delivery) {
-  Address& address = groups_[group];
-  if (address.recipient == nullptr && !address.closed) {
-    address.kept.push_back(std::move(delivery));
-  } else if (address.recipient != nullptr && address.has_member(peer)) {
-    address.recipient->leave(std::move(delivery));
+  if (const auto found = groups_.find(group); found != groups_.end() &&
+      found->second.recipient != nullptr && found->second.has_member(peer)) {
+    found->second.recipient->leave(std::move(delivery));
     remind(group);
   }
 }
@@ -211,37 +231,33 @@ void Mesh::on_letter(int peer, Letter letter, Descriptor attached) {
     }
     return;
   }
-  const Address& address = groups_[letter.group];
-  const Notes* notes = std::get_if<Notes>(&letter.message);
-  if (address.recipient == nullptr && notes != nullptr && notes->wants_reply) {
-    contacts_->send(peer,
-                    address.closed ? address.last_word : encode_letter(letter.group, Notes{}));
-    return;
+  const auto found = groups_.find(letter.group);
+  const auto* notes = std::get_if<Notes>(&letter.message);
+  if (found == groups_.end() || found->second.recipient == nullptr) {
+    if (notes != nullptr && notes->wants_reply) {
+      contacts_->send(peer, found != groups_.end() ? found->second.last_word
+                                                   : encode_letter(letter.group, Notes{}));
+      return;
+    }
+    if (std::holds_alternative<Nudge>(letter.message)) {
+      return;  // It is repeated for as long as it matters.
+    }
+  } else if (notes != nullptr && notes->cause) {
+    found->second.recipient->foresee_failure();
   }
-  if (address.recipient == nullptr && std::holds_alternative<Nudge>(letter.message)) {
-    return;  // It is repeated for as long as it matters.
-  }
-  if (address.recipient != nullptr && notes != nullptr && notes->cause) {
-    address.recipient->foresee_failure();
-  }
-  deliver(peer, letter.group,
-          [peer, message = std::move(letter.message),
-           held = std::make_shared<Descriptor>(std::move(attached))](Recipient& recipient) mutable {
-            recipient.on_message(peer, std::move(message), std::move(*held));
-          });
+  route(letter.group, {peer, std::move(letter.message), std::move(attached)});
 }
 
 void Mesh::on_stream(int peer, GroupId group, Stream stream, Conduit conduit) {
-  deliver(peer, group,
-          [=, held = std::make_shared<Conduit>(std::move(conduit))](Recipient& recipient) {
-            recipient.on_stream(peer, stream, std::move(*held));
-          });
+  Liveness::let_fill_up(conduit.socket());
+  route(group, {peer, Hello{.stream = stream}, {}, std::move(conduit)});
 }
 
 void Mesh::on_departure(int peer, Departure departure) {
   if (departure == Departure::died) {
     foretell_failure(peer);
   }
+  early_mail_.on_departure(peer, departure == Departure::died);
   deliver_to_all(peer, [=](Recipient& recipient) { recipient.on_departure(peer, departure); });
 }
 
@@ -249,7 +265,7 @@ void Mesh::on_setback(int peer, int error, std::optional<GroupId> group) {
   const auto delivery = [=](Recipient& recipient) { recipient.on_setback(peer, error); };
   if (!group) {
     deliver_to_all(peer, delivery);
-  } else if (groups_.contains(*group)) {
+  } else {
     deliver(peer, *group, delivery);
   }
 }

@@ -9,10 +9,13 @@
 
 #include "mesh/charter.hpp"
 #include "mesh/contacts.hpp"
+#include "mesh/early_mail.hpp"
 #include "mesh/joining/reception.hpp"
 #include "mesh/status_desk.hpp"
 #include "mesh/wait_board.hpp"
+#include "net/end_watch.hpp"
 #include "net/event_loop.hpp"
+#include "net/pulse.hpp"
 
 namespace hocket::detail {
 
@@ -68,6 +71,9 @@ class Mesh : private Contacts::Observer {
 
   /// Runs `task` as a delivery to `group`, if that is still attached after `delay`.
   void deliver_after(Duration delay, GroupId group, const std::function<void()>& task);
+  /// The same, soon after the TCP connection of `socket` has ended.
+  void deliver_on_end_of(std::weak_ptr<const Descriptor> socket, GroupId group,
+                         std::function<void()> task);
 
   void connect(int peer);
   void send(int peer, GroupId group, const Message& message,
@@ -78,20 +84,18 @@ class Mesh : private Contacts::Observer {
   /// see this process end without knowing why. After `detach`, these notes answer for the group.
   void leave_word(GroupId group, const Notes& notes, std::vector<int> neighbours);
 
-  /// Waits until what was sent is in the kernel's hands. The usual limit is enough for a handshake
+  /// Waits until what was sent would outlast this process. The usual limit is enough for a handshake
   /// with a live peer, and short enough for `abort()` beside a stopped one.
   void flush(Duration limit = std::chrono::milliseconds(250));
 
  private:
   struct Address {
-    Recipient* recipient = nullptr;
+    Recipient* recipient = nullptr;  ///< Null once it has closed.
     Charter charter;
     std::vector<int> sorted_members;
-    bool closed = false;
     bool is_left_out = false;
     bool is_being_reminded = false;
     std::string last_word;
-    std::vector<Recipient::Delivery> kept;
 
     [[nodiscard]] bool has_member(int peer) const;
   };
@@ -108,6 +112,7 @@ class Mesh : private Contacts::Observer {
   [[nodiscard]] std::string write_invitation(const Charter& charter) const;
   [[nodiscard]] Introduction introduce_job();
   void report_status(std::shared_ptr<Connection> connection);
+  void route(GroupId group, EarlyMail::Item item);
   void deliver(int peer, GroupId group, Recipient::Delivery delivery);
   void foretell_failure(int peer);
   void deliver_to_all(int peer, const Recipient::Delivery& delivery);
@@ -120,10 +125,13 @@ class Mesh : private Contacts::Observer {
   WaitBoard waits_;
   std::unordered_map<GroupId, Address> groups_;
   std::deque<GroupId> closed_groups_;  ///< Oldest first.
+  EarlyMail early_mail_;
+  EndWatch end_watch_;
   std::optional<Contacts> contacts_;
   std::optional<StatusDesk> status_desk_;
   Reception reception_{loop_, registry_, [this](GroupId lineage) { return latest_of(lineage); }};
   EventLoop loop_;
+  Pulse pulse_{loop_};
 };
 
 }  // namespace hocket::detail

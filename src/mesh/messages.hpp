@@ -37,8 +37,31 @@ struct Stream {
 struct Hello {
   ProcessId process = 0;
   std::optional<Stream> stream;
+  std::uint64_t connection = 0;  ///< What both ends call a control connection. The dialler chooses.
 
-  void fields(auto& visit) { visit(process, stream); }
+  void fields(auto& visit) { visit(process, stream, connection); }
+};
+
+/// A letter on a connection that a firewall may reset. It is repeated on the next until a Receipt
+/// covers it.
+struct Numbered {
+  std::uint64_t number = 0;  ///< From 1, for each pair of processes and direction.
+  std::string letter;
+
+  void fields(auto& visit) { visit(number, letter); }
+};
+
+struct Receipt {
+  std::uint64_t through = 0;
+
+  void fields(auto& visit) { visit(through); }
+};
+
+/// A control connection has broken, which the receiver's end of it may never show.
+struct ConnectionLost {
+  std::uint64_t connection = 0;
+
+  void fields(auto& visit) { visit(connection); }
 };
 
 /// The process is leaving on purpose.
@@ -170,7 +193,7 @@ struct StatusQuestion {
 };
 
 using Message = std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge,
-                             Waits, Application, StatusQuestion, StripesWanted>;
+                             Waits, Application, StatusQuestion, StripesWanted, Numbered, Receipt, ConnectionLost>;
 
 struct Letter {
   GroupId group = 0;

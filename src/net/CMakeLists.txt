@@ -1,6 +1,6 @@
 hocket_add_layer(net
-  SOURCES acceptor.cpp conduit.cpp connection.cpp dialler.cpp event_loop.cpp handshake.cpp
-          liveness.cpp own_user.cpp socket.cpp
+  SOURCES acceptor.cpp conduit.cpp connection.cpp dialler.cpp end_watch.cpp event_loop.cpp
+          handshake.cpp liveness.cpp own_user.cpp socket.cpp
   LIBRARIES hocket_sodium)
 if(HOCKET_HAS_TLS)
   target_sources(hocket_net PRIVATE openssl_tls.cpp)

@@ -88,6 +88,10 @@ void Connection::send(const std::string& frame, std::shared_ptr<const Descriptor
   write_what_fits();
 }
 
+bool Connection::has_unacknowledged() const {
+  return has_unsent() || write_error_ != 0 || unacknowledged_on(socket()) > 0;
+}
+
 Conduit Connection::release() {
   watch_.reset();
   outbox_.clear();

@@ -45,6 +45,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// Whether the peer has proved the key. TLS may still be to come.
   [[nodiscard]] bool has_proof() const { return handshake_.state() == Handshake::State::accepted; }
   [[nodiscard]] bool has_unsent() const { return !outbox_.empty(); }
+  /// Whether the other end's kernel may lack something that was sent.
+  [[nodiscard]] bool has_unacknowledged() const;
+  [[nodiscard]] bool is_unix() const { return is_unix_; }
   void allow_frames_of(std::size_t bytes) { longest_frame_ = bytes; }
   [[nodiscard]] const Descriptor& socket() const { return conduit_.socket(); }
 

@@ -74,10 +74,8 @@ void Dialler::attempt() {
 void Dialler::on_failure(Connection::Ending ending, int error) {
   const auto self = shared_from_this();
   connection_.reset();
-  // Any longer, and this process was stopped meanwhile.
   const TimePoint now = Clock::now();
-  const Duration tried_for =
-      std::min(now - std::exchange(last_failure_, now), longest_attempt + longest_pause);
+  const Duration tried_for = now - std::exchange(last_failure_, now);
   unanswered_for_ = Liveness::means_silence(error) ? unanswered_for_ + tried_for : Duration::zero();
   // A hang-up or a full backlog is a busy listener. Anything else rules the address out.
   const bool busy = ending == Connection::Ending::hung_up || error == EAGAIN;

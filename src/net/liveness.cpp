@@ -71,8 +71,7 @@ void Liveness::probe(const Descriptor& socket) const {
   }
 }
 
-void Liveness::stop_probing(const Descriptor& socket) {
-  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 0);
+void Liveness::let_fill_up(const Descriptor& socket) {
   set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, 0);
 }
 

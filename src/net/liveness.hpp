@@ -20,7 +20,8 @@ class Liveness {
 
   /// Has the kernel probe the other end whenever the connection is idle.
   void probe(const Descriptor& socket) const;
-  static void stop_probing(const Descriptor& socket);
+  /// For a probed connection that will carry data, and so cannot have that fallback.
+  static void let_fill_up(const Descriptor& socket);
   /// Keeps retransmissions from growing so rare that an outage is felt long after its end. Kernels
   /// before 6.15 ignore it.
   void retry_briskly(const Descriptor& socket) const;

@@ -1,9 +1,11 @@
 #include "net/socket.hpp"
 
 #include <fmt/format.h>
+#include <linux/sockios.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -117,6 +119,12 @@ int connect_result(const Descriptor& socket) {
   int result = 0;
   socklen_t length = sizeof result;
   return getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &result, &length) == 0 ? result : errno;
+}
+
+std::size_t unacknowledged_on(const Descriptor& socket) {
+  int queued = 0;
+  ioctl(socket.get(), SIOCOUTQ, &queued);
+  return queued;
 }
 
 }  // namespace hocket::detail

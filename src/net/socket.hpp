@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -55,6 +56,9 @@ Descriptor accept_from(const Descriptor& listener);
 Descriptor start_connecting(const SocketAddress& address, const SocketAddress& source = {});
 /// Zero, or the errno with which connecting failed.
 int connect_result(const Descriptor& socket);
+
+/// The bytes that TCP has taken and has no acknowledgement for. They still count after a reset.
+std::size_t unacknowledged_on(const Descriptor& socket);
 
 /// A system that lacks the option goes without.
 void set_option(const Descriptor& socket, int level, int option, int value);

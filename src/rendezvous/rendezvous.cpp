@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "rendezvous/launchers/detection.hpp"
 #include "rendezvous/methods/signpost.hpp"
+#include "net/pulse.hpp"
 
 namespace hocket::detail {
 
@@ -38,6 +39,8 @@ Roster meet(const Options& options, const Settings& settings) {
   meeting::Participant self = meeting::make_participant(options, settings);
   const meeting::Detection detected = meeting::detect_launcher(options, self);
   if (self.size > 1) {
+    EventLoop loop;
+    const Pulse pulse(loop);
     return meeting::attend(self, *detected.make_method(), detected.place);
   }
   return roster_of_one(self);

@@ -143,8 +143,8 @@ Io FrameReader::read(Conduit& conduit, std::string& frame, TimePoint deadline) {
 void Backoff::pause(TimePoint deadline) {
   using namespace std::chrono_literals;
   const TimePoint now = Clock::now();
-  std::this_thread::sleep_until(
-      std::min(deadline, now + std::clamp<Duration>((now - start_) / 8, 1ms, 250ms)));
+  std::this_thread::sleep_for(
+      std::min(deadline - now, std::clamp<Duration>((now - start_) / 8, 1ms, 250ms)));
 }
 
 }  // namespace hocket::detail::meeting

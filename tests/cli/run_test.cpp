@@ -104,6 +104,23 @@ TEST(Run, KeepGoingLeavesSurvivorsRunning) {
   EXPECT_EQ(outcome.out, "finished\n");
 }
 
+TEST(Run, NamesALaterCrashToo) {
+  for (const std::string options : {"--keep-going", "--grace 100"}) {
+    const Outcome outcome = shell("hocket run -n 2 " + options + R"( bash -c '
+        ulimit -c 0
+        if ((RANK == 0)); then echo $$ >pid; kill -KILL $$; fi
+        await test -s pid; await test ! -e /proc/$(<pid); kill -SEGV $$'; rm pid)");
+    EXPECT_THAT(outcome.err,
+                ContainsRegex("rank 1 .* killed by signal 11.*\n.*first failure: rank 0"));
+  }
+}
+
+TEST(Run, SaysWhenItsOutputMeetsTheFileSizeLimit) {
+  const Outcome outcome = shell("ulimit -f 8; hocket run -n 1 seq 100000 >out");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, ContainsRegex("cannot write the ranks' output: .*ulimit -f"));
+}
+
 TEST(Run, ForwardsSignalsAndThenDiesOfThem) {
   for (const auto& [signal, status] : {std::pair{"INT", 130}, {"TERM", 143}, {"HUP", 129}}) {
     const Outcome outcome = shell(std::string("export SIGNAL=") + signal + R"(

@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <utility>
 
+#include "mesh/messages.hpp"
+
 namespace hocket::test {
 
 namespace {
@@ -42,6 +44,9 @@ int Network::open(int family) {
 }
 
 void Network::transmit(Socket& from, std::function<void()> arrive) {
+  if (from.is_cut_off) {
+    return;
+  }
   if (from.family == AF_UNIX) {
     arrive();
     return;
@@ -52,6 +57,17 @@ void Network::transmit(Socket& from, std::function<void()> arrive) {
   const Duration delay = conditions_.latency + dice.up_to(conditions_.latency) + lost;
   from.last_arrival = std::max(from.last_arrival, scheduler_.now() + delay);
   scheduler_.at(from.last_arrival, std::move(arrive));
+}
+
+void Network::learn_use(Socket& socket, std::string_view sent) {
+  constexpr std::size_t frame_header = sizeof(std::uint32_t);
+  if (socket.use != Use::unknown || socket.family == AF_UNIX || sent.size() < frame_header) {
+    return;
+  }
+  const std::optional<detail::Letter> letter = detail::decode_letter(sent.substr(frame_header));
+  if (const auto* hello = letter ? std::get_if<detail::Hello>(&letter->message) : nullptr) {
+    socket.use = socket.peer->use = hello->stream ? Use::data : Use::control;
+  }
 }
 
 void Network::fail(Socket& socket, int error) {
@@ -97,6 +113,7 @@ long Network::send(int fd, std::string_view bytes, int attached) {
   if (!is_writable(fd)) {
     return -EAGAIN;
   }
+  learn_use(*from, bytes);
   const std::size_t length = std::min(bytes.size(), conditions_.capacity - from->unread);
   from->unread += length;
   from->unacknowledged += length;
@@ -118,7 +135,6 @@ long Network::send(int fd, std::string_view bytes, int attached) {
 
 long Network::receive(int fd, std::span<char> into, int* attached) {
   Socket& socket = *sockets_.at(fd);
-  socket.carries_data = attached == nullptr;
   if (socket.received.empty()) {
     return socket.has_ended ? -socket.error : -EAGAIN;
   }
@@ -168,10 +184,10 @@ void Network::close_all_of(int process) {
   }
 }
 
-std::optional<int> Network::reset_data_connection_of(int process) {
+std::optional<int> Network::reset_connection_of(int process, Use use, bool tells_other_end) {
   std::vector<Handle> candidates;
   for (const auto& [fd, socket] : sockets_) {
-    if (socket->process == process && socket->carries_data) {
+    if (socket->process == process && socket->use == use && !socket->has_ended && !socket->peer->has_ended) {
       candidates.push_back(socket);
     }
   }
@@ -180,7 +196,10 @@ std::optional<int> Network::reset_data_connection_of(int process) {
   }
   Socket& socket = *candidates[scheduler_.dice().below(std::ssize(candidates))];
   fail(socket, ECONNRESET);
-  fail(*socket.peer, ECONNRESET);
+  socket.is_cut_off = true;
+  if (tells_other_end) {
+    fail(*socket.peer, ECONNRESET);
+  }
   return socket.peer->process;
 }
 

@@ -22,6 +22,8 @@ class Network {
     bool loses_packets;    ///< Which TCP sends again, 200 ms later.
   };
 
+  enum class Use { unknown, control, data };
+
   Network(Scheduler& scheduler, Conditions conditions);
   /// Null unless `fd` is one of the active network's.
   static Network* owning(int fd);
@@ -32,7 +34,7 @@ class Network {
   int connect(int fd, const std::string& address);
   int accept(int fd);
   long send(int fd, std::string_view bytes, int attached);
-  /// `attached` is null for those who take no descriptors, which only data connections do not.
+  /// `attached` is null for those who take no descriptors.
   long receive(int fd, std::span<char> into, int* attached);
   void stop_reading(int fd) { sockets_.at(fd)->has_ended = true; }
   void close(int fd);
@@ -48,8 +50,9 @@ class Network {
 
   /// As when the process ends.
   void close_all_of(int process);
-  /// Resets one of the data connections of `process`, and returns who is at its other end.
-  std::optional<int> reset_data_connection_of(int process);
+  /// Resets one of the TCP connections of `process`, and returns who is at its other end. That one
+  /// may get no reset, and nothing else either, as behind a firewall that has forgotten it.
+  std::optional<int> reset_connection_of(int process, Use use, bool tells_other_end = true);
 
  private:
   struct Packet {
@@ -69,13 +72,15 @@ class Network {
     bool has_ended = false;  ///< Nothing more will be received.
     bool is_closed = false;
     bool drops_its_queue = false;
-    bool carries_data = false;
+    bool is_cut_off = false;  ///< Nothing that it sends arrives.
+    Use use = Use::unknown;
   };
   using Handle = std::shared_ptr<Socket>;
 
   int adopt(Handle socket);
   /// Runs `arrive` when a packet from `from` would, and never before an earlier one.
   void transmit(Socket& from, std::function<void()> arrive);
+  static void learn_use(Socket& socket, std::string_view sent);
   static void fail(Socket& socket, int error);
   void hang_up(const Handle& socket, bool resets);
 

@@ -110,5 +110,88 @@ TEST(Races, ThreadsOfOneRankShareAGroupWithoutLosingAWakeup) {
   });
 }
 
+TEST(Races, ADataConnectionThatBreaksAfterSendIsAnErrorWhateverComesNext) {
+  Cluster::for_seeds(60, [](Cluster& cluster) {
+    const int next = cluster.dice().below(3);
+    bool is_broken = false;
+    TimePoint broken_at;
+    cluster.run(2, [&](Communicator& world) {
+      int number = 0;
+      const auto pass = [&] { world.rank() == 0 ? world.send(number, 1) : void(world.recv(number, 0)); };
+      pass();
+      cluster.sleep(1s);
+      const std::optional<Error> error = error_of([&] {
+        if (world.rank() == 0) {
+          pass();
+          is_broken = cluster.network()
+                          .reset_connection_of(0, Network::Use::data, cluster.dice().one_in(2))
+                          .has_value();
+          broken_at = cluster.now();
+        } else {
+          pass();
+        }
+        if (next == 1) {
+          cluster.sleep(1s + cluster.network().time_lost());
+        }
+        next == 2 ? world.close() : world.barrier();
+      });
+      // The message may just have got through, and then a rank that has left has missed nothing.
+      if (is_broken && (error || next == 1)) {
+        ASSERT_TRUE(error) << "rank " << world.rank();
+        EXPECT_EQ(error->code(), ErrorCode::system) << error->what();
+        EXPECT_LE(cluster.now() - broken_at, 1100ms + (2 * cluster.network().time_lost()));
+      } else {
+        EXPECT_FALSE(error) << error->what();
+      }
+    });
+  });
+}
+
+std::vector<Communicator> many_groups_of(Communicator& world) {
+  std::vector<Communicator> groups;
+  while (groups.size() < 20) {
+    groups.push_back(world.subgroup({0, 1}));
+  }
+  return groups;
+}
+
+TEST(Races, GroupsThatShareThreadsAllProgressUnaided) {
+  Cluster::for_seeds(20, [](Cluster& cluster) {
+    cluster.run(2, [&](Communicator& world) {
+      std::vector<Communicator> groups = many_groups_of(world);
+      for (int round = 0; round < 2; ++round) {
+        std::vector<std::vector<int>> sums(groups.size(), std::vector<int>(20'000, 1));
+        std::size_t completed = 0;
+        cluster.sleep(world.rank() == round ? cluster.dice().up_to(2s) : 0s);
+        for (std::size_t index = 0; index < groups.size(); ++index) {
+          groups[index].all_reduce_async(sums[index]).on_complete([&] { ++completed; });
+        }
+        cluster.scheduler().block([&] { return completed == groups.size(); });
+        for (const std::vector<int>& sum : sums) {
+          EXPECT_EQ(sum, std::vector<int>(sum.size(), 2));
+        }
+      }
+    });
+  });
+}
+
+TEST(Races, GroupsThatShareThreadsAllTimeOutOnTime) {
+  Cluster::for_seeds(10, [](Cluster& cluster) {
+    cluster.run(2, [&](Communicator& world) {
+      std::vector<Communicator> groups = many_groups_of(world);
+      std::size_t timeouts = 0;
+      for (Communicator& group : std::span(groups).first(world.rank() == 0 ? groups.size() : 0)) {
+        group.barrier_async().on_complete([&](const Error* error) {
+          timeouts += error != nullptr && error->code() == ErrorCode::timeout ? 1 : 0;
+        });
+      }
+      cluster.sleep(Cluster::timeout - 100ms);
+      EXPECT_EQ(timeouts, 0);
+      cluster.sleep(2s);
+      EXPECT_EQ(timeouts, world.rank() == 0 ? groups.size() : 0);
+    });
+  });
+}
+
 }  // namespace
 }  // namespace hocket::test

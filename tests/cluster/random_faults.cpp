@@ -11,7 +11,7 @@
 namespace hocket::test {
 namespace {
 
-enum class Fault { none, pause, death, stop, reset, mismatch, abort, early_exit, deadlock };
+enum class Fault { none, pause, suspension, control_resets, death, stop, reset, mismatch, abort, early_exit, deadlock };
 enum class Reaction { crash, close, shrink };
 
 class Story {
@@ -22,7 +22,7 @@ class Story {
     SCOPED_TRACE(testing::Message() << "rank " << victim_ << " of " << ranks_ << " at call "
                                     << faulty_call_ << ", reaction " << int(reaction_));
     cluster_.run(ranks_, [&](Communicator& world) { live(world); });
-    if (fault_ == Fault::none || fault_ == Fault::pause) {
+    if (fault_ < Fault::death) {
       EXPECT_THAT(Cluster::warnings(), testing::IsEmpty());
     }
     check_survivors_agree();
@@ -84,13 +84,24 @@ class Story {
     struck_at_ = cluster_.now() + delay;
     if (fault_ == Fault::pause) {
       cluster_.stop(victim_, delay, dice_.up_to(Cluster::timeout - 2s));
+    } else if (fault_ == Fault::suspension) {
+      for (int rank = 0; rank < ranks_; ++rank) {
+        cluster_.stop(rank, delay + 1ns + dice_.up_to(1ms), 3 * Cluster::timeout);
+      }
+    } else if (fault_ == Fault::control_resets) {
+      for (int resets = 1 + dice_.below(6); resets > 0; --resets) {
+        cluster_.scheduler().at(struck_at_ + dice_.up_to(delay), [this] {
+          cluster_.network().reset_connection_of(dice_.below(ranks_), Network::Use::control,
+                                                 dice_.one_in(2));
+        });
+      }
     } else if (fault_ == Fault::death) {
       cluster_.kill(victim_, delay);
     } else if (fault_ == Fault::stop) {
       cluster_.stop(victim_, delay);
     } else if (fault_ == Fault::reset) {
       cluster_.scheduler().at(struck_at_, [this] {
-        partner_ = cluster_.network().reset_data_connection_of(victim_).value_or(-1);
+        partner_ = cluster_.network().reset_connection_of(victim_, Network::Use::data).value_or(-1);
       });
     } else if (fault_ == Fault::abort) {
       world.abort();
@@ -191,6 +202,8 @@ void tell_stories_of(Fault fault) {
 
 TEST(RandomFaults, None) { tell_stories_of(Fault::none); }
 TEST(RandomFaults, Pause) { tell_stories_of(Fault::pause); }
+TEST(RandomFaults, Suspension) { tell_stories_of(Fault::suspension); }
+TEST(RandomFaults, ControlResets) { tell_stories_of(Fault::control_resets); }
 TEST(RandomFaults, Death) { tell_stories_of(Fault::death); }
 TEST(RandomFaults, Stop) { tell_stories_of(Fault::stop); }
 TEST(RandomFaults, Reset) { tell_stories_of(Fault::reset); }

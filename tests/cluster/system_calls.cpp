@@ -167,8 +167,13 @@ int __wrap_ioctl(int fd, unsigned long /*SIOCOUTQ*/, int* queued) {
   return 0;
 }
 
-int __wrap_poll(pollfd* hang_up, nfds_t /*one*/, int /*at_once*/) {
-  return Network::active()->has_ended(hang_up->fd) ? 1 : 0;
+int __wrap_poll(pollfd* states, nfds_t count, int /*at_once*/) {
+  int ended = 0;
+  for (pollfd& state : std::span(states, count)) {
+    state.revents = Network::active()->has_ended(state.fd) ? POLLRDHUP : 0;
+    ended += state.revents != 0 ? 1 : 0;
+  }
+  return ended;
 }
 
 int __real_close(int fd);

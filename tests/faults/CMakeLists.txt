@@ -2,7 +2,8 @@ find_package(nlohmann_json REQUIRED)
 
 hocket_add_test(faults
   SOURCES abort.cpp blame.cpp closing.cpp deaths.cpp drill.cpp growing.cpp isolation.cpp
-          lost_hosts.cpp mismatches.cpp newcomers.cpp shrink.cpp stalls.cpp surroundings.cpp trace.cpp
+          lost_hosts.cpp mismatches.cpp newcomers.cpp resources.cpp shrink.cpp stalls.cpp
+          surroundings.cpp suspension.cpp trace.cpp
   LIBRARIES hocket_test_jobs nlohmann_json::nlohmann_json
   SHARDS 32)
 hocket_add_striped_and_encrypted_test(faults 16)

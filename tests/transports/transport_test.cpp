@@ -103,7 +103,7 @@ class End final : private detail::Mesh::Recipient {
     transport_.on_message(from, message, attached);
   }
   void on_stream(int from, detail::Stream stream, detail::Conduit conduit) override {
-    tcp_.on_stream(from, stream, std::move(conduit));
+    tcp_.on_stream(from, stream, std::move(conduit), [](const std::string& /*reason*/) {});
   }
   void on_departure(int /*peer*/, detail::Departure /*departure*/) override {}
   void on_setback(int /*peer*/, int /*error*/) override {}

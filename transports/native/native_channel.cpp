@@ -274,7 +274,10 @@ void NativeChannel::prepare_to_sleep() {
 
 void NativeChannel::cancel() { std::ranges::for_each(links_.transports(), &Transport::cancel); }
 
-void NativeChannel::close() { std::ranges::for_each(links_.transports(), &Transport::close); }
+void NativeChannel::close() {
+  tcp_.close();
+  shm_.close();  // It has a segment even if it has no links.
+}
 
 Tensor NativeChannel::allocate_shared(const Sizes& sizes, DType dtype) {
   return shm_.regions().allocate(sizes, dtype);
@@ -294,7 +297,8 @@ void NativeChannel::on_message(int peer, const Message& message, const Descripto
 }
 
 void NativeChannel::on_stream(int peer, Stream stream, Conduit conduit) {
-  tcp_.on_stream(peer, stream, std::move(conduit));
+  tcp_.on_stream(peer, stream, std::move(conduit),
+ [this, peer](const std::string& reason) { monitor_.hear_of_break(peer, reason); });
 }
 
 }  // namespace hocket::detail

@@ -8,6 +8,7 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "rendezvous/stream.hpp"
+#include "net/pulse.hpp"
 
 namespace hocket::detail {
 
@@ -240,6 +241,8 @@ class Newcomer {
 }  // namespace
 
 Admission join(const meeting::Participant& self, const Invitation& invitation) {
+  EventLoop loop;
+  const Pulse pulse(loop);
   return Newcomer(self, invitation).run();
 }
 

@@ -162,7 +162,10 @@ std::vector<Peer> Reception::call_up(GroupId lineage, int most, Duration patienc
   });
   {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, patience, [&] { return std::ranges::none_of(applicants_, is_called); });
+    const TimePoint deadline = Clock::now() + patience;
+    while (std::ranges::any_of(applicants_, is_called) && Clock::now() < deadline) {
+      changed_.wait_for(lock, deadline - Clock::now());
+    }
   }
   std::vector<Peer> ready;
   loop_.run_and_wait([&] {

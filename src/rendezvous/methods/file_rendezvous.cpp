@@ -43,7 +43,7 @@ class FileRendezvous : public RendezvousMethod {
     Door door = open_door(self_, false, signpost);
     const std::string text = std::string(heading) + signpost.to_text();
     fchmod(claimed_.get(), owner_only);  // It may have existed. Not every file system has modes.
-    if (ftruncate(claimed_.get(), 0) != 0 ||
+    if (!may_grow_files_to(text.size()) || ftruncate(claimed_.get(), 0) != 0 ||
         pwrite(claimed_.get(), text.data(), text.size(), 0) != std::ssize(text) ||
         fdatasync(claimed_.get()) != 0 || !try_lock(claimed_, ready_byte)) {
       fail_with_errno("write " + path_);

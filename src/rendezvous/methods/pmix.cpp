@@ -97,8 +97,10 @@ class PmixBoard : public Board {
         started != PMIX_SUCCESS) {
       finish(started == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : started, outcome);
     }
-    if (status.wait_until(self_.deadline()) != std::future_status::ready) {
-      fail_in_barrier(self_);
+    while (status.wait_for(self_.deadline() - Clock::now()) != std::future_status::ready) {
+      if (Clock::now() >= self_.deadline()) {
+        fail_in_barrier(self_);
+      }
     }
     check(status.get(), "wait for the other ranks");
   }

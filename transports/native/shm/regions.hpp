@@ -36,6 +36,7 @@ class Regions {
                                   std::size_t bytes) const;
 
   void on_message(int peer, const Sharing& sharing, const Descriptor& attached);
+  void unmap_borrowed() { borrowed_.clear(); }
 
  private:
   struct Own {

@@ -70,7 +70,7 @@ class Segment {
 
   explicit Segment(std::shared_ptr<SharedMemory> memory) : memory_(std::move(memory)) {}
 
-  [[nodiscard]] const SharedMemory& memory() const { return *memory_; }
+  [[nodiscard]] SharedMemory& memory() const { return *memory_; }
   [[nodiscard]] FutexEvent& wakeup() const { return head().wakeup; }
   /// Set once the owner may reuse memory that it has lent.
   [[nodiscard]] std::atomic<bool>& loans_recalled() const { return head().loans_recalled; }

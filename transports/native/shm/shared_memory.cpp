@@ -57,7 +57,7 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes) {
       Descriptor::open([] { return memfd_create("hocket", MFD_CLOEXEC | MFD_ALLOW_SEALING); });
   struct stat status{};
   // Sealed, so that no mapping can ever reach past the end and raise SIGBUS.
-  const bool shareable = file && ftruncate(file.get(), static_cast<off_t>(bytes)) == 0 &&
+  const bool shareable = file && may_grow_files_to(bytes) && ftruncate(file.get(), static_cast<off_t>(bytes)) == 0 &&
                          fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0 &&
                          fstat(file.get(), &status) == 0;
   const int error = errno;
@@ -83,7 +83,11 @@ std::shared_ptr<SharedMemory> SharedMemory::open(const Descriptor& file) {
     return nullptr;
   }
   if (auto own = CreatedHere::instance().find(status.st_ino)) {
-    return own;
+    for (int users = own->users_; users > 0;) {
+      if (own->users_.compare_exchange_weak(users, users + 1)) {
+        return own;
+      }
+    }
   }
   const auto bytes = static_cast<std::size_t>(status.st_size);
   void* data = map_memory(bytes, file.get());
@@ -94,6 +98,14 @@ SharedMemory::SharedMemory(void* data, std::size_t bytes, std::shared_ptr<const 
     : data_(static_cast<std::byte*>(data)), size_(bytes), file_(std::move(file)) {}
 
 SharedMemory::~SharedMemory() { munmap(data_, size_); }
+
+void SharedMemory::leave() {
+  void* zeros = --users_ == 0 ? map_memory(size_, -1) : MAP_FAILED;
+  if (zeros != MAP_FAILED &&
+      mremap(zeros, size_, size_, MREMAP_MAYMOVE | MREMAP_FIXED, data_) == MAP_FAILED) {
+    munmap(zeros, size_);
+  }
+}
 
 void SharedMemory::discard() const { madvise(data_, size_, MADV_REMOVE); }
 

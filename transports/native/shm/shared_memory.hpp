@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -29,8 +30,13 @@ class SharedMemory {
 
   /// Gives the pages back to the system, although peers may still map them.
   void discard() const;
+  /// Once for `create` and for each `open`. The last lets go of the pages, and leaves zeros that are
+  /// still safe to read and write.
+  void leave();
+  void close_file() { file_.reset(); }
 
  private:
+  std::atomic<int> users_{1};  ///< Ranks that are threads of one process share the object.
   std::byte* data_;
   std::size_t size_;
   std::shared_ptr<const Descriptor> file_;

@@ -116,4 +116,16 @@ void ShmTransport::cancel() {
   FutexEvent::fence();
 }
 
+void ShmTransport::close() {
+  wakeup().notify();  // It is about to move.
+  regions_.unmap_borrowed();
+  for (const auto& [peer, pairing] : pairings_) {
+    if (pairing.theirs) {
+      pairing.theirs->memory().leave();
+    }
+  }
+  own_.memory().close_file();
+  own_.memory().leave();
+}
+
 }  // namespace hocket::detail

@@ -30,6 +30,8 @@ class ShmTransport final : public Transport {
   void on_departure(int peer) override;
   /// Makes peers distrust whatever they read from this rank's loans from now on.
   void cancel() override;
+  /// A closed group may be referred to for long, and a thread may still be on its way out of it.
+  void close() override;
 
   // The group's wakeup and `shared_empty` are in shared memory whatever its links are.
   [[nodiscard]] FutexEvent& wakeup() const { return own_.wakeup(); }

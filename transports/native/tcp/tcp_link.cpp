@@ -1,11 +1,8 @@
 #include "native/tcp/tcp_link.hpp"
 
 #include <linux/sock_diag.h>
-#include <linux/sockios.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
-#include <poll.h>
-#include <sys/ioctl.h>
 
 #include <algorithm>
 #include <bit>
@@ -48,12 +45,6 @@ Duration shortest_round_trip(const Descriptor& socket) {
   socklen_t length = sizeof path;
   getsockopt(socket.get(), IPPROTO_TCP, TCP_INFO, &path, &length);
   return std::chrono::microseconds(path.tcpi_min_rtt == UINT32_MAX ? 0 : path.tcpi_min_rtt);
-}
-
-std::size_t unacknowledged_on(const Descriptor& socket) {
-  int queued = 0;
-  ioctl(socket.get(), SIOCOUTQ, &queued);
-  return queued;
 }
 
 /// BBR's flows overfill a queue that they share, and then all wait for the one that lost most. On a
@@ -293,7 +284,22 @@ bool TcpLink::release() {
   return true;
 }
 
-void TcpLink::close() { flows_ = {}; }
+void TcpLink::close() {
+  flows_ = {};
+  buffer_ = std::vector<std::byte>();
+  joined_ = std::vector<std::byte>();
+}
+
+std::shared_ptr<const Descriptor> TcpLink::socket_of(std::uint8_t flow) const {
+  return {flows_[flow].conduit, &flows_[flow].conduit->socket()};
+}
+
+int TcpLink::note_end_of(std::uint8_t flow) {
+  if (!breakage_) {
+    breakage_ = connect_result(*socket_of(flow));
+  }
+  return *breakage_;
+}
 
 void TcpLink::take_stalls(std::vector<Stall>& stalls) {
   for (Flow& flow : flows_) {
@@ -303,17 +309,6 @@ void TcpLink::take_stalls(std::vector<Stall>& stalls) {
                         std::exchange(flow.wants_room, false)});
     }
   }
-}
-
-bool TcpLink::has_unacknowledged() const {
-  return std::ranges::any_of(flows_, [](const Flow& flow) {
-    if (!flow.conduit) {
-      return false;
-    }
-    pollfd state{.fd = flow.conduit->socket().get(), .events = POLLRDHUP};
-    // A peer that has closed its end has read all that it ever will.
-    return unacknowledged_on(flow.conduit->socket()) > 0 && poll(&state, 1, 0) <= 0;
-  });
 }
 
 }  // namespace hocket::detail

@@ -65,11 +65,15 @@ class TcpLink final : public Link {
 
   /// The errno that ended a connection, or zero if the peer closed it.
   [[nodiscard]] std::optional<int> breakage() const { return breakage_; }
+  /// For an open flow.
+  [[nodiscard]] std::shared_ptr<const Descriptor> socket_of(std::uint8_t flow) const;
+  /// Makes it a breakage that this flow's connection has ended, and returns that.
+  int note_end_of(std::uint8_t flow);
   /// Only `has_whole_message` may be called afterwards, as a waiting thread still might.
   void close();
   void take_stalls(std::vector<Stall>& stalls);
   /// Whether closing the sockets now could lose bytes that `send` has accepted.
-  [[nodiscard]] bool has_unacknowledged() const;
+  [[nodiscard]] bool has_unacknowledged() const { return count_unacknowledged() > 0; }
 
  private:
   /// A bit for each flow.

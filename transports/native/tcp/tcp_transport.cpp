@@ -95,10 +95,15 @@ void TcpTransport::on_message(int peer, const Message& message, const Descriptor
   }
 }
 
-void TcpTransport::on_stream(int peer, Stream stream, Conduit conduit) {
+void TcpTransport::on_stream(int peer, Stream stream, Conduit conduit,
+ std::function<void(const std::string&)> on_end) {
   add_link(peer, stream.traffic);
   TcpLink& link = links_.at({peer, stream.traffic});
   link.add_flow(stream.flow, std::move(conduit));
+  members_.mesh()->deliver_on_end_of(link.socket_of(stream.flow), members_.id(),
+                                     [&link, stream, on_end = std::move(on_end)] {
+                                       on_end(explain_ending(link.note_end_of(stream.flow)));
+                                     });
   if (stream.flow == 0) {
     observer_.on_linked(peer, stream.traffic, link);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -26,7 +27,9 @@ class TcpTransport final : public Transport {
   [[nodiscard]] std::size_t piece_for(std::size_t bytes) const override;
   void connect(int peer, Traffic traffic) override;
   void on_message(int peer, const Message& message, const Descriptor& attached) override;
-  void on_stream(int peer, Stream stream, Conduit conduit);
+  /// `on_end` gets the reason if that connection ends, whether or not a call is using it.
+  void on_stream(int peer, Stream stream, Conduit conduit,
+                 std::function<void(const std::string&)> on_end);
   [[nodiscard]] bool needs_several_flows() const { return trial_of_streams_.proven() > 1; }
 
   /// Sockets are watched only for as long as a sleep, because a watched socket wakes the network
