@@ -105,10 +105,17 @@ bool PyRequest::is_completed() {
   return has_ended_;
 }
 
+bool PyRequest::await_launch(Duration limit) {
+  const bool is_launched = (WithoutGil(), detail::await_launch(request_, limit));
+  if (!is_launched) {
+    heed_signals();
+  }
+  return is_launched;
+}
+
 bool PyRequest::wait_on(nb::handle stream, int device, bool or_wait) {
   const cuda::Stream waiter = to_stream(stream, device, gpu_);
-  while (!(WithoutGil(), detail::await_launch(request_, between_signal_checks))) {
-    heed_signals();
+  while (!await_launch(between_signal_checks)) {
   }
   const bool is_ordered = (WithoutGil(), request_.try_wait_on(waiter));
   return is_ordered || (or_wait && wait_for(Duration::max()));
@@ -184,6 +191,11 @@ void bind_requests(nb::module_& module) {
       .def("is_completed", &PyRequest::is_completed,
            "Whether the operation has ended, well or badly.")
       .def("_finish", [](PyRequest& self) { self.wait(); })
+      .def("_await_launch",
+           [](PyRequest& self, nb::handle limit) {
+             return self.await_launch(to_duration(limit, "limit"));
+           })
+      .def("_is_staged", &PyRequest::is_staged)
       .def("_on_complete", &PyRequest::on_complete)
       .def("_set_timeout", &PyRequest::set_timeout, "seconds"_a.none())
       .def("_give_up", &PyRequest::give_up)

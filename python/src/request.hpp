@@ -42,6 +42,9 @@ class PyRequest {
   bool wait_for(Duration limit);
   Status wait();
   bool is_completed();
+  /// Whether `try_wait_on` has come to need no wait, within `limit`.
+  bool await_launch(Duration limit);
+  [[nodiscard]] bool is_staged() const { return detail::is_staged(request_); }
   /// Where that does not block, or else with `or_wait` on the host. Says whether it did either.
   bool wait_on(nb::handle stream, int device, bool or_wait);
   /// `callback` gets the error or None.

@@ -55,6 +55,11 @@ bool await_launch(Request& request, std::chrono::nanoseconds limit) {
       [&] { return work.is_launched() || work.is_staged() || operation->is_complete(); }, limit);
 }
 
+bool is_staged(const Request& request) {
+  const Operation* operation = RequestAccess::operation_of(request);
+  return operation == nullptr || !operation->holdings.gpu || operation->holdings.gpu->is_staged();
+}
+
 void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> timeout) {
   if (Operation* operation = RequestAccess::operation_of(request);
       operation != nullptr && !operation->is_complete()) {

@@ -38,6 +38,9 @@ HOCKET_API Request count_newcomers(Communicator& communicator, const std::shared
 HOCKET_API bool has_ended(const Request& request);
 /// Whether `try_wait_on` has come to need no wait, within `limit`.
 HOCKET_API bool await_launch(Request& request, std::chrono::nanoseconds limit);
+/// Whether it goes through host memory, which ranks agree on however far each has got. Known once
+/// `try_wait_on` has returned.
+HOCKET_API bool is_staged(const Request& request);
 /// From now on the operation has this timeout, or with none the group's again.
 HOCKET_API void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> timeout);
 

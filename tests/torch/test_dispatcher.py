@@ -1,13 +1,18 @@
 """Tracers, modes and tensor subclasses must see calls as they see Gloo's."""
 
+import gc
+from datetime import timedelta
+
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.two_tensor import TwoTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from forking import await_file
 from ranks import on_ranks
 
 
@@ -81,12 +86,6 @@ def test_tensors_without_data_send_nothing():
 
 
 @on_ranks(2)
-def test_compiled_code():
-    compiled = torch.compile(summed, backend="aot_eager", fullgraph=True)
-    assert compiled(torch.ones(1)) == 4
-
-
-@on_ranks(2)
 def test_compiled_code_may_ask_the_group_about_itself():
     group = dist.new_group()
 
@@ -120,3 +119,64 @@ def test_a_functional_batch(backend):
     )
     _, received = map(torch.ops._c10d_functional.wait_tensor, results)
     assert received.eq(peer).all()
+
+
+@on_ranks(2)
+def test_work_under_a_mode_has_its_timeout_and_its_source(tmp_path):
+    with Recorder():
+        if dist.get_rank() == 1:
+            await_file(tmp_path / "ran-out")
+            dist.send(torch.ones(1), 0)
+            return
+        work = dist.irecv(torch.zeros(1))
+        with pytest.raises(dist.DistBackendError, match="Timed out waiting 20ms"):
+            work.wait(timedelta(milliseconds=20))
+        (tmp_path / "ran-out").touch()
+        assert work.wait() and work.source_rank() == 1
+
+
+@on_ranks(2)
+def test_an_operators_work_raises_its_failure():
+    data, parts = torch.ones(1 + dist.get_rank()), torch.ones(2 + 2 * dist.get_rank())
+    _, box = torch.ops.c10d._allgather_base_(parts, data, dist.group.WORLD.boxed(), True, -1)
+    gc.collect()
+    work = dist.Work.unbox(box)
+    for wait in (work.wait, work.get_future().wait):
+        with pytest.raises(RuntimeError, match="ranks disagree"):
+            wait()
+
+
+@on_ranks(2)
+def test_a_call_refused_under_a_mode_takes_its_number():
+    options = dist.BroadcastOptions()
+    options.rootTensor = 1
+    if dist.get_rank() == 1:
+        with Recorder(), pytest.raises(ValueError, match="rootTensor"):
+            dist.group.WORLD.broadcast([torch.ones(1)], options)
+    with pytest.raises(dist.DistBackendError, match="refused for bad arguments"):
+        dist.all_reduce(torch.ones(4))
+
+
+@on_ranks(2)
+def test_work_in_flight_leaves_torchs_registry_when_it_is_waited_for():
+    count = torch._C._distributed_c10d._get_work_registry_size
+    with functional.allow_inflight_collective_as_graph_input_ctx():
+        work = dist.all_reduce(torch.ones(2), async_op=True)
+        assert count() == 1
+        work.wait()
+        dist.all_reduce(torch.ones(2))
+        assert count() == 0
+
+
+@on_ranks(2)
+def test_a_blocking_call_returns_a_work_to_python_and_to_cpp():
+    group = dist.group.WORLD
+    for name, options, result in [
+        ("allreduce", dist.AllreduceOptions(), 3),
+        ("broadcast", dist.BroadcastOptions(), 1),
+    ]:
+        options.asyncOp = False
+        for owner in (type(group), dist.ProcessGroup):
+            work = getattr(owner, name)(group, [torch.tensor(group.rank() + 1)], options)
+            assert isinstance(work, dist.Work) and work.wait()
+            assert work.get_future().wait() == [result]

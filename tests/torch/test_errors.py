@@ -58,14 +58,17 @@ def test_a_lost_rank_is_named_by_calls_and_futures():
             call()
 
 
+@pytest.mark.parametrize("static_graph", [False, True])
 @on_ranks(2, killed=[1])
-def test_a_lost_rank_is_named_by_the_backward_pass():
-    model = DistributedDataParallel(torch.nn.Linear(2, 2))
+def test_a_lost_rank_is_named_by_the_backward_pass(static_graph):
+    model = DistributedDataParallel(torch.nn.Linear(2, 2), static_graph=static_graph)
     loss = model(torch.ones(2)).sum()
     if dist.get_rank() == 1:
         time.sleep(0.3)
         kill_self()
-    with pytest.raises(dist.DistBackendError, match=r"hocket: .*rank 1"):
+    # A static graph's first step waits in DDP's C++, whose errors are all of one type.
+    kind = RuntimeError if static_graph else dist.DistBackendError
+    with pytest.raises(kind, match=r"hocket: .*rank 1"):
         loss.backward()
 
 

@@ -2,6 +2,8 @@ import os
 import socket
 import time
 from datetime import timedelta
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -55,12 +57,27 @@ def test_split():
     rank, world = dist.get_rank(), members()
     group = dist.split_group(split_ranks=[[0, 3], [1, 2]])
     assert members(group) == [world[each] for each in ([0, 3] if rank in (0, 3) else [1, 2])]
+    assert group.bound_device_id == dist.group.WORLD.bound_device_id == torch.device("cpu", 0)
     group = dist.split_group(split_ranks=[[1, 3]])
     if rank in (1, 3):
         assert members(group) == [world[1], world[3]]
     group = dist.new_group([0, 1])  # With a device, torch tells the other ranks' backends too.
     if rank < 2:
         assert members(group) == world[:2]
+
+
+def test_split_where_torch_sees_a_gpu():
+    """Older versions ask for a bound device. No tensor here is on it."""
+
+    def body(rank, folder):
+        gpu = torch.device("cuda", 0)
+        with mock.patch.object(torch.cuda, "device_count", lambda: 1):
+            init(rank, 2, folder, "cpu:hocket,cuda:hocket", device_id=gpu)
+        assert dist.group.WORLD.bound_device_id == gpu
+        assert members(dist.split_group(split_ranks=[[0], [1]])) == [os.getpid()]
+        assert members(dist.new_group())[rank] == os.getpid()
+
+    fork_ranks(2, body)
 
 
 @on_ranks(3, backend="gloo")
@@ -203,3 +220,53 @@ def test_starting_again_on_one_port_while_rank_0_is_slow(pause):
             time.sleep(pause * (rank == 0 and not last))
 
     fork_ranks(2, body)
+
+
+@on_ranks(3, backend="cuda:hocket,cpu:gloo")
+def test_a_shared_group_of_some_ranks():
+    world, group = members(), dist.new_group([0, 2])
+    if dist.get_rank() != 1:
+        assert members(group) == [world[0], world[2]]
+        dist.destroy_process_group(group)
+    assert list(dist.distributed_c10d._world.pg_map) == [dist.group.WORLD]
+
+
+@on_ranks(1, backend="cuda:hocket,cpu:gloo")
+def test_a_batch_reaches_a_backend_that_coalesces_as_one_block():
+    others = dist.group.WORLD.others = mock.Mock(_device_types=[torch.device("cpu")])
+    others._get_backend.return_value = SimpleNamespace(supports_coalescing=True)  # As NCCL's does.
+    batch = [dist.P2POp(op, torch.ones(1), 1) for op in (dist.isend, dist.irecv)]
+    with mock.patch.object(dist.distributed_c10d, "get_group_rank", lambda group, rank: rank):
+        assert dist.batch_isend_irecv(batch) == [others._end_coalescing.return_value]
+    made = [name for name, _, _ in others.method_calls if name != "_get_backend"]
+    assert made == ["_start_coalescing", "send", "recv", "_end_coalescing"]
+
+
+@on_ranks(1)
+def test_symmetric_memory_finds_the_store_or_is_refused():
+    group, memory = dist.new_group(), torch._C._distributed_c10d._SymmetricMemory
+    group.get_group_store().set("key", "value")
+    if (in_cpp := dist.ProcessGroup.get_group_store(group)) is not None:
+        assert in_cpp.get("key") == b"value"
+    else:
+        assert torch.__version__ < "2.16"
+        with pytest.raises(NotImplementedError, match="symmetric memory"):
+            memory.rendezvous(torch.ones(1), group.group_name)
+
+
+@on_ranks(1)
+def test_the_backend_answers_each_of_torchs_questions_in_torchs_way():
+    backend, theirs = dist.group.WORLD._get_backend("cpu"), torch._C._distributed_c10d.Backend
+    for name in filter(lambda name: "supports_" in name, dir(theirs)):
+        answer = getattr(backend, name)
+        is_property = isinstance(getattr(theirs, name), property)
+        assert isinstance(answer if is_property else answer(torch.device("cpu")), bool)
+
+
+def test_an_old_torch_is_named():
+    def body(rank, folder):
+        torch.__version__ = "2.8.0+cpu"
+        with pytest.raises(RuntimeError, match=r"torch 2\.8\.0\+cpu is not supported.* 2\.11"):
+            init(rank, 1, folder)
+
+    fork_ranks(1, body)

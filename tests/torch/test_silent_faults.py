@@ -201,3 +201,17 @@ def test_the_python_api_takes_torchs_tensors_but_not_lazy_views():
             assert torch.from_dlpack(world.shared_empty([2], torch.bfloat16)).dtype == data.dtype
 
     fork_ranks(2, body)
+
+
+@on_ranks(2)
+def test_ddp_reports_waiting_as_communication():
+    model = DistributedDataParallel(torch.nn.Linear(2, 2))
+    for _ in range(3):
+        loss = model(torch.ones(2)).sum()
+        dist.barrier()
+        time.sleep(0.4 * dist.get_rank())
+        loss.backward()
+    times = model._get_ddp_logging_data()
+    for prefix in ("", "avg_") if dist.get_rank() == 0 else ():
+        for name in ("backward_compute_time", "backward_compute_comm_overlap_time"):
+            assert 0 < times[prefix + name] < times[prefix + "backward_comm_time"] / 2

@@ -11,7 +11,8 @@ from torch import _jit_internal
 from torch.distributed import distributed_c10d as c10d
 from torch.nn.parallel import DistributedDataParallel
 
-from hocket._torch.futures import Future, context
+from hocket._torch import ddp_times
+from hocket._torch.futures import Future, context, for_cpp
 from hocket._torch.group import Group
 from hocket._torch.importing import after_import
 
@@ -40,6 +41,14 @@ def _create_shrunk_group(
         "default:shrunken" if is_default else f"{metadata['original_group_name']}:shrunk"
     )
     return new_backend
+
+
+def _get_split_source(original: Any, group: Any, *values: Any) -> Any:
+    """Older versions would have a new NCCL group split off from hocket's."""
+    device = group.bound_device_id
+    if isinstance(group, Group) and not group.is_for_others(device):
+        return None
+    return original(group, *values)
 
 
 def _set_timeout(original: Any, timeout: timedelta, group: Any = None) -> None:
@@ -82,8 +91,9 @@ def _adapt_collecting() -> None:
 
     def adapted(futures: list[Any]) -> Any:
         """Callbacks take turns, so one that slept on torch's future would hold up its parts."""
+        whole = original([for_cpp(future) for future in futures])
         if context.turns is None:
-            return original(futures)
+            return whole
 
         def drive() -> None:
             for future in futures:
@@ -97,7 +107,7 @@ def _adapt_collecting() -> None:
                 collected.settle(error, has_failed=True)
 
         collected = Future(drive, None, 0, None)
-        original(futures).add_done_callback(settle)
+        whole.add_done_callback(settle)
         return collected
 
     torch._C._collect_all = adapted
@@ -139,6 +149,24 @@ def _adapt_extraction() -> None:
     _jit_internal._extract_tensors = adapted
 
 
+def _guard_symmetric_memory(method: str, place_of_name: int) -> None:
+    """It would crash on a group that has no store in C++."""
+    memory = torch._C._distributed_c10d._SymmetricMemory
+    original = getattr(memory, method)
+
+    def guarded(*values: Any, **named: Any) -> Any:
+        name = values[place_of_name] if len(values) > place_of_name else named.get("group_name")
+        group = next((each for each, its in c10d._world.pg_names.items() if its == name), None)
+        if isinstance(group, Group) and dist.ProcessGroup.get_group_store(group) is None:
+            raise NotImplementedError(
+                f"hocket: in torch {torch.__version__}, symmetric memory cannot use a group that "
+                'has hocket in it; give it one from new_group(backend="nccl")'
+            )
+        return original(*values, **named)
+
+    setattr(memory, method, staticmethod(guarded))
+
+
 def _adapt_dynamo(module: Any) -> None:
     """Older versions know a process group by its exact type."""
     if variable := getattr(module, "ProcessGroupVariable", None):
@@ -155,6 +183,10 @@ def install() -> None:
     _adapt_collecting()
     _adapt_batches()
     _adapt_builtin_hooks()
+    ddp_times.adapt_logger()
+    _guard_symmetric_memory("rendezvous", 1)
+    _guard_symmetric_memory("empty_strided_p2p", 4)
+    _replace("_get_split_source", _get_split_source)
     _replace("_create_shrunk_process_group", _create_shrunk_group)
     if not hasattr(c10d, "set_timeout"):
         _replace("_set_pg_timeout", _set_timeout)

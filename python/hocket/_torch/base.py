@@ -1,6 +1,8 @@
 """What every call of a process group has in common."""
 
 import functools
+import inspect
+import sys
 import threading
 from collections.abc import Callable
 from datetime import timedelta
@@ -12,11 +14,11 @@ import torch.distributed as dist
 from hocket._errors import Error
 from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._torch import dispatching, profiling
-from hocket._torch.dispatching import count_modes, is_transformed
+from hocket._torch.dispatching import count_modes, is_transformed, registers_work
 from hocket._torch.errors import to_torch
 from hocket._torch.futures import Turns, backward_pass_id, context
 from hocket._torch.options import HAS_CONFIG, NO_TIME, OP_NAMES, Options, assign_sparse, shared
-from hocket._torch.work import HEAD_START, Finished, Work, succeeds_within
+from hocket._torch.work import HEAD_START, UNSEEN, Work, succeeds_within
 
 # The input and the output of each of hocket's calls behind one of torch's, and the latter's result.
 Plan = tuple[list[tuple[Any, Any]], list[Any]]
@@ -26,17 +28,26 @@ _BLOCKING = 1.0  # Seconds to work on a call as it starts, before `wait` takes o
 
 class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
     def __init__(
-        self, communicator: Communicator, devices: list[str], timeout: timedelta, others: Any
+        self,
+        communicator: Communicator,
+        store: Any,
+        devices: list[str],
+        timeout: timedelta,
+        others: Any,
     ) -> None:
         """`others` is a group of torch's with the backends of any other devices."""
-        super().__init__(communicator.rank, communicator.size)
+        try:
+            super().__init__(store, communicator.rank, communicator.size)
+        except TypeError:  # Older versions let no Python group have a store in C++.
+            super().__init__(communicator.rank, communicator.size)
+        self.store = store
         self.communicator = communicator
         self.own_rank = communicator.rank
         self.devices = devices
         self.timeout = timeout
         self.others = others
         self.sequence = 0  # Of the last collective that no callback made.
-        self.turns = Turns()
+        self.turns = Turns(communicator)
         self.twin: Communicator | None = None
         self.aside: Any = None  # The CUDA stream that futures record their events on.
         self.blocks: dict[int, list[Work]] = {}  # By thread, between the ends of coalescing.
@@ -63,6 +74,17 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
             if self.twin is None:
                 self.twin = self.communicator._make_twin()
             return self.twin
+
+    def check_options(
+        self, verb: Verb, members: tuple[str, ...], values: tuple[Any, ...], named: dict[str, Any]
+    ) -> None:
+        """For a call that goes through the dispatcher, where some of them get lost."""
+        try:
+            Options(members, values, named)
+        except BaseException:
+            own = self.communicator_for_callbacks() if context.follows else self.communicator
+            own._count_refused(verb)
+            raise
 
     def run(
         self,
@@ -150,10 +172,11 @@ def collective(
                 values = (*values, *(_take(named, name) for name in tensors[len(values) :]))
             if self.others is not None and self.is_for_others([*values, *named.values()]):
                 return _other_method(self.others, plan.__name__)(*values, **named)
-            if dispatching.is_needed(values[:count]):
-                Options(members, values[count:], named)  # For what it refuses.
-                return _other_method(self.stand_in, plan.__name__)(*values, **named)
             try:
+                if dispatching.is_needed(values[:count]):
+                    self.check_options(verb, members, values[count:], named)
+                    operator = _other_method(self.stand_in, plan.__name__)
+                    return dispatching.call(operator, *values, **named)
                 return self.run(verb, title, plan, members, values[:count], values[count:], named)
             except Error as error:
                 raise to_torch(error) from None
@@ -166,6 +189,8 @@ def collective(
 def with_shortcut(verb: Verb, struct: type) -> Callable[[Any], Any]:
     """For a call in place. Its usual form would spend most of its time on asking about the rest."""
     title, reduces, dense, strided = verb.name, verb is Verb.all_reduce, torch.Tensor, torch.strided
+    # When it blocks, torch's function shows the Work to nobody, and making one adds a quarter.
+    torchs_function, frame = inspect.unwrap(getattr(dist, title)).__code__, sys._getframe
 
     def decorate(general: Any) -> Any:
         @functools.wraps(general)
@@ -191,15 +216,21 @@ def with_shortcut(verb: Verb, struct: type) -> Callable[[Any], Any]:
                 or is_transformed()
             ):
                 return general(self, *values, **named)
+            is_async = options.asyncOp
+            try:
+                is_seen = is_async or frame(1).f_code is not torchs_function
+            except ValueError:  # The caller is a thread of C++.
+                is_seen = True
+            if is_seen and registers_work():
+                return general(self, *values, **named)
             self.sequence += 1
             root = None if reduces else options.rootRank
             # DDP's buckets often end within the head start, and then need no helper or callback.
-            is_async = options.asyncOp
             wait = _BLOCKING if not is_async else HEAD_START if backward_pass_id() >= 0 else 0.0
             try:
                 request = self.communicator._start(verb, tensor, None, root, op, wait, 0)
                 if not is_async and request.wait_for(0.0):
-                    return Finished((self, title, [], tensors))
+                    return Work(self, title, [], [tensor]) if is_seen else UNSEEN
                 if is_async and wait and succeeds_within(request, 0.0):
                     return Work(self, title, [], [tensor])
             except Error as error:

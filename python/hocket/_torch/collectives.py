@@ -168,7 +168,7 @@ class Collectives(GroupBase):
         if self.others is not None and self.is_for_others(tensors):
             return getattr(self.others, method)(tensors, *numbers)
         if dispatching.is_needed(tensors):
-            return getattr(self.stand_in, method)(tensors, *numbers)
+            return dispatching.call(getattr(self.stand_in, method), tensors, *numbers)
         return None
 
     def _transfer(self, title: str, tensor: Any, peer: int, tag: int) -> Work:

@@ -24,7 +24,7 @@ from hocket._torch.registration import replaces_gloo, unknown_torch
 class _Wanted(NamedTuple):
     name: str
     devices: list[str]
-    others: dict[str, str]  # The backends of the group's other devices.
+    others: Any  # A group of torch's with the backends of any other devices.
     store: Any
 
 
@@ -50,20 +50,51 @@ def create_group(helper: Callable[..., Any], values: tuple[Any, ...], named: dic
     if not has_gpu and ":" not in backend:
         ours = ["cpu"]
 
-    # torch stops at the first backend that is a whole group, so the others must come before it.
-    pairs = {**others, **dict.fromkeys(ours, "hocket")}
-    call.arguments["backend"] = ",".join(f"{device}:{each}" for device, each in pairs.items())
-    token = _wanted.set(_Wanted(name, ours, others, call.arguments["store"]))
+    theirs = None
+    if others:
+        if call.arguments.get("enable_reconfigure"):
+            raise NotImplementedError("hocket: `enable_reconfigure` needs a group with one backend")
+        theirs, store = _make_apart(helper, call.arguments, others)
+        if not isinstance(theirs, dist.ProcessGroup) or theirs in c10d._world.pg_map:
+            return theirs, store  # This rank is no member, or the tag names a group that exists.
+
+    call.arguments["backend"] = _backend_string(dict.fromkeys(ours, "hocket"))
+    device_id = call.arguments.pop("device_id", None)
+    token = _wanted.set(_Wanted(name, ours, theirs, call.arguments["store"]))
     try:
-        group, store = helper(*call.args, **call.kwargs)
+        group, store = helper(**call.arguments)
     finally:
         _wanted.reset(token)
     if isinstance(group, Group):
         c10d._world.pg_map[group] = (backend, store)
         c10d._world.pg_backend_config[group] = str(config)
-        group.store = store
+        group.bound_device_id = device_id or group.bound_device_id
     elif isinstance(group, dist.ProcessGroup) and not call.arguments.get("pg_tag"):
         raise unknown_torch("it made the group without asking hocket")
+    return group, store
+
+
+def _backend_string(by_device: dict[str, str]) -> str:
+    return ",".join(f"{device}:{name}" for device, name in by_device.items())
+
+
+def _make_apart(
+    helper: Callable[..., Any], arguments: dict[str, Any], backends: dict[str, str]
+) -> tuple[Any, Any]:
+    """A group with only `backends`, which torch then forgets so that the whole can have its name.
+
+    A backend in Python must be a whole group, and torch would drop the others for it.
+    """
+    world = c10d._world
+    own = {**arguments, "backend": _backend_string(backends)}
+    if (device := own.get("device_id")) is not None and device.type not in backends:
+        own["device_id"] = None
+    group, store = helper(**own)
+    if world.pg_names.get(group) == arguments["group_name"]:
+        c10d._unregister_process_group(world.pg_names.pop(group))
+        del world.pg_map[group], world.pg_backend_config[group], world.pg_to_tag[group]
+        for tagged in world.tags_to_pg.values():
+            tagged[:] = [each for each in tagged if each is not group]
     return group, store
 
 
@@ -71,23 +102,21 @@ def create_backend(request: Any, options: object) -> Group:
     """`request` is torch's DistributedBackendOptions, and `options` the caller's `pg_options`."""
     if (wanted := _wanted.get(None)) is None:
         raise unknown_torch("it makes its groups in an unknown way")
-    _refuse_what_cannot_be_honoured(request, options, wanted)
+    _refuse_what_cannot_be_honoured(options, wanted)
     adaptations.install()
     world = dist.group.WORLD
     if wanted.name == "gloo" and (request.group_rank if world is None else world.rank()) == 0:
         _announce_replacement(os.getpid())
+    store = dist.PrefixStore(f"{request.group_id}/", wanted.store)
+    rank, size, timeout = request.group_rank, request.group_size, request.timeout
     with torch_errors:
         if getattr(request, "enable_reconfigure", False):
-            return ReconfigurableGroup(
-                request.group_rank, request.group_size, wanted.name, wanted.devices, request.timeout
-            )
+            return ReconfigurableGroup(rank, size, store, wanted.name, wanted.devices, timeout)
         if request.global_ranks_in_group and isinstance(world, Group):
             communicator = world.communicator.subgroup(request.global_ranks_in_group)
         else:
-            communicator = stores.meet(
-                request.store, request.group_rank, request.group_size, request.timeout
-            )
-    group = Group(communicator, wanted.name, wanted.devices, request.timeout, _group_so_far(wanted))
+            communicator = stores.meet(request.store, rank, size, timeout)
+    group = Group(communicator, store, wanted.name, wanted.devices, timeout, wanted.others)
     if world is None and request.group_rank == 0:
         group.on_shutdown = stores.keeper_of(wanted.store, request.store)
     return group
@@ -100,25 +129,13 @@ def _finish_callbacks() -> None:
             group.finish_callbacks()
 
 
-def _group_so_far(wanted: _Wanted) -> Any:
-    """The group that torch has put the other devices' backends in, and is about to drop."""
-    if not wanted.others:
-        return None
-    for frame in inspect.stack(context=0):
-        if frame.function == "_new_process_group_helper" and "pg" in frame.frame.f_locals:
-            return frame.frame.f_locals["pg"]
-    raise unknown_torch("its backends cannot share a group with hocket")
-
-
-def _refuse_what_cannot_be_honoured(request: Any, options: object, wanted: _Wanted) -> None:
+def _refuse_what_cannot_be_honoured(options: object, wanted: _Wanted) -> None:
     # torch ignores Gloo's options itself.
-    if options is not None and not wanted.others and wanted.name == "hocket":
+    if options is not None and wanted.others is None and wanted.name == "hocket":
         raise ValueError(
             f"hocket: `pg_options` is {options!r}, expected None; "
             "settings come from the HOCKET_ environment variables"
         )
-    if getattr(request, "enable_reconfigure", False) and wanted.others:
-        raise NotImplementedError("hocket: `enable_reconfigure` needs a group with one backend")
     if os.environ.get("TORCH_DIST_NAN_CHECK") == "1" and hasattr(c10d, "NanCheckHook"):
         raise NotImplementedError("hocket: TORCH_DIST_NAN_CHECK is not supported")
     if os.environ.get("TORCH_FR_BUFFER_SIZE", "0") != "0":

@@ -1,4 +1,4 @@
-"""The way through torch's dispatcher, for calls that tracers or tensor subclasses must see.
+"""The way through torch's dispatcher, for calls that tracers, subclasses or its registry must see.
 
 A Python group's calls bypass it, which is quicker. These go in as the `c10d` operator, and come
 back to the group if they reach real tensors.
@@ -7,11 +7,14 @@ back to the group if they reach real tensors.
 import functools
 import threading
 import weakref
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
 import torch
 import torch.distributed as dist
+
+from hocket._torch.boxing import holder_of
 
 _OPERATORS = {
     "_allgather_base": "_allgather_base_",
@@ -42,10 +45,12 @@ _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
 
 count_modes = torch._C._len_torch_dispatch_stack
 is_transformed = torch._C._are_functorch_transforms_active
+registers_work = torch._C._distributed_c10d._allow_inflight_collective_as_graph_input
 
 
 class _Thread(threading.local):
     is_in_kernel = False
+    works: list[tuple[Any, Any]] | None = None  # Those that the kernels made, with their holders.
 
 
 _thread = _Thread()
@@ -54,7 +59,7 @@ _groups: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # By
 
 def is_needed(arguments: Any) -> bool:
     """`arguments` holds tensors, or lists of them, and maybe other things."""
-    if count_modes() or is_transformed():
+    if count_modes() or is_transformed() or registers_work():
         return bool(arguments) and not _thread.is_in_kernel
     for first in arguments:
         while type(first) is list and first:
@@ -76,6 +81,21 @@ def make_stand_in(group: Any) -> Any:
     stand_in = dist.ProcessGroup(group.rank(), group.size())
     _groups[stand_in] = weakref.ref(group)
     return stand_in
+
+
+def call(method: Callable[..., Any], *values: Any, **named: Any) -> Any:
+    """Calls a stand-in's method. If that comes back to the group, so does the group's own Work."""
+    outer, works = _thread.works, list[tuple[Any, Any]]()
+    _thread.works = works
+    try:
+        result = method(*values, **named)
+    finally:
+        _thread.works = outer
+    for work, holder in works:
+        if holder is result:
+            work.registered = holder if registers_work() else None
+            return work
+    return result
 
 
 def box(group: Any) -> Any:
@@ -117,10 +137,12 @@ def _run_kernel(method: str, operator: Any, keys: Any, *values: Any) -> Any:
         work = getattr(group(), method)(*arguments, **named)
         if not is_async:
             work.wait()
-        # A box would not keep a Python object alive.
-        boxed = torch._C._distributed_c10d._create_work_from_future(work.get_future()).boxed()
     finally:
         _thread.is_in_kernel = False
+    holder = holder_of(work)
+    if _thread.works is not None:
+        _thread.works.append((work, holder))
+    boxed = holder.boxed()
     return (values[0], boxed) if len(schema.returns) == 2 else boxed
 
 

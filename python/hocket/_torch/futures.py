@@ -11,10 +11,11 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 
+from hocket._native import Communicator
 from hocket._torch.modes import in_present_modes
 
 
@@ -25,12 +26,37 @@ class _Context(threading.local):
 
 context = _Context()
 backward_pass_id = torch._C._current_graph_task_id  # Negative outside one.
+# When the latest waits at the end of a backward pass began and ended, by the clock that DDP uses.
+backward_waits: collections.deque[tuple[int, int]] = collections.deque(maxlen=1024)
+# In older versions, a failed future has its exception for a value, and only Python can tell.
+CAN_FAIL = hasattr(torch._C.Future, "_set_exception")
+
+
+class _Failure:
+    """Such a value. DDP's C++ pickles it to look for tensors, and would crash on finding none."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __reduce__(self) -> NoReturn:
+        self.throw()
+
+    def throw(self) -> NoReturn:
+        raise self._error
+
+
+def for_cpp(future: Any) -> Any:
+    """A future with the same outcome, whose failure torch's C++ can see."""
+    if CAN_FAIL or not isinstance(future, Future):
+        return future
+    return torch._C.Future.then(future, lambda _: future.value())
 
 
 class Turns:
     """The callbacks of one group's collectives that have yet to run."""
 
-    def __init__(self) -> None:
+    def __init__(self, communicator: Communicator) -> None:
+        self.communicator = communicator
         self._lock = threading.Lock()
         self._waiting: collections.deque[tuple[Future, Callable[[], None]]] = collections.deque()
         self._is_running = False
@@ -100,6 +126,13 @@ class Future(torch.futures.Future):  # type: ignore[misc]
         if self._turns:
             self._turns.run_due()
 
+    def set_exception(self, error: Exception) -> None:
+        if CAN_FAIL:
+            super().set_exception(error)
+        else:
+            self._set_unwrap_func(_Failure.throw)
+            self.set_result(_Failure(error))
+
     def wait(self) -> Any:
         self.finish()
         return super().wait()
@@ -141,11 +174,17 @@ class Future(torch.futures.Future):  # type: ignore[misc]
     def finish_with_backward_pass(self) -> bool:
         """Says whether there is one.
 
-        DDP sleeps on its futures as that ends, and would take an exception for a result.
+        DDP sleeps on its futures as that ends, which neither moves the data nor notices Ctrl-C.
         """
         if is_in_backward := bool(backward_pass_id() >= 0):
-            torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+            torch.autograd.Variable._execution_engine.queue_callback(self._end_backward_pass)
         return is_in_backward
+
+    def _end_backward_pass(self) -> None:
+        began = None if self._devices or self.done() else time.time_ns()
+        self.wait()
+        if began:
+            backward_waits.append((began, time.time_ns()))
 
     def _add(self, call: Callable[[], None]) -> None:
         call = in_present_modes(call)

@@ -15,7 +15,8 @@ from hocket._errors import Error
 from hocket._native import Communicator, Verb
 from hocket._torch.collectives import Collectives
 from hocket._torch.errors import to_torch, torch_errors
-from hocket._torch.work import Work
+from hocket._torch.futures import context
+from hocket._torch.work import Block, Work
 
 
 def await_everyone(communicator: Communicator, timeout: timedelta) -> None:
@@ -29,6 +30,10 @@ def await_everyone(communicator: Communicator, timeout: timedelta) -> None:
         raise
 
 
+class _Options(SimpleNamespace):
+    """Older versions of `split_group` hand a copy back."""
+
+
 class Group(Collectives):
     """A whole process group, and also its own backend for the devices that are hocket's."""
 
@@ -38,20 +43,20 @@ class Group(Collectives):
     # A batch's transfers cannot deadlock one by one either, and torch never ends a block that an
     # exception has left.
     supports_coalescing = False
-    supports_tensor_alloc = False
-    supports_time_estimate = False
+    supports_abort_hooks = supports_window = False
+    supports_time_estimate = _supports_time_estimate = False
 
     def __init__(
         self,
         communicator: Communicator,
+        store: Any,
         name: str,
         devices: list[str],
         timeout: timedelta,
         others: Any = None,
     ) -> None:
-        super().__init__(communicator, devices, timeout, others)
+        super().__init__(communicator, store, devices, timeout, others)
         self._pid = os.getpid()
-        self.store: Any = None
         self.on_shutdown: Callable[[], None] | None = None
         self._backend_name = name
         self._group_name = self._group_desc = ""
@@ -110,7 +115,7 @@ class Group(Collectives):
 
     @property
     def options(self) -> Any:
-        return SimpleNamespace(backend=self._backend_name, _timeout=self.timeout)
+        return _Options(backend=self._backend_name, _timeout=self.timeout)
 
     def _get_sequence_number_for_group(self) -> int:
         return self.sequence
@@ -126,6 +131,9 @@ class Group(Collectives):
             is_remote = error.code != "mismatch" and self.own_rank not in error.ranks
             return kinds.REMOTE_ERROR if is_remote else kinds.COMM_ERROR
         return kinds.SUCCESS
+
+    def supports_tensor_alloc(self, device: Any) -> bool:
+        return False
 
     def _has_hooks(self) -> bool:
         return False
@@ -177,10 +185,13 @@ class Group(Collectives):
     ) -> None:
         """Names every rank that is missing, whatever `wait_all_ranks` says."""
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-        self.sequence += 1
+        follows = context.follows
+        self.sequence += not follows
         try:
-            request = self.communicator._start(Verb.barrier, None, None, None, None, 0.0, 0)
+            own = self.communicator_for_callbacks() if follows else self.communicator
+            request = own._start(Verb.barrier, None, None, None, None, 0.0, follows)
             request._set_timeout(seconds)
+            Work(self, "monitored_barrier", [request], []).tend_groups_until(request.wait_for)
             request._finish()
         except Error as error:
             ranks = f"Rank{'s' * (len(error.ranks) > 1)} {', '.join(map(str, error.ranks))}"
@@ -204,14 +215,7 @@ class Group(Collectives):
             raise ValueError(
                 "hocket: this thread ends a block of coalesced calls that it did not start"
             )
-        requests = [request for work in works for request in work.requests]
-        block = Work(
-            self, "coalesced calls", requests, [each for work in works for each in work.outputs]
-        )
-        block.is_standing = block.is_message = any(work.is_message for work in works)
-        if len(gpus := {work.gpu for work in works}) == 1:
-            block.gpu = gpus.pop()
-        return block
+        return Block(self, works)
 
     # Other groups, and the end.
 
@@ -224,6 +228,7 @@ class Group(Collectives):
         group_desc: str | None = None,
         device_types: Sequence[Any] | None = None,
     ) -> Any:
+        opts = None if isinstance(opts, _Options) else opts
         if opts is not None and self.others is None:
             raise ValueError(f"hocket: `pg_options` is {opts!r}, expected None")
         kept = [torch.device(each) for each in device_types or self._device_types]
@@ -236,10 +241,11 @@ class Group(Collectives):
             return others
         with torch_errors:
             communicator = self.communicator.subgroup(ranks)
-        group = Group(communicator, self._backend_name, ours, timeout or self.timeout, others)
-        group.setGroupName(group_name or f"{self._group_name}:split:{list(ranks)}")
+        name = group_name or f"{self._group_name}:split:{list(ranks)}"
+        store, timeout = dist.PrefixStore(f"{name}/", self.store), timeout or self.timeout
+        group = Group(communicator, store, self._backend_name, ours, timeout, others)
+        group.setGroupName(name)
         group.setGroupDesc(group_desc or f"{self._group_desc}:split")
-        group.store = dist.PrefixStore(f"{group.getGroupName()}/", self.store)
         return group
 
     def shrink(
@@ -263,9 +269,7 @@ class Group(Collectives):
         with torch_errors:
             communicator = self.communicator._carry_on_with(staying)
             await_everyone(communicator, timeout)
-        group = Group(communicator, self._backend_name, self.devices, timeout)
-        group.store = store
-        return group
+        return Group(communicator, store, self._backend_name, self.devices, timeout)
 
     def abort(self) -> None:
         for communicator in self._communicators():

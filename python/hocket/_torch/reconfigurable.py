@@ -31,12 +31,13 @@ class ReconfigurableGroup(Group):
     supports_reconfigure = True
 
     def __init__(
-        self, rank: int, size: int, name: str, devices: list[str], timeout: timedelta
+        self, rank: int, size: int, store: Any, name: str, devices: list[str], timeout: timedelta
     ) -> None:
         # A world of one holds the port and the key by which every configuration finds this process.
         self._anchor = hocket.init(init_method="env://?rank=0&world_size=1")
         self._used_uuids: set[int] = set()
-        super().__init__(cast(Communicator, _NoCommunicator(rank, size)), name, devices, timeout)
+        nobody = cast(Communicator, _NoCommunicator(rank, size))
+        super().__init__(nobody, store, name, devices, timeout)
 
     def rank(self) -> int:
         return self.communicator.rank
@@ -65,7 +66,7 @@ class ReconfigurableGroup(Group):
             self._leave_configuration()
             await_everyone(communicator, opts.timeout or self.timeout)
         self.communicator, self.own_rank = communicator, communicator.rank
-        self.sequence, self.turns = 0, Turns()
+        self.sequence, self.turns = 0, Turns(communicator)
         self.__dict__.pop("stand_in", None)
         self._apply_timeout()
         if self in c10d._world.pg_group_ranks:

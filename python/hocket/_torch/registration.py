@@ -9,6 +9,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
+_OLDEST_TORCH = (2, 11)
 _HELPER = "_new_process_group_helper"
 _HELPERS_FIRST_PARAMETERS = (
     "group_size", "group_rank", "global_ranks_in_group", "backend", "store", "group_name",
@@ -36,6 +37,11 @@ def unknown_torch(what: str) -> RuntimeError:
     return RuntimeError(f"hocket: torch {torch.__version__} is not supported, as {what}")
 
 
+def _refuse_old_torch() -> None:
+    if tuple(map(int, torch.__version__.split(".")[:2])) < _OLDEST_TORCH:
+        raise unknown_torch("hocket needs {}.{} or later".format(*_OLDEST_TORCH))
+
+
 def register_backend() -> None:
     if hasattr(dist.Backend, "HOCKET"):
         return
@@ -47,6 +53,26 @@ def register_backend() -> None:
         setattr(c10d, _HELPER, _intercepted(helper))
     elif replaces_gloo():
         raise unknown_torch("it makes its groups in a way that HOCKET_REPLACE_GLOO cannot reach")
+    # Now, since programs import it by name.
+    if "type" in c10d.batch_isend_irecv.__code__.co_names:
+        c10d.batch_isend_irecv = dist.batch_isend_irecv = _coalescing(c10d.batch_isend_irecv)
+
+
+def _coalescing(batch: Callable[..., Any]) -> Callable[..., Any]:
+    """Older versions coalesce only if a group's type is theirs, and NCCL deadlocks without."""
+
+    @functools.wraps(batch)
+    def run(p2p_op_list: list[Any]) -> Any:
+        c10d._check_p2p_op_list(p2p_op_list)
+        group, device = p2p_op_list[0].group or dist.group.WORLD, p2p_op_list[0].tensor.device
+        is_shared = getattr(group, "others", None) is not None
+        if not is_shared or not group._get_backend(device).supports_coalescing:
+            return batch(p2p_op_list)
+        with c10d._coalescing_manager(group, device, async_ops=True) as block:
+            batch(p2p_op_list)
+        return block.works
+
+    return run
 
 
 def _intercepted(helper: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,6 +82,7 @@ def _intercepted(helper: Callable[..., Any]) -> Callable[..., Any]:
     def create(*values: Any, **named: Any) -> Any:
         backend = values[3] if len(values) > 3 else named["backend"]
         if "hocket" in str(backend).lower() or replaces_gloo():
+            _refuse_old_torch()
             from hocket._torch.creation import create_group
 
             return create_group(helper, values, named)
@@ -71,6 +98,7 @@ def _intercepted(helper: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _create_backend(request: Any, options: object) -> Any:
+    _refuse_old_torch()
     from hocket._torch.creation import create_backend
 
     return create_backend(request, options)

@@ -13,6 +13,7 @@ import torch.distributed as dist
 
 from hocket._errors import Error
 from hocket._native import Request
+from hocket._torch.boxing import holder_of
 from hocket._torch.errors import to_torch, torch_errors
 from hocket._torch.futures import Future, context
 
@@ -39,6 +40,7 @@ class Work(dist.Work):  # type: ignore[misc]
     is_message = False
     is_standing = False  # A receive that does not time out, as nobody has asked for it yet.
     epilogue_error: Exception | None = None
+    registered: Any = None  # What stands for it in torch's registry of work in flight.
     _future: Any = None
 
     def __init__(
@@ -67,6 +69,9 @@ class Work(dist.Work):  # type: ignore[misc]
             raise to_torch(error) from None
         if self.epilogue_error:
             raise self.epilogue_error
+        if self.registered is not None:
+            holder, self.registered = self.registered, None
+            dist.Work.synchronize(holder)  # Takes it out.
         return True
 
     def is_completed(self) -> bool:
@@ -102,6 +107,9 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def block_current_stream(self) -> None:
         self.wait()
+
+    def boxed(self) -> Any:
+        return holder_of(self).boxed()
 
     def _get_sequence_number(self) -> int:
         return self.sequence
@@ -145,12 +153,19 @@ class Work(dist.Work):  # type: ignore[misc]
     def _finish_with_care(self) -> None:
         self._start_clock()
         for request in self.requests:
-            # Another rank may never reach the callback that this one is in: if its group has
-            # failed, or if it waits for a later call, which this very thread should be moving.
-            while context.follows and not request.wait_for(_TURN_SECONDS):
-                self.group.communicator._work_for(_TURN_SECONDS)
-                self.group.communicator._check_healthy()
+            self.tend_groups_until(request.wait_for)
             request._finish()
+
+    def tend_groups_until(self, is_ready: Callable[[float], bool], end: float = math.inf) -> None:
+        """Does nothing outside a callback.
+
+        Another rank may never reach the callback that this one is in: if its group has failed, or
+        if it waits for a later call, which this very thread should be moving.
+        """
+        while context.turns and time.monotonic() < end and not is_ready(_TURN_SECONDS):
+            for communicator in {context.turns.communicator, self.group.communicator}:
+                communicator._work_for(_TURN_SECONDS)
+            self.group.communicator._check_healthy()
 
     def allow(self, limit: timedelta) -> None:
         """The group's timeout starts only when the call's own has passed."""
@@ -162,6 +177,7 @@ class Work(dist.Work):  # type: ignore[misc]
         self.allow(limit)
         deadline = time.monotonic() + limit.total_seconds()
         for request in self.requests:
+            self.tend_groups_until(request.wait_for, deadline)
             if not request.wait_for(deadline - time.monotonic()):
                 request._give_up()
                 milliseconds = math.ceil(limit / timedelta(milliseconds=1))
@@ -174,7 +190,10 @@ class Work(dist.Work):  # type: ignore[misc]
         self._start_clock()
         stream = torch.cuda.current_stream(self.gpu)
         for request in self.requests:
-            request.wait_on(stream, self.gpu.index)
+            self.tend_groups_until(request._await_launch)
+            if not request.try_wait_on(stream, self.gpu.index):
+                self.tend_groups_until(request.wait_for)
+                request._finish()
             request._let_go()  # torch reuses memory in the order of that stream.
 
     def _future_with_event(self) -> Any:
@@ -187,11 +206,16 @@ class Work(dist.Work):  # type: ignore[misc]
             self.group.aside = torch.cuda.Stream(self.gpu, priority=-1)
         aside = self.group.aside
         with contextlib.suppress(Error), torch.cuda.stream(aside):
-            if all(request.try_wait_on(aside, self.gpu.index) for request in self.requests):
+            if all(self._try_to_hold(aside, request) for request in self.requests):
                 future = torch.futures.Future(devices=[self.gpu])
                 future.set_result(self.outputs)
                 return future
         return None
+
+    def _try_to_hold(self, stream: Any, request: Request) -> bool:
+        """Never for staged work, even if it has ended: on another rank it may not have."""
+        self.tend_groups_until(request._await_launch)
+        return request.try_wait_on(stream, self.gpu.index) and not request._is_staged()
 
     def _future_on_host(self) -> Future:
         requests, outputs = self.requests, self.outputs
@@ -239,13 +263,26 @@ def succeeds_within(request: Request, seconds: float) -> bool:
         return False
 
 
-class Finished(tuple[Any, ...]):
-    """Holds the arguments of a blocking call's Work, which is costly and hardly ever looked at."""
+class Block(Work):
+    """The calls between the two ends of coalescing."""
 
-    __slots__ = ()
+    def __init__(self, group: "GroupBase", parts: list[Work]) -> None:
+        requests = [request for part in parts for request in part.requests]
+        outputs = [output for part in parts for output in part.outputs]
+        super().__init__(group, "coalesced calls", requests, outputs)
+        self._parts = parts
+        self.is_standing = self.is_message = any(part.is_message for part in parts)
+        if len(gpus := {part.gpu for part in parts}) == 1:
+            self.gpu = gpus.pop()
 
+    @property
+    def epilogue_error(self) -> Exception | None:  # type: ignore[override]
+        return next(filter(None, (part.epilogue_error for part in self._parts)), None)
+
+
+class _Unseen(dist.Work):  # type: ignore[misc]
     def wait(self, timeout: timedelta | None = None) -> bool:
         return True
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(Work(*self), name)
+
+UNSEEN = _Unseen()  # For a call that has ended well, if the caller is known only to wait.
