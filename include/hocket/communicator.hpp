@@ -43,8 +43,8 @@ struct Recv {
 /// `shrink()` and `close()` remain useful.
 ///
 /// Ranks are relative to this communicator. Where only the root uses an argument, the other ranks'
-/// is ignored. Buffers must agree in dtype and number of elements. In reductions and broadcasts their
-/// shapes must too, apart from dimensions of 1, unless one is flat.
+/// is ignored. Buffers must agree in dtype and number of elements. In reductions and broadcasts
+/// their shapes must too, apart from dimensions of 1, unless one is flat.
 ///
 /// The output of a call that only moves data may be `resized`. For `broadcast`, `all_gather` and
 /// `all_to_all`, every rank or none must mark it so; the root of a broadcast only reads its own.
@@ -171,12 +171,12 @@ class HOCKET_API Communicator {
   HOCKET_NEEDS_NUMBERS(exclusive_scan)
   HOCKET_NEEDS_NUMBERS(exclusive_scan_async)
 #undef HOCKET_NEEDS_NUMBERS
-#define HOCKET_NEEDS_ROOT(name)                                                             \
-  template <class Data, detail::OutputAsRoot<Data> Out>                                     \
-  Request name(Data&& /*in*/, Out&& /*out*/, ReduceOp /*op*/ = {}) {                        \
-    static_assert(!detail::OutputAsRoot<Out, Data>,                                         \
+#define HOCKET_NEEDS_ROOT(name)                                                               \
+  template <class Data, detail::OutputAsRoot<Data> Out>                                       \
+  Request name(Data&& /*in*/, Out&& /*out*/, ReduceOp /*op*/ = {}) {                          \
+    static_assert(!detail::OutputAsRoot<Out, Data>,                                           \
                   "hocket needs a root: write reduce(in, out, root), or cast a root to int"); \
-    return {};                                                                              \
+    return {};                                                                                \
   }
   HOCKET_NEEDS_ROOT(reduce)
   HOCKET_NEEDS_ROOT(reduce_async)

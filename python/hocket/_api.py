@@ -2,11 +2,12 @@
 
 import enum
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Any
 
-from hocket import _objects
+from hocket import _native, _objects
 from hocket._errors import Error
 from hocket._init import Store, init
 from hocket._messages import Recv, Send, Status
@@ -62,10 +63,11 @@ def __exit__(
     traceback: TracebackType | None,
 ) -> None:
     """Closes the group. Under an exception, pending work gets a second and is then aborted."""
+    is_failing = error.code not in (0, None) if isinstance(error, SystemExit) else error is not None
     try:
-        self._close(error is not None)
+        self._close(is_failing)
     except Error:
-        if error is None:
+        if not is_failing:
             raise
 
 
@@ -87,6 +89,12 @@ def on_complete(
         self._on_complete(call)
 
 
+def _empty_torchs_cache() -> None:
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+
+
+_native.set_gpu_cache_releaser(_empty_torchs_cache)
 for _method in (shared_empty, __enter__, __exit__, *_objects.METHODS):
     setattr(Communicator, _method.__name__, _method)
 setattr(Request, on_complete.__name__, on_complete)

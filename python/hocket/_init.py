@@ -1,18 +1,14 @@
-"""Starting a job, and ending it with the process."""
+"""Starting a job."""
 
-import atexit
 import functools
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterable
 from datetime import timedelta
 from typing import Protocol
 
 from hocket import _native
-from hocket._errors import Error
-
-before_exit: list[Callable[[], None]] = []  # Run while the groups are still open.
+from hocket._exit import close_with_process
 
 
 class Store(Protocol):
@@ -47,7 +43,7 @@ def init(
     comes from its variable, such as HOCKET_TIMEOUT. `all_gather` returns every rank's bytes in rank
     order, as mpi4py's `comm.allgather` does.
     """
-    _close_with_process(os.getpid())
+    close_with_process(os.getpid())
     meet = functools.partial(
         _native.init, channel, timeout, init_method, rank, world_size, interface, port_range,
         secret, os.fspath(trace), store, all_gather, threads, host_timeout, encrypt,
@@ -67,38 +63,12 @@ def _interruptibly(meet: Callable[[], _native.Communicator]) -> _native.Communic
             outcome.append(error)
 
     thread = threading.Thread(target=run, name="hocket-init", daemon=True)
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError:  # At a limit on threads, which the library will name.
+        return meet()
     while thread.is_alive():
         thread.join(0.2)  # The signal may go to another thread, and then ends no wait.
     if isinstance(result := outcome.pop(), Exception):
         raise result
     return result
-
-
-@functools.cache
-def _close_with_process(pid: int) -> None:
-    """A forked `multiprocessing` child runs no exit handlers but that package's own."""
-    import multiprocessing
-
-    if multiprocessing.parent_process():
-        from multiprocessing.util import Finalize
-
-        Finalize(None, _close_all, exitpriority=-100)
-
-
-@atexit.register
-def _close_all() -> None:
-    """Completing work can need the interpreter, so groups must end before it does."""
-    is_failing = hasattr(sys, "last_value") or isinstance(sys.exc_info()[1], Exception)
-    try:
-        for action in [] if is_failing else before_exit:
-            action()
-    except KeyboardInterrupt:
-        is_failing = True
-    for communicator in _native.open_communicators():
-        try:
-            communicator._close(is_failing)
-        except Error as error:
-            print(error, file=sys.stderr)
-        except KeyboardInterrupt:
-            is_failing = True

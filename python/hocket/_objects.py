@@ -5,16 +5,20 @@ they lie, into the memory that the unpickled arrays then use.
 """
 
 import itertools
+import operator
 import pickle
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hocket import _native
+from hocket._errors import Error
 from hocket._messages import Recv, Send
-from hocket._native import Communicator, Tensor, Verb
+from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._outputs import resized
 
 _LEAST_OUT_OF_BAND = 4096  # Below this, a message of its own costs more than two copies.
+_MARK = b"hocket object"
 _parcel_numbers = itertools.count()
 
 
@@ -39,17 +43,12 @@ class _Parcel(NamedTuple):
 
     @classmethod
     def expected_from(cls, header: Tensor) -> "_Parcel":
-        try:
-            mark, pickled, sizes, tag = pickle.loads(header)
-        except Exception:
-            mark = None
-        if mark != "hocket":
-            raise ValueError("hocket: the bytes that arrived were not sent by a *_object call")
+        _, pickled, sizes, tag = pickle.loads(header)
         return cls(pickled, [Tensor.empty([size], "uint8") for size in sizes], tag)
 
     def header(self) -> bytes:
         sizes = [buffer.nbytes for buffer in self.buffers]
-        return pickle.dumps(("hocket", self.pickled, sizes, self.tag), protocol=5)
+        return pickle.dumps((_MARK, self.pickled, sizes, self.tag), protocol=5)
 
     def sends(self, to: int) -> list[Send]:
         return [Send(buffer, to, self.tag) for buffer in self.buffers]
@@ -61,83 +60,199 @@ class _Parcel(NamedTuple):
         return pickle.loads(self.pickled, buffers=self.buffers)
 
 
-def _pack_for(group: Communicator, verb: Verb, values: Any, count: int = 1) -> list[_Parcel]:
-    """A collective that cannot be pickled for still takes its number."""
-    try:
-        if len(values) != count:
+class _Steps:
+    """The operations behind one object call."""
+
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+
+    def start(self, starter: Callable[..., Request], *arguments: Any) -> Request:
+        """No signal handler can run between the start and its being noted."""
+        self.requests.extend(itertools.starmap(starter, [arguments]))
+        return self.requests[-1]
+
+
+def _give_up(group: Communicator, call: str, error: BaseException) -> None:
+    """The other ranks would wait for steps that will not come."""
+    is_interrupted = not isinstance(error, Error | MemoryError)
+    group._give_up(is_interrupted, f"{call} broke off at {type(error).__name__}: {error}"[:500])
+
+
+class _Collective(_Steps):
+    """Takes a number, and either finishes or fails the group."""
+
+    def __init__(self, group: Communicator, verb: Verb, root: int | None = None) -> None:
+        super().__init__()
+        self.group, self.verb, self.root = group, verb, root
+
+    def run(self, steps: Callable[[], list[_Parcel]]) -> list[_Parcel]:
+        try:
+            self._check_root()
+            return steps()
+        except BaseException as error:
+            if self.requests:
+                _give_up(self.group, f"{self.verb.name}_object", error)
+            else:
+                self.group._count_refused(self.verb)
+            raise
+
+    def _check_root(self) -> None:
+        if self.verb is Verb.all_gather:
+            return
+        if not hasattr(self.root, "__index__"):
+            raise TypeError(f"hocket: `root` is {self.root!r}, expected an integer")
+        if not 0 <= operator.index(self.root) < self.group.size:  # type: ignore[arg-type]
             raise ValueError(
-                f"hocket: `objects` has {len(values)} items, expected one for each of {count} ranks"
+                f"hocket: `root` is {self.root}, expected a rank from 0 to {self.group.size - 1}"
             )
-        return [_Parcel.pack(value) for value in values]
-    except BaseException:
-        group._count_refused(verb)
-        raise
+
+    def move(self, input: Any, out: Any = None) -> None:
+        self.start(self.group._start_pickled, self.verb, input, out, self.root)._finish()
+
+    def move_buffers(self, transfers: Sequence[Send | Recv]) -> None:
+        if transfers:
+            self.start(self.group._start_batch, transfers, len(transfers))._finish()
 
 
-def _move_buffers(group: Communicator, transfers: Sequence[Send | Recv]) -> None:
-    if transfers:
-        group._batch(transfers, len(transfers))
+class _Reception(_Steps):
+    """A `recv_object`. One that is interrupted with its message in hand is left for the next."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.number = next(_parcel_numbers)
+        self.header = resized("uint8")
+
+    def holds(self, source: int, tag: int) -> bool:
+        status = self.requests[0].wait()
+        return source in (status.source, _native.any_source) and tag in (
+            status.tag,
+            _native.any_tag,
+        )
+
+    def finish(self, group: Communicator, source: int, tag: int) -> _Parcel | None:
+        """None for a message that is no parcel."""
+        if not self.requests:
+            self.start(group._start_batch, [Recv(self.header, source, tag)], 0)
+        source = self.requests[0].wait().source
+        if len(self.requests) == 1:
+            if _MARK not in bytes(memoryview(self.header.value)[:32]):
+                return None
+            try:
+                self.parcel = _Parcel.expected_from(self.header.value)
+            except (Error, MemoryError) as error:
+                _give_up(group, "recv_object", error)
+                raise
+            self.start(group._start_batch, self.parcel.receives(source), len(self.parcel.buffers))
+        self.requests[1]._finish()
+        return self.parcel
+
+
+_interrupted = weakref.WeakKeyDictionary[Communicator, dict[_Reception, bool]]()
 
 
 def send_object(self: Communicator, obj: object, to: int, tag: int = 0) -> None:
     """Sends `obj` by pickle. Large arrays inside it are not copied."""
     parcel = _Parcel.pack(obj)
-    self._batch([Send(parcel.header(), to, tag), *parcel.sends(to)], len(parcel.buffers))
+    transfers = [Send(parcel.header(), to, tag), *parcel.sends(to)]
+    self._start_batch(transfers, len(parcel.buffers))._finish()
 
 
 def recv_object(self: Communicator, source: int = _native.any_source, tag: int = 0) -> Any:
     """Returns the object of the oldest `send_object` from `source` with `tag`."""
-    source = self.recv(header := resized("uint8"), source, tag).source
-    parcel = _Parcel.expected_from(header.value)
-    _move_buffers(self, parcel.receives(source))
-    return parcel.unpack()
+    left = _interrupted.setdefault(self, {})
+    reception, is_whole = _Reception(), False
+    try:
+        for each in sorted(left, key=lambda each: each.number):
+            if each.holds(source, tag) and left.pop(reception := each, False):
+                break
+            reception = _Reception()
+        parcel = reception.finish(self, source, tag)
+        is_whole = True
+        if parcel is None:
+            raise ValueError("hocket: the bytes that arrived were not sent by a *_object call")
+        return parcel.unpack()
+    except BaseException as error:
+        is_final = isinstance(error, Exception if is_whole else Error)
+        if reception.requests and not is_final and not reception.requests[0]._withdraw():
+            left[reception] = True
+        raise
 
 
 def broadcast_object(self: Communicator, obj: object, root: int) -> Any:
     """Returns the root's `obj` on every rank. The others' is ignored."""
-    if self.rank == root:
-        (parcel,) = _pack_for(self, Verb.broadcast, [obj])
-        self.broadcast(resized(parcel.header()), root)
-    else:
-        self.broadcast(header := resized("uint8"), root)
-        parcel = _Parcel.expected_from(header.value)
-    for buffer in parcel.buffers:
-        self.broadcast(buffer, root)
+    call = _Collective(self, Verb.broadcast, root)
+
+    def steps() -> list[_Parcel]:
+        if self.rank == root:
+            parcel = _Parcel.pack(obj)
+            call.move(resized(parcel.header()))
+        else:
+            call.move(header := resized("uint8"))
+            parcel = _Parcel.expected_from(header.value)
+        for buffer in parcel.buffers:
+            call.move(buffer)
+        return [parcel]
+
+    (parcel,) = call.run(steps)
     return obj if self.rank == root else parcel.unpack()
 
 
 def gather_object(self: Communicator, obj: object, root: int) -> list[Any] | None:
     """Returns every rank's `obj`, in rank order, on the root, and None on the others."""
-    (own,) = _pack_for(self, Verb.gather, [obj])
-    self.gather(own.header(), headers := resized(["uint8"]), root)
-    if self.rank != root:
-        _move_buffers(self, own.sends(root))
-        return None
-    parcels = [_Parcel.expected_from(header) for header in headers.value]
-    receives = [each for rank, parcel in enumerate(parcels) for each in parcel.receives(rank)]
-    _move_buffers(self, [*receives, *own.sends(root)])
-    return [parcel.unpack() for parcel in parcels]
+    call = _Collective(self, Verb.gather, root)
+
+    def steps() -> list[_Parcel]:
+        own = _Parcel.pack(obj)
+        call.move(own.header(), headers := resized(["uint8"]))
+        parcels = [_Parcel.expected_from(header) for header in headers.value]
+        receives = [each for rank, parcel in enumerate(parcels) for each in parcel.receives(rank)]
+        call.move_buffers([*receives, *own.sends(root)])
+        return parcels
+
+    parcels = call.run(steps)
+    return [parcel.unpack() for parcel in parcels] if self.rank == root else None
 
 
-def scatter_object(self: Communicator, objects: Sequence[object] | None, root: int) -> Any:
-    """Returns item i of the root's `objects` on rank i. The others' is ignored."""
-    parcels = _pack_for(self, Verb.scatter, objects or (), self.size) if self.rank == root else []
-    self.scatter([parcel.header() for parcel in parcels], header := resized("uint8"), root)
-    own = _Parcel.expected_from(header.value)
-    sends = [each for rank, parcel in enumerate(parcels) for each in parcel.sends(rank)]
-    _move_buffers(self, [*own.receives(root), *sends])
-    return own.unpack()
+def _one_for_each(objects: Any, ranks: int) -> list[object]:
+    if isinstance(objects, Mapping) or not hasattr(objects, "__getitem__"):
+        raise TypeError(f"hocket: `objects` is a {type(objects).__name__}, expected a sequence")
+    if len(objects) != ranks:
+        raise ValueError(
+            f"hocket: `objects` has {len(objects)} items, expected one for each of {ranks} ranks"
+        )
+    return list(itertools.islice(objects, ranks))
+
+
+def scatter_object(self: Communicator, objects: Any, root: int) -> Any:
+    """Returns item i of the root's `objects`, any sequence, on rank i. The others' is ignored."""
+    call = _Collective(self, Verb.scatter, root)
+
+    def steps() -> list[_Parcel]:
+        values = _one_for_each(objects, self.size) if self.rank == root else []
+        parcels = [_Parcel.pack(value) for value in values]
+        call.move([parcel.header() for parcel in parcels], header := resized("uint8"))
+        own = _Parcel.expected_from(header.value)
+        sends = [each for rank, parcel in enumerate(parcels) for each in parcel.sends(rank)]
+        call.move_buffers([*own.receives(root), *sends])
+        return [own]
+
+    return call.run(steps)[0].unpack()
 
 
 def all_gather_object(self: Communicator, obj: object) -> list[Any]:
     """Returns every rank's `obj`, in rank order."""
-    (own,) = _pack_for(self, Verb.all_gather, [obj])
-    self.all_gather(own.header(), headers := resized(["uint8"]))
-    parcels = [_Parcel.expected_from(header) for header in headers.value]
-    every_list = [own.buffers, *(parcel.buffers for parcel in parcels)]
-    for sent, *arriving in itertools.zip_longest(*every_list, fillvalue=bytearray()):
-        self.all_gather(sent, arriving)
-    return [parcel.unpack() for parcel in parcels]
+    call = _Collective(self, Verb.all_gather)
+
+    def steps() -> list[_Parcel]:
+        own = _Parcel.pack(obj)
+        call.move(own.header(), headers := resized(["uint8"]))
+        parcels = [_Parcel.expected_from(header) for header in headers.value]
+        every_list = [own.buffers, *(parcel.buffers for parcel in parcels)]
+        for sent, *arriving in itertools.zip_longest(*every_list, fillvalue=bytearray()):
+            call.move(sent, arriving)
+        return parcels
+
+    return [parcel.unpack() for parcel in call.run(steps)]
 
 
 METHODS = (

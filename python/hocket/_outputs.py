@@ -10,7 +10,10 @@ def view_like(like: Any, tensor: Tensor) -> Any:
     """`tensor` as a NumPy array if `like` is one of NumPy's arrays, dtypes or scalar types."""
     kind = like if isinstance(like, type) else type(like)
     is_numpy = any(each.__module__.startswith("numpy") for each in kind.__mro__)
-    return sys.modules["numpy"].asarray(memoryview(tensor)) if is_numpy else tensor
+    if not is_numpy:
+        return tensor
+    dtype = like if isinstance(like, type) else getattr(like, "dtype", like)
+    return sys.modules["numpy"].frombuffer(tensor, dtype).reshape(tensor.shape)
 
 
 class resized(Resized):  # In lower case, as it reads as a function.

@@ -1,58 +1,50 @@
 #include "array.hpp"
 
-#include <algorithm>
-#include <cstring>
-#include <functional>
-#include <numeric>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
 #include <unordered_map>
 
-#include "element_types.hpp"
-
 namespace hocket::python {
+
+/// What a type offers, which is slow to ask. The methods are torch's, and null for other types.
+struct Exporter {
+  const DLPackExchangeAPI* api = nullptr;
+  // Whether the values differ from the memory, which DLPack does not say.
+  nb::object is_conj;
+  nb::object is_neg;
+  nb::object untyped_storage;
+  nb::object storage_offset;
+  std::optional<bool> is_immutable;
+};
 
 namespace {
 
 using namespace nb::literals;
-using Form = detail::Argument::Form;
 
-/// What a type offers, which is slow to ask.
-struct Exporter {
-  const DLPackExchangeAPI* api = nullptr;
-  /// Methods that say whether the values differ from the memory, which DLPack does not.
-  std::vector<std::pair<const char*, nb::object>> lazy_checks;
-};
-
-const Exporter& exporter_of(nb::handle object) {
+Exporter& exporter_of(nb::handle object) {
   // Never destroyed, and it keeps its types alive so that no other can get their addresses.
   static auto& known = *new std::unordered_map<PyObject*, Exporter>;
   const nb::handle type = object.type();
   if (const auto found = known.find(type.ptr()); found != known.end()) {
     return found->second;
   }
-  Exporter exporter;
+  const auto method = [&](const char* name) { return nb::getattr(type, name, nb::handle()); };
+  Exporter exporter{nullptr, method("is_conj"), method("is_neg"), method("untyped_storage"),
+                    method("storage_offset")};
   if (const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
       PyCapsule_IsValid(capsule.ptr(), Capsule<DLPackExchangeAPI>::name) != 0) {
     const auto* api = static_cast<const DLPackExchangeAPI*>(
         PyCapsule_GetPointer(capsule.ptr(), Capsule<DLPackExchangeAPI>::name));
     exporter.api = api->header.version.major == DLPACK_MAJOR_VERSION ? api : nullptr;
   }
-  for (const auto& [method, meaning] :
-       {std::pair("is_conj", "conjugated"), std::pair("is_neg", "negated")}) {
-    if (nb::hasattr(type, method)) {
-      exporter.lazy_checks.emplace_back(meaning, type.attr(method));
-    }
-  }
   return known.try_emplace(type.inc_ref().ptr(), std::move(exporter)).first->second;
 }
 
-/// A `struct` format without the names of its fields.
-std::string codes_in(std::string_view format) {
-  std::string codes;
-  for (bool is_name = false; const char letter : format) {
-    is_name = is_name != (letter == ':');
-    codes += is_name || letter == ':' ? ' ' : letter;
-  }
-  return codes;
+nb::object from_items(const char* function) {
+  return nb::module_::import_("hocket._items").attr(function);
 }
 
 std::string text_of(const nb::python_error& error) {
@@ -62,71 +54,102 @@ std::string text_of(const nb::python_error& error) {
 
 }  // namespace
 
-std::size_t Array::View::count() const {
-  return std::accumulate(sizes.begin(), sizes.end(), std::int64_t{1}, std::multiplies());
-}
-
-bool Array::View::is_contiguous() const {
-  auto expected = static_cast<std::int64_t>(item_bytes);
-  for (std::size_t dim = sizes.size(); strides != nullptr && dim-- > 0; expected *= sizes[dim]) {
-    if (sizes[dim] != 1 && strides[dim] * stride_bytes != expected) {
-      return count() == 0;
-    }
-  }
-  return true;
-}
-
 void Array::refuse_as(const std::string& problem, PyObject* type) const {
   refuse(std::string("`") + name_ + "` " + problem, type);
 }
 
 Array::Array(nb::handle object, const char* name, bool is_written)
     : name_(name), is_written_(is_written) {
-  const Exporter& exporter = exporter_of(object);
-  for (const auto& [meaning, is_lazy] : exporter.lazy_checks) {
-    if (is_lazy(object).is(Py_True)) {
-      refuse_as(std::string("is a lazily ") + meaning +
-                " view, expected one whose memory holds its " +
-                "values; call resolve_conj() and resolve_neg() first");
-    }
-  }
+  Exporter& exporter = exporter_of(object);
+  check_not_lazy(object, exporter.is_neg, "negated");
   if (exporter.api != nullptr) {
     view_exchanged(object, *exporter.api);
   } else if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) == 0) {
-    view_buffer();
+    view_buffer(object);
   } else {
-    view_exported(object);
+    view_exported(object, exporter);
   }
-  if (is_written && view_.is_read_only) {
-    refuse_as("is read-only, so it cannot be written");
+  if (view_.dtype == DType::complex64 || view_.dtype == DType::complex128) {
+    check_not_lazy(object, exporter.is_conj, "conjugated");
   }
-  choose_form();
+  if (exporter.untyped_storage && exporter.storage_offset && view_.count() > 0) {
+    hold_storage(object, exporter);
+  }
 }
 
-void Array::view_buffer() {
+void Array::check_not_lazy(nb::handle object, nb::handle is_lazy, const char* meaning) const {
+  if (is_lazy && is_lazy(object).is(Py_True)) {
+    refuse_as(std::string("is a lazily ") + meaning + " view, expected one whose memory holds " +
+              "its values; call resolve_conj() and resolve_neg() first");
+  }
+}
+
+// torch's DLPack holds the tensor, which can be given other storage or outlive the memory of its
+// own.
+void Array::hold_storage(nb::handle object, const Exporter& exporter) {
+  static const nb::handle nbytes = PyUnicode_InternFromString("nbytes");
+  storage_ = exporter.untyped_storage(object);
+  const std::size_t offset =
+      nb::cast<std::size_t>(exporter.storage_offset(object)) * view_.item_bytes();
+  const std::size_t needed =
+      offset + (view_.is_contiguous() ? view_.count() * view_.item_bytes()
+                                      : view_.footprint().end() - view_.data);
+  if (const auto present = nb::cast<std::size_t>(storage_.attr(nbytes)()); present < needed) {
+    refuse_as("needs " + std::to_string(needed) + " bytes of storage, which has been resized to " +
+              std::to_string(present));
+  }
+  storage_address_ = reinterpret_cast<std::uintptr_t>(view_.data) - offset;
+}
+
+// A GPU's memory is reused in the order of its stream, so it may rightly be freed early.
+bool Array::has_been_freed() const {
+  static const nb::handle data_ptr = PyUnicode_InternFromString("data_ptr");
+  return storage_ && view_.device == Device() &&
+         nb::cast<std::uintptr_t>(storage_.attr(data_ptr)()) != storage_address_;
+}
+
+void Array::set_item_type(ItemType type) {
+  view_.dtype = type.dtype;
+  view_.struct_bytes = type.struct_bytes;
+  view_.layout = type.layout;
+}
+
+void Array::view_buffer(nb::handle object) {
   static_assert(std::is_same_v<Py_ssize_t, std::int64_t>);
-  const std::string_view format = buffer_.format != nullptr ? buffer_.format : "B";
   view_ = {.data = static_cast<std::byte*>(buffer_.buf),
            .sizes = {buffer_.shape, static_cast<std::size_t>(buffer_.ndim)},
            .strides = buffer_.strides,
-           .item_bytes = static_cast<std::size_t>(buffer_.itemsize),
-           .dtype = dtype_of_format(format, buffer_.itemsize),
            .is_read_only = buffer_.readonly != 0};
-  if (view_.dtype) [[likely]] {
+  const char* format = buffer_.format != nullptr ? buffer_.format : "";
+  if (const std::optional<DType> dtype = dtype_of_format(format, buffer_.itemsize)) [[likely]] {
+    view_.dtype = *dtype;
     return;
   }
-  const std::string codes = codes_in(format);
-  if (codes.find('O') != std::string::npos) {
-    refuse_as("is an array of Python objects, expected numbers; the *_object calls pickle those",
-              PyExc_TypeError);
-  }
-  if (codes.find_first_of(">!") != std::string::npos) {
-    refuse_as("has foreign byte order (big-endian), expected this machine's");
-  }
-  if (view_.item_bytes == 0 || view_.item_bytes > UINT32_MAX) {
-    refuse_as("has items of " + std::to_string(view_.item_bytes) +
+  if (buffer_.itemsize == 0 || buffer_.itemsize > UINT32_MAX) {
+    refuse_as("has items of " + std::to_string(buffer_.itemsize) +
               " bytes, expected 1 to 2^32 - 1");
   }
+  const auto [text, is_dtype, runs] =
+      nb::cast<std::tuple<std::string, bool, std::vector<std::pair<std::uint32_t, std::uint32_t>>>>(
+          from_items("describe")(object, format, buffer_.itemsize, name_));
+  set_item_type(item_type_of(is_dtype ? detail::Describer::dtype : detail::Describer::buffer_format,
+                             text, buffer_.itemsize));
+  for (const auto& [offset, bytes] : runs) {
+    fields_.push_back({offset, bytes});
+  }
+  view_.fields = fields_;
+}
+
+bool Array::view_unformatted(nb::handle object) {
+  if (!nb::hasattr(object, "__array_interface__") || !nb::hasattr(object, "dtype")) {
+    return false;
+  }
+  if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_STRIDES) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  view_buffer(object);
+  return true;
 }
 
 template <class Managed>
@@ -146,8 +169,8 @@ void Array::hold(Managed* managed) {
         (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
   }
   const DLTensor& tensor = managed->dl_tensor;
-  view_.dtype = dtype_of(tensor.dtype);
-  if (!view_.dtype) {
+  const std::optional<ItemType> items = item_type_of(tensor.dtype);
+  if (!items) {
     refuse_as("has DLPack's type " + std::to_string(tensor.dtype.code) + " of " +
                   std::to_string(tensor.dtype.bits) + " bits, expected one of hocket's dtypes",
               PyExc_TypeError);
@@ -161,8 +184,8 @@ void Array::hold(Managed* managed) {
       tensor.data == nullptr ? nullptr : static_cast<std::byte*>(tensor.data) + tensor.byte_offset;
   view_.sizes = {tensor.shape, static_cast<std::size_t>(tensor.ndim)};
   view_.strides = tensor.strides;
-  view_.item_bytes = element_size(*view_.dtype);
-  view_.stride_bytes = static_cast<std::int64_t>(view_.item_bytes);
+  set_item_type(*items);
+  view_.stride_bytes = static_cast<std::int64_t>(view_.item_bytes());
 }
 
 void Array::view_exchanged(nb::handle object, const DLPackExchangeAPI& api) {
@@ -181,8 +204,11 @@ void Array::view_exchanged(nb::handle object, const DLPackExchangeAPI& api) {
   }
 }
 
-void Array::view_exported(nb::handle object) {
+void Array::view_exported(nb::handle object, Exporter& exporter) {
   const nb::python_error no_buffer;
+  if (view_unformatted(object)) {
+    return;
+  }
   if (!nb::hasattr(object, "__dlpack__")) {
     refuse_as("is " + type_name_of(object) + ", expected an array: anything with DLPack or the " +
                   "buffer protocol",
@@ -217,8 +243,13 @@ void Array::view_exported(nb::handle object) {
     hold(managed);
     return true;
   };
-  if (!take(static_cast<DLManagedTensorVersioned*>(nullptr)) &&
-      !take(static_cast<DLManagedTensor*>(nullptr))) {
+  if (take(static_cast<DLManagedTensor*>(nullptr))) {
+    // Before 1.0, DLPack could not say so.
+    if (is_written_ && !exporter.is_immutable) {
+      exporter.is_immutable = from_items("is_immutable")(object, view_.sizes.size()).is(Py_True);
+    }
+    view_.is_read_only = exporter.is_immutable.value_or(false);
+  } else if (!take(static_cast<DLManagedTensorVersioned*>(nullptr))) {
     refuse_as("has a __dlpack__ that returns no DLPack capsule", PyExc_TypeError);
   }
   if (view_.device.type() == DeviceType::cuda) {
@@ -226,73 +257,11 @@ void Array::view_exported(nb::handle object) {
   }
 }
 
-void Array::choose_form() {
-  const bool is_on_cpu = view_.device.type() == DeviceType::cpu;
-  if (const bool is_contiguous = view_.is_contiguous(); !is_on_cpu || !is_contiguous) {
-    const auto item = static_cast<std::int64_t>(view_.item_bytes);
-    const Sizes sizes(view_.sizes.begin(), view_.sizes.end());
-    Sizes strides;
-    for (std::size_t dim = 0; !is_contiguous && dim < sizes.size(); ++dim) {
-      const std::int64_t bytes = sizes[dim] > 1 ? view_.strides[dim] * view_.stride_bytes : 0;
-      strides.push_back(bytes % item == 0 ? bytes / item : -1);
-    }
-    if (!is_on_cpu || (view_.dtype && std::ranges::min(strides) >= 0)) {
-      tensor_ = is_contiguous
-                    ? Tensor::from_blob(view_.data, sizes, *view_.dtype, view_.device)
-                    : Tensor::from_blob(view_.data, sizes, strides, *view_.dtype, view_.device);
-      argument_ = detail::erase(tensor_);
-      return;
-    }
-    pack();
-  }
-  const std::byte* data = packed_ ? packed_.get() : view_.data;
-  argument_ = view_.dtype ? detail::Argument{data, {view_.count()}, *view_.dtype}
-                          : detail::Argument{data,
-                                             {view_.count() * view_.item_bytes},
-                                             DType::uint8,
-                                             Form::memory,
-                                             static_cast<std::uint32_t>(view_.item_bytes)};
-}
-
 Tensor Array::as_tensor() const {
-  if (!view_.dtype) {
-    refuse_as("holds structs, expected numbers", PyExc_TypeError);
+  if (view_.struct_bytes > 0) {
+    refuse_as("holds structs, expected one of hocket's dtypes", PyExc_TypeError);
   }
-  return argument_.form == Form::tensor
-             ? tensor_
-             : Tensor::from_blob(const_cast<void*>(argument_.address),
-                                 Sizes(view_.sizes.begin(), view_.sizes.end()), *view_.dtype);
-}
-
-void Array::pack() {
-  for (std::size_t dim = 0; is_written_ && dim < view_.sizes.size(); ++dim) {
-    if (view_.sizes[dim] > 1 && view_.strides[dim] == 0) {
-      refuse_as("overlaps itself, so it cannot be written");
-    }
-  }
-  packed_ = std::make_unique_for_overwrite<std::byte[]>(view_.count() * view_.item_bytes);
-  std::byte* next = packed_.get();
-  const WithoutGil unlocked;
-  copy_items(view_.data, 0, next, true);
-}
-
-void Array::write_back() const {
-  std::byte* next = packed_.get();
-  copy_items(view_.data, 0, next, false);
-}
-
-void Array::copy_items(std::byte* strided, std::size_t dim, std::byte*& packed,
-                       bool is_packing) const {
-  const std::int64_t step = view_.strides[dim] * view_.stride_bytes;
-  for (std::int64_t index = 0; index < view_.sizes[dim]; ++index) {
-    std::byte* item = strided + (index * step);
-    if (dim + 1 < view_.sizes.size()) {
-      copy_items(item, dim + 1, packed, is_packing);
-    } else {
-      std::memcpy(is_packing ? packed : item, is_packing ? item : packed, view_.item_bytes);
-      packed += view_.item_bytes;
-    }
-  }
+  return view_.to_tensor();
 }
 
 }  // namespace hocket::python

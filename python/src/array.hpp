@@ -3,72 +3,63 @@
 #include <hocket/hocket.hpp>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <vector>
 
+#include "api/view.hpp"
 #include "capsules.hpp"
+#include "element_types.hpp"
 #include "interpreter.hpp"
 
 namespace hocket::python {
 
-/// The memory of one Python object, held for as long as this lives. It is used where it lies,
-/// unless its strides are such that a Tensor cannot describe them. Needs the GIL to be made and
-/// destroyed.
+struct Exporter;
+
+/// The memory of one Python object, held for as long as this lives. Needs the GIL.
 class Array {
  public:
   /// `name` is the argument's, for errors.
   Array(nb::handle object, const char* name, bool is_written);
   Array(const Array&) = delete;
 
-  [[nodiscard]] const detail::Argument& argument() const { return argument_; }
+  [[nodiscard]] const char* name() const { return name_; }
+  [[nodiscard]] detail::Argument argument() const {
+    return {.address = &view_, .count = 1, .form = detail::Argument::Form::view};
+  }
   /// Not for structs.
   [[nodiscard]] Tensor as_tensor() const;
   /// For memory on a GPU, the stream that its data is ordered on.
   [[nodiscard]] const std::optional<cuda::Stream>& stream() const { return stream_; }
-
-  [[nodiscard]] bool needs_write_back() const { return is_written_ && packed_ != nullptr; }
-  /// Needs no GIL.
-  void write_back() const;
+  /// Whether its owner has freed the memory all the same, as torch's `resize_` can.
+  [[nodiscard]] bool has_been_freed() const;
 
  private:
-  struct View {
-    std::byte* data = nullptr;
-    std::span<const std::int64_t> sizes;
-    const std::int64_t* strides = nullptr;  ///< Null if it is contiguous.
-    std::int64_t stride_bytes = 1;          ///< The unit of `strides`.
-    std::size_t item_bytes = 0;
-    std::optional<DType> dtype;  ///< None for structs.
-    Device device;
-    bool is_read_only = false;
-
-    [[nodiscard]] std::size_t count() const;
-    [[nodiscard]] bool is_contiguous() const;
-  };
   struct HeldBuffer : Py_buffer {
     HeldBuffer() { obj = nullptr; }
     ~HeldBuffer() { PyBuffer_Release(this); }
   };
 
-  void view_buffer();
+  void view_buffer(nb::handle object);
+  /// For a NumPy array whose dtype has no `struct` format.
+  bool view_unformatted(nb::handle object);
   void view_exchanged(nb::handle object, const DLPackExchangeAPI& api);
-  void view_exported(nb::handle object);
+  void view_exported(nb::handle object, Exporter& exporter);
   template <class Managed>
   void hold(Managed* managed);
-  void choose_form();
-  void pack();
-  void copy_items(std::byte* strided, std::size_t dim, std::byte*& packed, bool is_packing) const;
+  void set_item_type(ItemType type);
+  void hold_storage(nb::handle object, const Exporter& exporter);
+  void check_not_lazy(nb::handle object, nb::handle is_lazy, const char* meaning) const;
   [[noreturn]] void refuse_as(const std::string& problem, PyObject* type = PyExc_ValueError) const;
 
   const char* name_;
   bool is_written_;
   HeldBuffer buffer_;
   std::unique_ptr<void, void (*)(void*)> managed_{nullptr, nullptr};
-  View view_;
+  nb::object storage_;
+  std::uintptr_t storage_address_ = 0;
+  detail::View view_;
+  std::vector<detail::Footprint::Field> fields_;
   std::optional<cuda::Stream> stream_;
-  Tensor tensor_;
-  std::unique_ptr<std::byte[]> packed_;
-  detail::Argument argument_;
 };
 
 }  // namespace hocket::python

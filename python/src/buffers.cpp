@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "tensor.hpp"
-
 namespace hocket::python {
 
 namespace {
@@ -55,13 +53,27 @@ Argument Buffers::from_own_type(nb::handle object, const char* name, Use use, bo
     refuse(std::string("`") + name + "` cannot be " +
            (use == Use::written ? "a resized list" : "resized"));
   }
+  return fill(output, name);
+}
+
+void Buffers::empty(PyResized& output, const char* name) const {
+  if (output.is_pending() || std::ranges::count(arrivals_, output.arrived) > 0) {
+    refuse(std::string("`") + name +
+           "` is a resized output that another call or transfer has yet to fill");
+  }
+  output.arrived.reset();
+}
+
+Argument Buffers::fill(PyResized& output, const char* name) {
+  empty(output, name);
   if (output.device.type() == DeviceType::cuda) {
     gpu_of_resized_ = output.device;
   }
   // Always new storage, since arrays may still view the last call's.
-  output.arrived.assign(1, Tensor::empty({0}, output.dtype, output.device));
-  return output.is_list ? argument_of(hocket::Buffers(resized(output.arrived)))
-                        : argument_of(Buffer(resized(output.arrived.front())));
+  output.arrived = std::make_shared<Arrival>(1, Tensor::empty({0}, output.dtype, output.device));
+  Arrival& parts = *arrivals_.emplace_back(output.arrived);
+  return output.is_list ? argument_of(hocket::Buffers(resized(parts)))
+                        : argument_of(Buffer(resized(parts.front())));
 }
 
 Argument Buffers::one(nb::handle object, const char* name, Use use) {
@@ -80,19 +92,11 @@ Argument Buffers::per_rank(nb::handle object, const char* name, Use use) {
       (!nb::isinstance<nb::list>(object) && !nb::isinstance<nb::tuple>(object))) {
     return one(object, name, use);
   }
-  List& list = lists_.emplace_front();
-  std::vector<const Array*> arrays;
+  Parts& parts = lists_.emplace_front();
   for (const nb::handle part : object) {
-    arrays.push_back(&add(part, name, use == Use::written));
-    list.parts.push_back(arrays.back()->argument());
+    parts.push_back(add(part, name, use == Use::written).argument());
   }
-  if (std::ranges::any_of(list.parts, &Argument::struct_bytes) ||
-      std::ranges::count(list.parts, Argument::Form::tensor, &Argument::form) == 0) {
-    return {.address = &list.parts, .table = &table_of_parts, .form = Argument::Form::nested};
-  }
-  // Only as tensors can strided parts be checked for overlap.
-  std::ranges::transform(arrays, std::back_inserter(list.tensors), &Array::as_tensor);
-  return argument_of(hocket::Buffers(list.tensors));
+  return {.address = &parts, .table = &table_of_parts, .form = Argument::Form::nested};
 }
 
 Argument Buffers::source(nb::handle object, const char* name) {
@@ -103,22 +107,14 @@ Argument Buffers::source(nb::handle object, const char* name) {
   if (output.source.is_none()) {
     refuse("the root's `data` has nothing to send, expected resized(array)");
   }
-  output.arrived.clear();
-  std::vector<Tensor>& held = lists_.emplace_front().tensors;
-  return argument_of(
-      Buffer(resized(held.emplace_back(add(output.source, name, false).as_tensor()))));
+  empty(output, name);
+  const Parts& only = lists_.emplace_front(1, add(output.source, name, false).argument());
+  return {.address = &only, .table = &table_of_parts, .form = Argument::Form::resized};
 }
 
-bool Buffers::needs_write_back() const {
-  return std::ranges::any_of(arrays_, &Array::needs_write_back);
-}
-
-void Buffers::write_back() const {
-  for (const Array& array : arrays_) {
-    if (array.needs_write_back()) {
-      array.write_back();
-    }
-  }
+const char* Buffers::find_freed() const {
+  const auto freed = std::ranges::find_if(arrays_, &Array::has_been_freed);
+  return freed != arrays_.end() ? freed->name() : nullptr;
 }
 
 }  // namespace hocket::python

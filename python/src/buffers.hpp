@@ -1,14 +1,16 @@
 #pragma once
 
 #include <forward_list>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "array.hpp"
+#include "tensor.hpp"
 
 namespace hocket::python {
 
-/// The buffer arguments of one call, as the library takes them. Needs the GIL but for `write_back`.
+/// The buffer arguments of one call, as the library takes them. Needs the GIL.
 class Buffers {
  public:
   enum class Use { ignored, read, written };
@@ -23,21 +25,21 @@ class Buffers {
   [[nodiscard]] const std::optional<cuda::Stream>& stream() const { return stream_; }
   /// The GPU that it is on, or else whichever is current.
   [[nodiscard]] Device gpu() const { return stream_ ? stream_->device() : gpu_of_resized_; }
-  [[nodiscard]] bool needs_write_back() const;
-  void write_back() const;
+
+  /// The name of one whose memory has been freed, or null.
+  [[nodiscard]] const char* find_freed() const;
 
  private:
-  struct List {
-    std::vector<Tensor> tensors;
-    std::vector<detail::Argument> parts;
-  };
-
   const Array& add(nb::handle object, const char* name, bool is_written);
   void follow(const std::optional<cuda::Stream>& producer);
+  detail::Argument fill(PyResized& output, const char* name);
+  /// Drops what its last call left in it, unless that call is still pending.
+  void empty(PyResized& output, const char* name) const;
   detail::Argument from_own_type(nb::handle object, const char* name, Use use, bool may_be_list);
 
   std::forward_list<Array> arrays_;
-  std::forward_list<List> lists_;
+  std::forward_list<std::vector<detail::Argument>> lists_;
+  std::vector<std::shared_ptr<Arrival>> arrivals_;
   std::forward_list<nb::object> kept_;
   std::optional<cuda::Stream> stream_;
   Device gpu_of_resized_ = DeviceType::cuda;

@@ -115,23 +115,33 @@ PyRequest start_batch(PyCommunicator& self, nb::handle batch, std::size_t privat
   return request;
 }
 
+/// At Ctrl-C the receive is taken back, or it would swallow the next message.
+Status receive(PyRequest request) {
+  try {
+    return request.wait();
+  } catch (const nb::python_error&) {
+    request.withdraw();
+    throw;
+  }
+}
+
 /// Defines `name` and `name_async` from `starter(self, manner, arguments...)`.
 template <class... Handles>
 void define(CommunicatorClass& type, const std::string& name, auto starter, const char* doc,
             const auto&... names) {
-  const auto run = [=](PyCommunicator& self, Handles... arguments) {
-    return starter(self, Manner{between_signal_checks}, arguments...).wait();
-  };
   if (name == "recv") {
     type.def(
         name.c_str(),
         [=](PyCommunicator& self, Handles... arguments) {
-          return to_python(run(self, arguments...));
+          return to_python(receive(starter(self, Manner{between_signal_checks}, arguments...)));
         },
         names..., doc);
   } else {
     type.def(
-        name.c_str(), [=](PyCommunicator& self, Handles... arguments) { run(self, arguments...); },
+        name.c_str(),
+        [=](PyCommunicator& self, Handles... arguments) {
+          starter(self, Manner{between_signal_checks}, arguments...).wait();
+        },
         names..., doc);
   }
   type.def((name + "_async").c_str(),
@@ -243,9 +253,16 @@ void bind_calls(CommunicatorClass& communicator) {
                          {std::min(wait, between_signal_checks), follows});
           },
           "verb"_a, input, out, root, "op"_a.none(), "wait"_a, "follows"_a)
-      .def("_batch",
+      .def(
+          "_start_pickled",
+          [](Self& self, Verb verb, H from, H into, H rank) {
+            return start(self, {verb, from, into, rank.is_none() ? H() : rank},
+                         {.wait = between_signal_checks, .is_pickled = true});
+          },
+          "verb"_a, input, out, root)
+      .def("_start_batch",
            [](Self& self, H batch, std::size_t private_count) {
-             start_batch(self, batch, private_count, {between_signal_checks}).wait();
+             return start_batch(self, batch, private_count, {between_signal_checks});
            })
       .def("_count_refused", &Self::count_refused);
 }

@@ -86,9 +86,17 @@ PyCommunicator::PyCommunicator(Communicator communicator)
 
 PyCommunicator::~PyCommunicator() {
   const bool is_open = open_communicators().erase(this) > 0 && getpid() == owner_;
+  if (has_left_python()) {
+    static auto& until_exit = *new std::vector<Communicator>;
+    until_exit.push_back(std::move(*communicator_));
+    return;
+  }
   const WithoutGil unlocked;
   if (is_open && *doubts_ > 0) {
     communicator_->abort();
+  }
+  if (is_open && !PyRequest::is_calling_back()) {
+    detail::drop(std::move(*communicator_));
   }
   communicator_.reset();
 }
@@ -117,17 +125,45 @@ void PyCommunicator::close(bool is_failing) {
                     });
 }
 
-nb::list PyCommunicator::all_open() {
-  nb::list all;
+std::vector<nb::object> PyCommunicator::all_open() {
+  std::vector<nb::object> all;
   for (PyCommunicator* each : open_communicators()) {
-    all.append(nb::find(each));
+    if (each->owner_ == getpid()) {
+      all.push_back(nb::find(each));
+    }
   }
   return all;
 }
 
+// Only exit itself knows the status, and so whether to wait. But callbacks need the interpreter.
+void PyCommunicator::prepare_for_exit(bool is_failing) {
+  const std::vector<nb::object> open = all_open();
+  const auto for_each_open = [&](const auto& action) {
+    for (const nb::object& each : open) {
+      action(*nb::inst_ptr<PyCommunicator>(each));
+    }
+  };
+  for_each_open([](PyCommunicator& each) {
+    if (*each.doubts_ > 0) {
+      const WithoutGil unlocked;
+      detail::close_and_warn(each.get(), grace_for_doubtful_work);
+    }
+  });
+  detail::finish_work_at_exit();
+  if (PyRequest::has_callbacks()) {
+    try {
+      run_interruptibly([=] { detail::close_all_before_exit(is_failing ? 1 : 0); },
+                        [&] { for_each_open([](PyCommunicator& each) { each.get().abort(); }); });
+    } catch (const nb::python_error&) {  // NOLINT(bugprone-empty-catch): Ctrl-C has had its way.
+    }
+  }
+  take_leave_of_python();
+}
+
 CommunicatorClass bind_groups(nb::module_& module) {
   using Self = PyCommunicator;
-  module.def("open_communicators", &Self::all_open);
+  module.def("prepare_for_exit", &Self::prepare_for_exit);
+  module.def("close_all_before_exit", detail::close_all_before_exit, nb::call_guard<WithoutGil>());
   return CommunicatorClass(
              module, "Communicator", nb::is_weak_referenceable(),
              "A group of ranks, and the operations between them. Every rank must make "
@@ -174,6 +210,13 @@ CommunicatorClass bind_groups(nb::module_& module) {
           "close", [](Self& self) { self.close(false); },
           "Finishes pending work and leaves the group. Raises an error that no call has reported.")
       .def("_close", &Self::close)
+      .def(
+          "_give_up",
+          [](Self& self, bool is_interrupted, const std::string& reason) {
+            detail::give_up(self.get(),
+                            Error(is_interrupted ? ErrorCode::aborted : ErrorCode::system, reason));
+          },
+          nb::call_guard<WithoutGil>())
       .def("_shared_empty", shared_empty, "sizes"_a.none(), "dtype"_a.none())
       .def(
           "_check_healthy", [](Self& self) { detail::check_healthy(self.get()); },

@@ -4,6 +4,7 @@
 
 #include <hocket/communicator.hpp>
 #include <memory>
+#include <vector>
 
 #include "request.hpp"
 
@@ -34,10 +35,13 @@ class PyCommunicator {
   /// Finishes pending work. At Ctrl-C it aborts that instead, as it does after a moment if the
   /// program `is_failing` or has given up on any.
   void close(bool is_failing);
-  /// Those of this process that have not been closed.
-  static nb::list all_open();
+  /// Ends what needs the interpreter, and leaves the rest to the library's exit handler.
+  static void prepare_for_exit(bool is_failing);
 
  private:
+  /// Those of this process that have not been closed.
+  static std::vector<nb::object> all_open();
+
   std::optional<Communicator> communicator_;
   std::shared_ptr<Doubts> doubts_ = std::make_shared<Doubts>(0);
   pid_t owner_;

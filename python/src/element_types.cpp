@@ -2,6 +2,8 @@
 
 #include <array>
 #include <bit>
+#include <string>
+#include <utility>
 
 namespace hocket::python {
 
@@ -19,6 +21,26 @@ std::optional<DType> sized(DType first, DType last, std::size_t bytes) {
 
 std::optional<DType> float_of(std::size_t bytes) {
   return bytes == 2 ? DType::float16 : sized(DType::float32, DType::float64, bytes);
+}
+
+std::optional<DType> dtype_of(DLDataType type) {
+  const std::size_t bytes = type.lanes == 1 && type.bits % 8 == 0 ? type.bits / 8 : 0;
+  switch (type.code) {
+    case kDLInt:
+      return sized(DType::int8, DType::int64, bytes);
+    case kDLUInt:
+      return sized(DType::uint8, DType::uint64, bytes);
+    case kDLFloat:
+      return float_of(bytes);
+    case kDLBfloat:
+      return sized(DType::bfloat16, DType::bfloat16, bytes);
+    case kDLComplex:
+      return sized(DType::complex64, DType::complex128, bytes);
+    case kDLBool:
+      return sized(DType::boolean, DType::boolean, bytes);
+    default:
+      return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -69,28 +91,28 @@ const char* format_of(DType dtype) {
   return formats.at(static_cast<std::size_t>(dtype));
 }
 
-std::optional<DType> dtype_of(DLDataType type) {
-  const std::size_t bytes = type.lanes == 1 && type.bits % 8 == 0 ? type.bits / 8 : 0;
-  switch (type.code) {
-    case kDLInt:
-      return sized(DType::int8, DType::int64, bytes);
-    case kDLUInt:
-      return sized(DType::uint8, DType::uint64, bytes);
-    case kDLFloat:
-      return float_of(bytes);
-    case kDLBfloat:
-      return sized(DType::bfloat16, DType::bfloat16, bytes);
-    case kDLComplex:
-      return sized(DType::complex64, DType::complex128, bytes);
-    case kDLBool:
-      return sized(DType::boolean, DType::boolean, bytes);
-    default:
-      // One-byte floats are only moved, so those that have no name here can go by another's.
-      if (type.code >= kDLFloat8_e3m4 && type.bits * type.lanes == 8) {
-        return type.code == kDLFloat8_e5m2 ? DType::float8_e5m2 : DType::float8_e4m3;
-      }
-      return std::nullopt;
+ItemType item_type_of(detail::Describer describer, std::string_view text, std::size_t bytes) {
+  for (const auto& [name, dtype] :
+       {std::pair("bfloat16", DType::bfloat16), std::pair("float8_e4m3fn", DType::float8_e4m3),
+        std::pair("float8_e5m2", DType::float8_e5m2)}) {
+    if (text == name) {
+      return {dtype};
+    }
   }
+  return {DType::uint8, static_cast<std::uint32_t>(bytes), detail::layout_of(describer, text)};
+}
+
+std::optional<ItemType> item_type_of(DLDataType type) {
+  if (const std::optional<DType> dtype = dtype_of(type)) [[likely]] {
+    return ItemType{*dtype};
+  }
+  const std::size_t index = type.code - std::size_t{kDLFloat8_e3m4};
+  if (index >= detail::small_float_names.size() || type.bits * type.lanes != 8) {
+    return std::nullopt;
+  }
+  const std::string name(detail::small_float_names[index]);
+  return item_type_of(detail::Describer::dtype,
+                      type.lanes > 1 ? name + "_x" + std::to_string(type.lanes) : name, 1);
 }
 
 }  // namespace hocket::python

@@ -6,12 +6,19 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <future>
+#include <optional>
+#include <system_error>
+#include <thread>
 
 namespace hocket::python {
 
 namespace {
+
+std::atomic<bool> is_python_ending = false;
+std::atomic<int> threads_awaiting_gil = 0;
 
 struct ParksIfUnwound {
   ~ParksIfUnwound() {
@@ -39,6 +46,30 @@ WithGil::WithGil() {
   take_gil([this] { state_ = PyGILState_Ensure(); });
 }
 
+void while_python_lives(const std::function<void()>& action) {
+  ++threads_awaiting_gil;
+  std::optional<WithGil> locked;
+  if (!is_python_ending) {
+    locked.emplace();
+  }
+  --threads_awaiting_gil;
+  if (locked && !is_python_ending) {
+    action();
+  }
+}
+
+// A forked child may count a thread that it does not have, so the wait has a bound.
+void take_leave_of_python() {
+  constexpr int most_naps = 1000;
+  is_python_ending = true;
+  const WithoutGil unlocked;
+  for (int naps = 0; threads_awaiting_gil > 0 && naps < most_naps; ++naps) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
+
+bool has_left_python() { return is_python_ending; }
+
 void check_signals() {
   if (PyErr_CheckSignals() != 0) {
     throw nb::python_error();
@@ -47,7 +78,14 @@ void check_signals() {
 
 void run_interruptibly(const std::function<void()>& action, const std::function<void()>& cut_short,
                        const std::function<void(Duration)>& while_waiting) {
-  std::future<void> running = std::async(std::launch::async, action);
+  std::future<void> running;
+  try {
+    running = std::async(std::launch::async, action);
+  } catch (const std::system_error&) {
+    const WithoutGil unlocked;
+    action();
+    return;
+  }
   const auto has_ended = [&] {
     const WithoutGil unlocked;
     return running.wait_for(between_signal_checks) == std::future_status::ready;

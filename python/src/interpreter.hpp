@@ -36,11 +36,18 @@ class WithGil {
   PyGILState_STATE state_{};
 };
 
+/// Runs `action` with the GIL, on any thread, unless `take_leave_of_python` has been called.
+void while_python_lives(const std::function<void()>& action);
+/// For the last moment before the interpreter ends. No thread is left waiting for the GIL.
+void take_leave_of_python();
+bool has_left_python();
+
 /// Runs Python's signal handlers, and throws what they raise.
 void check_signals();
 
 /// Runs `action` on another thread, and calls `while_waiting` every so often with the time so far.
-/// If that or Ctrl-C throws, `cut_short` must make the action end.
+/// If that or Ctrl-C throws, `cut_short` must make the action end. If no thread can be had, it
+/// runs on this one.
 void run_interruptibly(const std::function<void()>& action, const std::function<void()>& cut_short,
                        const std::function<void(Duration)>& while_waiting = {});
 

@@ -10,6 +10,7 @@ namespace {
 using namespace nb::literals;
 
 thread_local int callback_depth = 0;
+int pending_callbacks = 0;  // Under the GIL.
 
 /// A `cudaStream_t` as a number, or an object that has one. The default stream is 0 on every GPU,
 /// so the number alone does not say which is meant.
@@ -34,33 +35,54 @@ cuda::Stream to_stream(nb::handle stream, int device, Device otherwise) {
 
 bool PyRequest::is_calling_back() { return callback_depth > 0; }
 
+bool PyRequest::has_callbacks() { return pending_callbacks > 0; }
+
+// Freeing an array can run any code, and another thread meanwhile.
+void PyRequest::Loan::release() { const std::optional<Buffers> last = std::exchange(buffers, {}); }
+
+void PyRequest::Loan::settle() {
+  const char* freed = buffers ? buffers->find_freed() : nullptr;
+  release();
+  if (freed != nullptr) {
+    const std::string reason = std::string("the storage of `") + freed +
+                               "` was resized before its call had been waited for";
+    breach.emplace(ErrorCode::aborted, "hocket: " + reason);
+    const WithoutGil unlocked;
+    detail::give_up(request, Error(ErrorCode::aborted, reason));
+  }
+}
+
 PyRequest::~PyRequest() {
-  if (!doubts_ || has_ended_) {
+  if (!doubts_) {
     return;
   }
-  const auto orphan = std::make_shared<Request>(std::move(request_));
+  if (has_ended_) {
+    let_go();
+    return;
+  }
+  // Once the interpreter has ended, the memory must stay for the work that exit waits for.
+  const auto* const keeper = new std::shared_ptr(loan_);
   const WithoutGil unlocked;
   try {
-    orphan->on_complete([orphan, buffers = buffers_.release()] {
-      const WithGil locked;
-      delete buffers;
+    request().on_complete([keeper, loan = loan_] {
+      while_python_lives([&] {
+        loan->settle();
+        delete keeper;
+      });
     });
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a forked child's copy never ends.
   }
 }
 
-void PyRequest::arrange_write_back() {
-  request_.on_complete([buffers = buffers_.get()](const Error* error) {
-    if (error == nullptr) {
-      buffers->write_back();
-    }
-  });
+bool PyRequest::withdraw() {
+  const WithoutGil unlocked;
+  return detail::withdraw(request());
 }
 
 void PyRequest::give_up() {
   const WithoutGil unlocked;
   ++*doubts_;
-  request_.on_complete([doubts = doubts_] { --*doubts; });
+  request().on_complete([doubts = doubts_] { --*doubts; });
 }
 
 void PyRequest::heed_signals() {
@@ -78,7 +100,7 @@ bool PyRequest::wait_for(Duration limit) {
     bool has_ended = false;
     {
       const WithoutGil unlocked;
-      has_ended = request_.wait_for(std::min(left, between_signal_checks));
+      has_ended = request().wait_for(std::min(left, between_signal_checks));
     }
     has_ended_ = has_ended_ || has_ended;
     if (!has_ended) {
@@ -88,25 +110,31 @@ bool PyRequest::wait_for(Duration limit) {
       return false;
     }
   }
-  buffers_.reset();
-  return request_.wait_for({});
+  loan_->settle();
+  if (loan_->breach) {
+    throw Error(*loan_->breach);
+  }
+  return request().wait_for({});
 }
 
 Status PyRequest::wait() {
   wait_for(Duration::max());
-  return request_.wait();
+  return request().wait();
 }
 
 bool PyRequest::is_completed() {
   if (!has_ended_) {
-    const bool has_ended = (WithoutGil(), request_.is_completed());
+    const bool has_ended = (WithoutGil(), request().is_completed());
     has_ended_ = has_ended_ || has_ended;
+  }
+  if (has_ended_) {
+    loan_->settle();
   }
   return has_ended_;
 }
 
 bool PyRequest::await_launch(Duration limit) {
-  const bool is_launched = (WithoutGil(), detail::await_launch(request_, limit));
+  const bool is_launched = (WithoutGil(), detail::await_launch(request(), limit));
   if (!is_launched) {
     heed_signals();
   }
@@ -117,25 +145,30 @@ bool PyRequest::wait_on(nb::handle stream, int device, bool or_wait) {
   const cuda::Stream waiter = to_stream(stream, device, gpu_);
   while (!await_launch(between_signal_checks)) {
   }
-  const bool is_ordered = (WithoutGil(), request_.try_wait_on(waiter));
+  const bool is_ordered = (WithoutGil(), request().try_wait_on(waiter));
   return is_ordered || (or_wait && wait_for(Duration::max()));
 }
 
 void PyRequest::on_complete(nb::handle callback) {
   callback.inc_ref();
+  ++pending_callbacks;
   const WithoutGil unlocked;
-  request_.on_complete([callback](const Error* error) {
-    const WithGil locked;
-    const nb::object once = nb::steal(callback);
-    ++callback_depth;
-    try {
-      once(error != nullptr ? to_exception(*error) : nb::none());
-    } catch (nb::python_error& raised) {
-      // Ctrl-C is meant for the program, whose thread this may be.
-      raised.matches(PyExc_KeyboardInterrupt) ? PyErr_SetInterrupt()
-                                              : raised.discard_as_unraisable(once);
-    }
-    --callback_depth;
+  request().on_complete([callback, loan = loan_](const Error* error) {
+    while_python_lives([&] {
+      const nb::object once = nb::steal(callback);
+      ++callback_depth;
+      try {
+        loan->settle();
+        error = loan->breach ? &*loan->breach : error;
+        once(error != nullptr ? to_exception(*error) : nb::none());
+      } catch (nb::python_error& raised) {
+        // Ctrl-C is meant for the program, whose thread this may be.
+        raised.matches(PyExc_KeyboardInterrupt) ? PyErr_SetInterrupt()
+                                                : raised.discard_as_unraisable(once);
+      }
+      --callback_depth;
+      --pending_callbacks;
+    });
   });
 }
 
@@ -145,7 +178,7 @@ void PyRequest::set_timeout(nb::handle timeout) {
     own = std::isinf(nb::cast<double>(timeout)) ? Duration::max() : to_duration(timeout, "timeout");
   }
   const WithoutGil unlocked;
-  detail::set_own_timeout(request_, own);
+  detail::set_own_timeout(request(), own);
 }
 
 nb::object to_python(Status status) {
@@ -198,6 +231,7 @@ void bind_requests(nb::module_& module) {
       .def("_is_staged", &PyRequest::is_staged)
       .def("_on_complete", &PyRequest::on_complete)
       .def("_set_timeout", &PyRequest::set_timeout, "seconds"_a.none())
+      .def("_withdraw", &PyRequest::withdraw)
       .def("_give_up", &PyRequest::give_up)
       .def("_let_go", &PyRequest::let_go);
 }

@@ -21,21 +21,22 @@ class PyRequest {
   PyRequest(PyRequest&& other) noexcept = default;
   ~PyRequest();
 
-  Buffers& buffers() { return *buffers_; }
+  Buffers& buffers() { return *loan_->buffers; }
   /// `enter` starts the operation on the buffers, and runs without the GIL.
   void start(const auto& enter) {
     std::optional<cuda::StreamGuard> ordered;
-    if (const std::optional<cuda::Stream>& stream = buffers_->stream()) {
+    if (const std::optional<cuda::Stream>& stream = buffers().stream()) {
       ordered.emplace(*stream);
     }
-    gpu_ = buffers_->gpu();
-    const bool needs_write_back = buffers_->needs_write_back();
-    const WithoutGil unlocked;
-    request_ = enter();
-    if (needs_write_back) {
-      arrange_write_back();
+    gpu_ = buffers().gpu();
+    {
+      const WithoutGil unlocked;
+      loan_->request = enter();
+      has_ended_ = detail::has_ended(request());
     }
-    has_ended_ = detail::has_ended(request_);
+    if (has_ended_) {
+      let_go();
+    }
   }
 
   /// Whether it has completed well within `limit`. Throws its error, and at Ctrl-C.
@@ -44,7 +45,7 @@ class PyRequest {
   bool is_completed();
   /// Whether `try_wait_on` has come to need no wait, within `limit`.
   bool await_launch(Duration limit);
-  [[nodiscard]] bool is_staged() const { return detail::is_staged(request_); }
+  [[nodiscard]] bool is_staged() const { return detail::is_staged(request()); }
   /// Where that does not block, or else with `or_wait` on the host. Says whether it did either.
   bool wait_on(nb::handle stream, int device, bool or_wait);
   /// `callback` gets the error or None.
@@ -52,20 +53,35 @@ class PyRequest {
   void set_timeout(nb::handle timeout);
   /// The caller answers for the buffers from now on, as an allocator that is ordered by streams
   /// does.
-  void let_go() { buffers_.reset(); }
+  void let_go() { loan_->release(); }
+  /// Takes back a receive that no message has matched, and says whether it could.
+  bool withdraw();
   /// Closing will not wait long for it.
   void give_up();
 
   /// Whether this thread is in a callback, which a thread that closes its group would wait for.
   static bool is_calling_back();
+  /// Whether any callback of the process has yet to return.
+  static bool has_callbacks();
 
  private:
-  void arrange_write_back();
+  /// Shared with callbacks. Once it has no buffers, it needs no GIL.
+  struct Loan {
+    void release();
+    /// For when the operation is first seen to have ended.
+    void settle();
+
+    Request request;
+    std::optional<Buffers> buffers{std::in_place};
+    std::optional<Error> breach;
+  };
+
+  Request& request() { return loan_->request; }
+  [[nodiscard]] const Request& request() const { return loan_->request; }
   void heed_signals();
 
-  Request request_;
+  std::shared_ptr<Loan> loan_ = std::make_shared<Loan>();
   Device gpu_;
-  std::unique_ptr<Buffers> buffers_ = std::make_unique<Buffers>();
   std::shared_ptr<Doubts> doubts_;  ///< Null once moved from.
   bool has_ended_ = true;           ///< As far as is known.
 };

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/bindings.hpp"
 #include "element_types.hpp"
 
 namespace hocket::python {
@@ -19,8 +20,9 @@ int get_buffer(PyObject* object, Py_buffer* view, int flags) {
   PyTensor& self = *nb::inst_ptr<PyTensor>(object);
   const Tensor& tensor = self.tensor;
   const char* format = format_of(tensor.dtype());
-  if (format == nullptr || tensor.device().type() != DeviceType::cpu ||
-      tensor.layout() != Layout::strided || !tensor.is_contiguous()) {
+  if ((format == nullptr && (flags & PyBUF_FORMAT) != 0) ||
+      tensor.device().type() != DeviceType::cpu || tensor.layout() != Layout::strided ||
+      !tensor.is_contiguous()) {
     view->obj = nullptr;
     PyErr_SetString(PyExc_BufferError, "hocket: the buffer protocol cannot describe this tensor");
     return -1;
@@ -139,6 +141,11 @@ PyResized make_resized(nb::handle like) {
 
 }  // namespace
 
+bool PyResized::is_pending() const {
+  return arrived &&
+         detail::is_claimed(is_list ? static_cast<const void*>(arrived.get()) : arrived->data());
+}
+
 DType to_dtype(nb::handle dtype) {
   if (dtype.is(reinterpret_cast<PyObject*>(&PyFloat_Type)) ||
       dtype.is(reinterpret_cast<PyObject*>(&PyLong_Type))) {
@@ -147,6 +154,9 @@ DType to_dtype(nb::handle dtype) {
   }
   const std::string name =
       nb::str(dtype.is_type() ? dtype.attr("__name__") : nb::borrow(dtype)).c_str();
+  if (name == "float8_e4m3" && !nb::isinstance<nb::str>(dtype)) {
+    refuse("hocket's float8_e4m3 is the type that others call float8_e4m3fn; use that one");
+  }
   return parse_dtype(name.substr(name.rfind('.') + 1));
 }
 
@@ -180,8 +190,11 @@ void bind_tensors(nb::module_& module) {
            [](PyResized* self, nb::handle like) { new (self) PyResized(make_resized(like)); })
       .def_prop_ro("_source", [](const PyResized& self) { return self.source; })
       .def_prop_ro("_arrived", [](const PyResized& self) {
+        if (self.is_pending()) {
+          refuse("a resized output has no value until its call has ended; wait for it first");
+        }
         nb::list tensors;
-        for (const Tensor& tensor : self.arrived) {
+        for (const Tensor& tensor : self.arrived ? *self.arrived : Arrival()) {
           tensors.append(PyTensor{tensor});
         }
         return tensors;

@@ -17,13 +17,17 @@ struct PyTensor {
   Sizes byte_strides;  ///< For the buffer protocol.
 };
 
+using Arrival = std::vector<Tensor>;
+
 /// The native half of `hocket.resized`.
 struct PyResized {
+  [[nodiscard]] bool is_pending() const;
+
   nb::object source;  ///< What the root of a broadcast sends; may be None.
   DType dtype = DType::uint8;
   Device device;
   bool is_list = false;
-  std::vector<Tensor> arrived;
+  std::shared_ptr<Arrival> arrived;  ///< Shared with the call that fills it.
 };
 
 /// A name, or whatever has one as NumPy's dtypes and scalar types do.

@@ -82,7 +82,8 @@ bool takes_turns(const Call& call, const Topology& topology, const Medium& mediu
 }
 
 Plan make_plan(const Call& call, const Topology& topology, int rank, const Medium& medium) {
-  const Problem problem{call, topology, rank, Cutter(medium, call.signature.dtype, call.signature.op)};
+  const Problem problem{call, topology, rank,
+                        Cutter(medium, call.signature.dtype, call.signature.op)};
   PlanBuilder plan(partial_element_size(call.signature.dtype, call.signature.op));
   plan.set_contributors(topology.size());
   if (topology.size() == 1 && !is_scan(call.signature.verb)) {

@@ -57,7 +57,8 @@ static_assert(network_medium.largest_piece <= max_message_bytes);
 /// Cuts parts into pieces.
 class Cutter {
  public:
-  Cutter(const Medium& medium, DType dtype, ReduceOp op) : medium_(medium), dtype_(dtype), op_(op) {}
+  Cutter(const Medium& medium, DType dtype, ReduceOp op)
+      : medium_(medium), dtype_(dtype), op_(op) {}
 
   [[nodiscard]] const Medium& medium() const { return medium_; }
 

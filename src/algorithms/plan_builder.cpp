@@ -104,8 +104,7 @@ Place PlanBuilder::scratch(Slice slice, int written_in, int read_in) {
   const std::size_t depth = std::min<std::size_t>(read_in - written_in + 1, slice.chunks());
   const Place place{Place::Space::scratch, 0, plan_.scratch_bytes, depth};
   // Never empty, so that the offset tells one place from another.
-  plan_.scratch_bytes +=
-      std::max<std::size_t>(depth * slice.piece * partial_bytes_, 64);
+  plan_.scratch_bytes += std::max<std::size_t>(depth * slice.piece * partial_bytes_, 64);
   return place;
 }
 

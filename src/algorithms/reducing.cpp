@@ -17,8 +17,8 @@ void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
   const Signature& signature = problem.call.signature;
   const Tree tree = problem.tree();
   const bool small = problem.cutter.is_small(signature.count);
-  const bool widened =
-      tree.height() > 1 && partial_element_size(signature.dtype, signature.op) > element_size(signature.dtype);
+  const bool widened = tree.height() > 1 && partial_element_size(signature.dtype, signature.op) >
+                                                element_size(signature.dtype);
   const bool in_place = problem.topology.lending && problem.topology.all_share_memory();
   const bool exchange = small || (tree.top_fan_in() == 2 && !widened && !in_place);
   const bool one_shard = small || (exchange && tree.height() == 1);

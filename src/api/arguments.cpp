@@ -57,7 +57,8 @@ Argument part_of_list(const Argument& list, std::size_t index) {
 [[gnu::noinline]] void Arguments::set_struct_of(Signature& signature) const {
   if (reduces(verb_)) {
     fail(ErrorCode::unsupported, "{}: `{}` has dtype {}, which can be moved but not reduced",
-         to_string(verb_), first_name_, describe_type(kind_.dtype, kind_.struct_bytes, kind_.layout));
+         to_string(verb_), first_name_,
+         describe_type(kind_.dtype, kind_.struct_bytes, kind_.layout));
   }
   signature.struct_bytes = kind_.struct_bytes;
   signature.layout = kind_.layout;
@@ -242,7 +243,8 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
   }
   holdings.borrows = true;
   return holdings.resizers
-      .emplace_front(std::make_unique<ResizedOutput>(output, std::move(claim), kind_.dtype, kind_.device, verb_, holdings))
+      .emplace_front(std::make_unique<ResizedOutput>(output, std::move(claim), kind_.dtype,
+                                                     kind_.device, verb_, holdings))
       .get();
 }
 

@@ -16,8 +16,8 @@ std::size_t length_of_list(const Argument& list);
 Argument part_of_list(const Argument& list, std::size_t index);
 
 /// Checks the buffer arguments of one call and reduces them to contiguous memory, with stand-ins
-/// for what is strided. It writes none of them. Its errors name the call and the argument. The checks of plain
-/// memory are inline, since they are a good part of a small call's time.
+/// for what is strided. It writes none of them. Its errors name the call and the argument. The
+/// checks of plain memory are inline, since they are a good part of a small call's time.
 class Arguments {
  public:
   enum class Access { read, write, read_write };

@@ -73,8 +73,12 @@ bool withdraw(Request& request) {
   return !has_ended(request) && operation->engine->withdraw(*operation);
 }
 
-void give_up(Communicator& communicator, ErrorCode code, const std::string& reason) {
-  CommunicatorAccess::group_of(communicator).engine().abort(Error(code, reason));
+void give_up(Request& request, const Error& reason) {
+  RequestAccess::operation_of(request)->engine->abort(reason);
+}
+
+void give_up(Communicator& communicator, const Error& reason) {
+  CommunicatorAccess::group_of(communicator).engine().abort(reason);
 }
 
 void check_healthy(Communicator& communicator) {

@@ -47,8 +47,13 @@ HOCKET_API void set_own_timeout(Request& request, std::optional<std::chrono::nan
 /// Takes back a receive that no message has matched, and says whether it could.
 HOCKET_API bool withdraw(Request& request);
 
+/// Whether a call that has not ended has the `resized` output at this address.
+HOCKET_API bool is_claimed(const void* output);
+
+/// Fails the group of a call that this rank finds to have gone wrong.
+HOCKET_API void give_up(Request& request, const Error& reason);
 /// Fails the group, because this rank cannot go on with a call of several steps.
-HOCKET_API void give_up(Communicator& communicator, ErrorCode code, const std::string& reason);
+HOCKET_API void give_up(Communicator& communicator, const Error& reason);
 /// Throws if the group has failed or closed.
 HOCKET_API void check_healthy(Communicator& communicator);
 /// Moves pending calls along, for a callback that keeps the group's thread from them.

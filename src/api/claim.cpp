@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_set>
 
+#include "api/bindings.hpp"
 #include "base/errors.hpp"
 
 namespace hocket::detail {
@@ -37,6 +38,12 @@ Claim::Claim(const void* output, Verb verb, std::string_view name) : output_(out
     refuse("{}: `{}` is a resized output that another call or transfer has yet to fill",
            to_string(verb), name);
   }
+}
+
+bool is_claimed(const void* output) {
+  Claims& claims = Claims::instance();
+  const std::lock_guard lock(claims.mutex);
+  return claims.outputs.contains(output);
 }
 
 Claim::~Claim() {

@@ -41,7 +41,8 @@ void Group::set_timeout(Duration timeout) {
 
 Group::Heritage Group::heritage() {
   Heritage heritage;
-  engine_.while_open([&] { heritage = {{members_.mesh(), trace_, crew_, helpers_}, monitor_.timeout()}; });
+  engine_.while_open(
+      [&] { heritage = {{members_.mesh(), trace_, crew_, helpers_}, monitor_.timeout()}; });
   return heritage;
 }
 

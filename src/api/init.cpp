@@ -70,7 +70,8 @@ Communicator detail::open_world(Roster met, const Settings& settings, GroupId id
                                 const Lineage& lineage) {
   Charter charter{id, lineage, std::vector<int>(met.peers.size()), settings.channel, met.crowding};
   std::iota(charter.processes.begin(), charter.processes.end(), 0);
-  Job job{.crew = std::make_shared<Crew>(settings.threads), .helpers = std::make_shared<HelperPool>()};
+  Job job{.crew = std::make_shared<Crew>(settings.threads),
+          .helpers = std::make_shared<HelperPool>()};
   if (!settings.trace_folder.empty()) {
     job.trace = std::make_shared<Trace>(settings.trace_folder, met);
   }

@@ -55,14 +55,16 @@ inline std::optional<PlainCall> plain_call_of(const Invocation& invocation) {
     return std::nullopt;
   }
   const Dims dims = dims_of(invocation);
-  if (invocation.is_out_of_place && shapes_clash(dims.digest, Dims(sizes_of(invocation.out)).digest)) {
+  if (invocation.is_out_of_place &&
+      shapes_clash(dims.digest, Dims(sizes_of(invocation.out)).digest)) {
     return std::nullopt;
   }
   return PlainCall{{static_cast<std::uint32_t>(in->count), static_cast<std::uint32_t>(out->count),
                     invocation.root, invocation.verb, invocation.op, in->dtype, out->dtype,
                     invocation.is_out_of_place},
                    in->data,
-                   out->data, dims};
+                   out->data,
+                   dims};
 }
 
 /// With one named peer other than `rank`, and one tag of the user's.

@@ -69,8 +69,8 @@ void swap_sizes_first(Operation& operation, int rank, int size) {
   operation.holdings.phases = std::make_unique<SizesFirst>(operation.call, rank, size);
 }
 
-ResizedOutput::ResizedOutput(const Argument& output, Claim claim, DType dtype, Device device, Verb verb,
-                             const Holdings& holdings)
+ResizedOutput::ResizedOutput(const Argument& output, Claim claim, DType dtype, Device device,
+                             Verb verb, const Holdings& holdings)
     : claim_(std::move(claim)),
       container_(const_cast<void*>(output.address)),
       table_(*output.table),

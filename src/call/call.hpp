@@ -109,7 +109,7 @@ struct Transfer {
   bool accept(int source, const Signature& sent) {
     peer = source;
     if (sent.dtype != signature.dtype || sent.struct_bytes != signature.struct_bytes ||
- layouts_clash(sent.layout, signature.layout) ||
+        layouts_clash(sent.layout, signature.layout) ||
         sent.traits != (signature.traits & ~trait::resized) ||
         (resizer == nullptr && sent.count != signature.count)) [[unlikely]] {
       return false;

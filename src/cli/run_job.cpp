@@ -51,8 +51,8 @@ sigset_t divert_signals(detail::Descriptor& events) {
   std::signal(SIGCHLD, SIG_DFL);  // If it were ignored, ranks would leave no status.
   sigset_t diverted;
   sigemptyset(&diverted);
-  for (const int signal :
-       {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGXFSZ}) {
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGUSR1, SIGUSR2,
+                           SIGTSTP, SIGCONT, SIGXFSZ}) {
     struct sigaction action{};
     sigaction(signal, nullptr, &action);
     if (signal != SIGHUP || action.sa_handler != SIG_IGN) {  // Respect nohup.
@@ -166,7 +166,9 @@ class Supervisor {
     std::vector<pollfd> polled = relay_.interests();
     polled.push_back({.fd = signals_.get(), .events = POLLIN});
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(stage_end_ - Clock::now());
-    const long longest_ms = replacements_.is_any_waiting() || stage_ != Stage::running ? between_looks.count() : 60'000L;
+    const long longest_ms = replacements_.is_any_waiting() || stage_ != Stage::running
+                                ? between_looks.count()
+                                : 60'000L;
     poll(polled.data(), polled.size(), static_cast<int>(std::clamp(left.count(), 0L, longest_ms)));
     polled.pop_back();
     relay_.transfer(polled);

@@ -15,14 +15,14 @@ constexpr Duration between_reviews = std::chrono::milliseconds(10);
 }  // namespace
 
 Engine::Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace,
- std::shared_ptr<HelperPool> helpers)
+               std::shared_ptr<HelperPool> helpers)
     : monitor_(monitor),
       channel_(channel),
       wakeup_(channel.wakeup),
       queue_(monitor, channel, std::move(trace)),
       yield_judge_(monitor.bulletin().members.charter().crowding.ranks_per_core,
                    monitor.bulletin().members.charter().crowding.is_throttled),
- helper_(std::move(helpers), wakeup_, [this] { return help(); }) {}
+      helper_(std::move(helpers), wakeup_, [this] { return help(); }) {}
 
 [[gnu::noinline]] void Engine::read_news() {
   for (const Inbox::News& news : inbox_.take()) {
@@ -111,7 +111,8 @@ Helper::Rest Engine::prepare_to_rest() {
     return {ticket, now + Patience::deepest_sleep};
   }
   const Duration pause = needs_polling() ? between_polls_per_group : between_reviews_per_group;
-  return {ticket, std::min(monitor_.next_milestone(), now + (pause * (1 + helper_.resting_groups())))};
+  return {ticket,
+          std::min(monitor_.next_milestone(), now + (pause * (1 + helper_.resting_groups())))};
 }
 
 bool Engine::needs_polling() const {
@@ -244,7 +245,8 @@ void Engine::set_own_timeout(Operation& operation, std::optional<Duration> timeo
 
 bool Engine::withdraw(Operation& operation) {
   const Caller caller(*this);
-  const bool is_withdrawn = operation.state == Operation::State::pending && queue_.withdraw(operation, "the caller gave up");
+  const bool is_withdrawn = operation.state == Operation::State::pending &&
+                            queue_.withdraw(operation, "the caller gave up");
   step();
   return is_withdrawn;
 }

@@ -20,7 +20,7 @@ namespace hocket::detail {
 class Engine {
  public:
   Engine(Monitor& monitor, DataChannel& channel, std::shared_ptr<Trace> trace,
- std::shared_ptr<HelperPool> helpers);
+         std::shared_ptr<HelperPool> helpers);
 
   /// `self` shares ownership of whatever owns the engine, the monitor and the channel.
   void set_owner(const std::shared_ptr<Engine>& self) { self_ = self; }

@@ -117,8 +117,8 @@ void HelperPool::enqueue(std::shared_ptr<Helper> helper) {
 
 void HelperPool::take_stock() {
   resting_count_ = static_cast<int>(resting_.size());
-  const bool is_short = count_serving() + std::ssize(queue_) > most_serving ||
-                        (has_charges() && count_idle() == 0);
+  const bool is_short =
+      count_serving() + std::ssize(queue_) > most_serving || (has_charges() && count_idle() == 0);
   if (!is_short_of_threads_.exchange(is_short) && is_short) {
     for (const auto& worker : workers_) {
       if (worker->serving != nullptr) {

@@ -15,12 +15,12 @@ namespace hocket::detail {
 
 class Helper;
 
-/// The threads on which the helpers of a job's groups run. They start on need, and end after an idle
-/// second or with the last group. Thread-safe.
+/// The threads on which the helpers of a job's groups run. They start on need, and end after an
+/// idle second or with the last group. Thread-safe.
 ///
 /// A few groups keep a thread each, which sleeps on that group's wakeup. Once more want one, those
-/// that have stalled rest without. No thread can sleep on thousands of futexes, so an idle one looks
-/// at theirs from time to time.
+/// that have stalled rest without. No thread can sleep on thousands of futexes, so an idle one
+/// looks at theirs from time to time.
 class HelperPool : public std::enable_shared_from_this<HelperPool> {
  public:
   void enrol();

@@ -69,8 +69,8 @@ struct Holdings {
   std::forward_list<std::unique_ptr<Resizer>> resizers;  ///< Until it ends.
   std::vector<Tensor> kept;
   std::vector<StandIn> stand_ins;
-  bool borrows = false;                ///< Whether it uses memory that it cannot keep alive.
-  std::shared_ptr<GpuWork> gpu;        ///< Holds what is on a GPU instead. Null if nothing is.
+  bool borrows = false;          ///< Whether it uses memory that it cannot keep alive.
+  std::shared_ptr<GpuWork> gpu;  ///< Holds what is on a GPU instead. Null if nothing is.
 };
 
 /// One call of the user's: a collective, or some sends and receives. A blocking call has it on the

@@ -282,9 +282,9 @@ bool OperationQueue::withdraw(Operation& exchange, std::string_view why) {
   for (Transfer& transfer : exchange.transfers) {
     if (!failure_ && !transfer.finished && transfer.signature.verb == Verb::recv &&
         channel_.messages->withdraw(transfer)) {
-      exchange.error = make_error(ErrorCode::aborted,
-                                  fmt::format("{} before a message came for {}", why,
-                                              describe(transfer.signature, transfer.peer)));
+      exchange.error =
+          make_error(ErrorCode::aborted, fmt::format("{} before a message came for {}", why,
+                                                     describe(transfer.signature, transfer.peer)));
       finished_transfers_.push_back(&transfer);
     }
   }

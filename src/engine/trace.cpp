@@ -135,7 +135,8 @@ void Trace::write_out() {
     const off_t offset = std::max<off_t>(size - std::ssize(closing_bracket), 0);
     unwritten_.front() = offset == 0 ? '[' : ',';
     unwritten_ += closing_bracket;
-    written = may_grow_files_to(offset + unwritten_.size()) &&
+    written =
+        may_grow_files_to(offset + unwritten_.size()) &&
         pwrite(file_.get(), unwritten_.data(), unwritten_.size(), offset) == std::ssize(unwritten_);
     flock(file_.get(), LOCK_UN);
   }

@@ -122,7 +122,8 @@ Disagreement disagreement_between(int peer, const Record& own, const Record& the
     subject = (own.signature.traits & trait::uneven) != 0 ? "the sizes of the parts in " + subject
                                                           : "a call before " + subject;
   }
-  return {peer, subject, describe(own.signature) + describe(own.dims), describe(theirs.signature) + describe(theirs.dims)};
+  return {peer, subject, describe(own.signature) + describe(own.dims),
+          describe(theirs.signature) + describe(theirs.dims)};
 }
 
 Error explain_mismatch(const Bulletin& bulletin, const Disagreement& disagreement) {

@@ -218,7 +218,8 @@ void Monitor::review(std::span<const Stall> stalls, TimePoint now) {
 }
 
 TimePoint Monitor::milestone_of(const Stall& stall, TimePoint now) const {
-  TimePoint next = std::max(stall.since + stall.own_timeout.value_or(timeout_), now + between_looks);
+  TimePoint next =
+      std::max(stall.since + stall.own_timeout.value_or(timeout_), now + between_looks);
   const auto consider = [&](TimePoint time) { next = time > now ? std::min(next, time) : next; };
   for (const Duration waited : {first_comparison, long_wait - time_to_answer, long_wait}) {
     consider(stall.since + waited);

@@ -114,8 +114,9 @@ void Crew::copy_together(std::byte* to, const std::byte* from, std::size_t bytes
   share(bytes, 1, std::cref(copy_share));
 }
 
-void Crew::reduce_together(ReduceKernel kernel, DType dtype, ReduceOp op, std::span<const Operand> operands,
-                           std::byte* out, std::size_t count, int contributors) {
+void Crew::reduce_together(ReduceKernel kernel, DType dtype, ReduceOp op,
+                           std::span<const Operand> operands, std::byte* out, std::size_t count,
+                           int contributors) {
   const auto reduce_share = [&](std::size_t first, std::size_t length) {
     const auto offset = [&](bool partial) {
       return first * (partial ? partial_element_size(dtype, op) : element_size(dtype));

@@ -35,8 +35,8 @@ class Crew {
     is_worth_sharing(bytes) ? copy_together(to, from, bytes, stores)
                             : copy_bytes(to, from, bytes, stores);
   }
-  void reduce(ReduceKernel kernel, DType dtype, ReduceOp op, std::span<const Operand> operands, std::byte* out,
-              std::size_t count, int contributors) {
+  void reduce(ReduceKernel kernel, DType dtype, ReduceOp op, std::span<const Operand> operands,
+              std::byte* out, std::size_t count, int contributors) {
     is_worth_sharing(count * element_size(dtype))
         ? reduce_together(kernel, dtype, op, operands, out, count, contributors)
         : kernel(operands, out, count, contributors);
@@ -57,8 +57,9 @@ class Crew {
     return bytes >= 2 * least_share_bytes && !seats_.empty();
   }
   void copy_together(std::byte* to, const std::byte* from, std::size_t bytes, Stores stores);
-  void reduce_together(ReduceKernel kernel, DType dtype, ReduceOp op, std::span<const Operand> operands,
-                       std::byte* out, std::size_t count, int contributors);
+  void reduce_together(ReduceKernel kernel, DType dtype, ReduceOp op,
+                       std::span<const Operand> operands, std::byte* out, std::size_t count,
+                       int contributors);
   void share(std::size_t count, std::size_t element_bytes, const Task& task);
   static bool try_to_do(Seat& seat);
   void await_offer(const Seat& seat);

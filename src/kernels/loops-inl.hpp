@@ -200,7 +200,8 @@ void average_integers(std::span<const Operand> operands, std::byte* out, std::si
   for (std::size_t index = 0; index < count; ++index) {
     Total total = 0;
     for (const Operand& operand : operands) {
-      total += operand.partial ? load(Total{}, operand.data, index) : load(T{}, operand.data, index);
+      total +=
+          operand.partial ? load(Total{}, operand.data, index) : load(T{}, operand.data, index);
     }
     if (contributors == unfinished) {
       std::memcpy(out + (index * sizeof total), &total, sizeof total);

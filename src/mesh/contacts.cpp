@@ -70,7 +70,8 @@ void Contacts::connect(int peer) {
               [this, peer, &contact](std::shared_ptr<Connection> connection) {
                 contact.dialler.reset();
                 const bool is_lower = registry_[registry_.self()].id < registry_[peer].id;
-                adopt(peer, {std::move(connection), (2 * ++contact.lines_dialled) + (is_lower ? 1 : 0)});
+                adopt(peer,
+                      {std::move(connection), (2 * ++contact.lines_dialled) + (is_lower ? 1 : 0)});
               },
           .on_refused =
               [this, peer, &contact] {
@@ -138,8 +139,8 @@ void Contacts::open_stream(int peer, GroupId group, Stream stream) {
 
 void Contacts::give_up_flow(int peer, const SocketAddress& address, int error) {
   const Peer& target = registry_[peer];
-  if (address.to_string() != target.tcp_address.to_string() &&
-      !contacts_[peer].lines.empty() && !std::exchange(has_warned_of_interface_, true)) {
+  if (address.to_string() != target.tcp_address.to_string() && !contacts_[peer].lines.empty() &&
+      !std::exchange(has_warned_of_interface_, true)) {
     warn(fmt::format("cannot reach {} at {}, so large transfers go without that interface: {}",
                      target.host_name, address.to_string(), errno_text(error)));
   }
@@ -229,8 +230,10 @@ void Contacts::on_numbered(int peer, const Numbered& numbered) {
   Contact& contact = contacts_[peer];
   if (!std::exchange(contact.owes_receipt, true)) {
     loop_.post([&contact, alive = std::weak_ptr(alive_)] {  // One for all that have come.
-      if (!alive.expired() && std::exchange(contact.owes_receipt, false) && !contact.lines.empty()) {
-        contact.lines.front().connection->send(encode_letter(0, Receipt{contact.letters.admitted()}));
+      if (!alive.expired() && std::exchange(contact.owes_receipt, false) &&
+          !contact.lines.empty()) {
+        contact.lines.front().connection->send(
+            encode_letter(0, Receipt{contact.letters.admitted()}));
       }
     });
   }

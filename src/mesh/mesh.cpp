@@ -17,7 +17,8 @@ constexpr Duration time_to_resume = std::chrono::seconds(6);
 Mesh::Recipient::Delivery delivery_of(EarlyMail::Item item) {
   return [held = std::make_shared<EarlyMail::Item>(std::move(item))](Mesh::Recipient& recipient) {
     if (held->stream) {
-      recipient.on_stream(held->peer, *std::get<Hello>(held->message).stream, std::move(held->stream));
+      recipient.on_stream(held->peer, *std::get<Hello>(held->message).stream,
+                          std::move(held->stream));
     } else {
       recipient.on_message(held->peer, std::move(held->message), std::move(held->attached));
     }
@@ -112,9 +113,8 @@ void Mesh::detach(GroupId group) {
 
 void Mesh::deliver_after(Duration delay, GroupId group, const std::function<void()>& task) {
   loop_.post([=, this] {
-    loop_.post_after(delay, [=, this] {
-      deliver(registry_.self(), group, [task](Recipient&) { task(); });
-    });
+    loop_.post_after(
+        delay, [=, this] { deliver(registry_.self(), group, [task](Recipient&) { task(); }); });
   });
 }
 
@@ -186,7 +186,8 @@ void Mesh::route(GroupId group, EarlyMail::Item item) {
 
 void Mesh::deliver(int peer, GroupId group, Recipient::Delivery delivery) {
   if (const auto found = groups_.find(group); found != groups_.end() &&
-      found->second.recipient != nullptr && found->second.has_member(peer)) {
+                                              found->second.recipient != nullptr &&
+                                              found->second.has_member(peer)) {
     found->second.recipient->leave(std::move(delivery));
     remind(group);
   }

@@ -84,8 +84,8 @@ class Mesh : private Contacts::Observer {
   /// see this process end without knowing why. After `detach`, these notes answer for the group.
   void leave_word(GroupId group, const Notes& notes, std::vector<int> neighbours);
 
-  /// Waits until what was sent would outlast this process. The usual limit is enough for a handshake
-  /// with a live peer, and short enough for `abort()` beside a stopped one.
+  /// Waits until what was sent would outlast this process. The usual limit is enough for a
+  /// handshake with a live peer, and short enough for `abort()` beside a stopped one.
   void flush(Duration limit = std::chrono::milliseconds(250));
 
  private:

@@ -192,8 +192,9 @@ struct StatusQuestion {
   void fields(auto& /*visit*/) {}
 };
 
-using Message = std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge,
-                             Waits, Application, StatusQuestion, StripesWanted, Numbered, Receipt, ConnectionLost>;
+using Message =
+    std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge, Waits,
+                 Application, StatusQuestion, StripesWanted, Numbered, Receipt, ConnectionLost>;
 
 struct Letter {
   GroupId group = 0;

@@ -51,11 +51,10 @@ void EventLoop::post(Task task) { asio::post(state_->context, std::move(task)); 
 void EventLoop::post_after(Duration delay, Task task) {
   const TimePoint due = Clock::now() + delay;
   auto timer = std::make_shared<asio::steady_timer>(state_->context, delay);
-  timer->async_wait(
-      [this, timer, due, task = std::move(task)](std::error_code) {
-        const Duration left = due - Clock::now();  // After a suspension.
-        left > Duration::zero() ? post_after(left, task) : task();
-      });
+  timer->async_wait([this, timer, due, task = std::move(task)](std::error_code) {
+    const Duration left = due - Clock::now();  // After a suspension.
+    left > Duration::zero() ? post_after(left, task) : task();
+  });
 }
 
 void EventLoop::run_and_wait(const Task& task) {

@@ -2,9 +2,9 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "net/pulse.hpp"
 #include "rendezvous/launchers/detection.hpp"
 #include "rendezvous/methods/signpost.hpp"
-#include "net/pulse.hpp"
 
 namespace hocket::detail {
 

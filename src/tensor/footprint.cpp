@@ -15,7 +15,8 @@ std::vector<CopyAxis> axes_of_packing(const Footprint& items) {
   std::size_t step = items.item_bytes;
   for (auto axis = items.axes.rbegin(); axis != items.axes.rend(); ++axis) {
     const auto size = static_cast<std::size_t>(axis->size);
-    axes.push_back({size, std::exchange(step, step * size), static_cast<std::size_t>(axis->stride)});
+    axes.push_back(
+        {size, std::exchange(step, step * size), static_cast<std::size_t>(axis->stride)});
   }
   return axes;
 }

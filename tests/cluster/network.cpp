@@ -187,7 +187,8 @@ void Network::close_all_of(int process) {
 std::optional<int> Network::reset_connection_of(int process, Use use, bool tells_other_end) {
   std::vector<Handle> candidates;
   for (const auto& [fd, socket] : sockets_) {
-    if (socket->process == process && socket->use == use && !socket->has_ended && !socket->peer->has_ended) {
+    if (socket->process == process && socket->use == use && !socket->has_ended &&
+        !socket->peer->has_ended) {
       candidates.push_back(socket);
     }
   }

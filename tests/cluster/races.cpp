@@ -117,7 +117,9 @@ TEST(Races, ADataConnectionThatBreaksAfterSendIsAnErrorWhateverComesNext) {
     TimePoint broken_at;
     cluster.run(2, [&](Communicator& world) {
       int number = 0;
-      const auto pass = [&] { world.rank() == 0 ? world.send(number, 1) : void(world.recv(number, 0)); };
+      const auto pass = [&] {
+        world.rank() == 0 ? world.send(number, 1) : void(world.recv(number, 0));
+      };
       pass();
       cluster.sleep(1s);
       const std::optional<Error> error = error_of([&] {

@@ -11,7 +11,19 @@
 namespace hocket::test {
 namespace {
 
-enum class Fault { none, pause, suspension, control_resets, death, stop, reset, mismatch, abort, early_exit, deadlock };
+enum class Fault {
+  none,
+  pause,
+  suspension,
+  control_resets,
+  death,
+  stop,
+  reset,
+  mismatch,
+  abort,
+  early_exit,
+  deadlock
+};
 enum class Reaction { crash, close, shrink };
 
 class Story {

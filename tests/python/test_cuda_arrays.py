@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 
 import hocket
-from fake_gpu import Array, ExchangedArray, Stream, call, count_kernels, doubled, needs_doubles, state
+from fake_gpu import (
+    Array,
+    ExchangedArray,
+    Stream,
+    call,
+    count_kernels,
+    doubled,
+    needs_doubles,
+    state,
+)
 from forking import assert_interrupted, await_file, fork_ranks
 from worlds import meet
 

@@ -32,8 +32,9 @@ PortLoad load_of(Verb verb, DType dtype, const detail::Topology& topology, std::
     const detail::Plan plan = make_plan(call, topology, rank, detail::network_medium);
     load.most_peers = std::max(load.most_peers, plan.peers.size());
     for (const detail::SendStep& step : plan.sends) {
-      const std::size_t width =
-          step.from.is_partial() ? detail::partial_element_size(dtype, call.signature.op) : element_size(dtype);
+      const std::size_t width = step.from.is_partial()
+                                    ? detail::partial_element_size(dtype, call.signature.op)
+                                    : element_size(dtype);
       double bytes = 0;
       for (std::size_t chunk = 0; chunk < step.chunks; ++chunk) {
         bytes += static_cast<double>(step.slice.count(chunk) * width);

@@ -28,8 +28,8 @@ Bytes average_by(Crew& crew, DType dtype, std::size_t count, int contributors) {
   const std::array<detail::Operand, 3> operands{
       {{noise()[0].data(), true}, {noise()[1].data() + 1, false}, {noise()[2].data(), false}}};
   Bytes out(noise()[0].size());
-  crew.reduce(detail::find_reduce_kernel(dtype, ReduceOp::avg), dtype, ReduceOp::avg, operands, out.data(), count,
-              contributors);
+  crew.reduce(detail::find_reduce_kernel(dtype, ReduceOp::avg), dtype, ReduceOp::avg, operands,
+              out.data(), count, contributors);
   return out;
 }
 
@@ -37,7 +37,8 @@ TEST(Crew, GivesTheSameBitsWithAnyNumberOfThreads) {
   for (const int threads : {2, 3, 7, 100}) {
     Crew crew(threads);
     for (const DType dtype : {DType::int8, DType::bfloat16, DType::float32, DType::complex128}) {
-      const std::size_t most = (noise()[0].size() - 1) / detail::partial_element_size(dtype, ReduceOp::avg);
+      const std::size_t most =
+          (noise()[0].size() - 1) / detail::partial_element_size(dtype, ReduceOp::avg);
       for (const std::size_t count :
            {most, most / 3, 2 * Crew::least_share_bytes / element_size(dtype)}) {
         for (const int contributors : {detail::unfinished, 5}) {

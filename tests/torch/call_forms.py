@@ -7,9 +7,8 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as funcol
-from torch.utils._python_dispatch import TorchDispatchMode
-
 from drawn_calls import COALESCING, COLLECTIVES, EVERY_CALL, FUNCTIONAL, MESSAGES, TRACEABLE
+from torch.utils._python_dispatch import TorchDispatchMode
 
 
 def works_of(started):
@@ -124,7 +123,9 @@ def under_a_mode(form):
 
 
 # Gloo's sends and receives have no futures, and torch does not register sparse tensors or barriers.
-DENSE = [call for call in COLLECTIVES if "sparse" not in call.__name__ and call.__name__ != "barrier"]
+DENSE = [
+    call for call in COLLECTIVES if "sparse" not in call.__name__ and call.__name__ != "barrier"
+]
 
 # The form, its calls, and the form in which Gloo gives the right results.
 FORMS = {

@@ -10,13 +10,13 @@ import random
 import time
 from datetime import timedelta
 
+import drawn_calls
 import pytest
 import torch
 import torch.distributed as dist
-
-import drawn_calls
 from call_forms import FORMS
 from drawn_calls import MESSAGES, Draw
+
 from forking import await_file, fork_ranks, kill_self
 from ranks import init
 

@@ -224,7 +224,7 @@ Progress GlooChannel::advance() {
     phase_ = Phase::disagreeing;
     monitor_.suspect(*disagreement);
   } else if (const Signature& own = call_->signature;
- is_scan(own.verb) || is_integer_average(own.dtype, own.op)) {
+             is_scan(own.verb) || is_integer_average(own.dtype, own.op)) {
     phase_ = Phase::natively;
     native_.start(*call_);
   } else if (context_) {

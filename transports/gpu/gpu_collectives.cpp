@@ -111,7 +111,7 @@ void GpuCollectives::start_errand(Stage stage, Verb verb, void* input, void* out
              .output = {{static_cast<std::byte*>(output), bytes}},
              .sequence = call().sequence,
              .digest = call().digest,
-.dims = call().dims};
+             .dims = call().dims};
   stage_ = stage;
   is_on_errand_ = true;
   context_.host.collectives->start(errand_);

@@ -86,7 +86,7 @@ void StagedCollective::start_carrying(std::size_t round, std::byte* room) {
             .output = lay_out(call_.output, round, room + output_offset),
             .sequence = call_.sequence,
             .digest = call_.digest,
-.dims = call_.dims};
+            .dims = call_.dims};
   const Parts& pieces = round_.per_rank_side();
   round_.signature.count = pieces.count(0);
   if ((call_.signature.traits & trait::uneven) != 0) {

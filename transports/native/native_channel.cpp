@@ -298,7 +298,7 @@ void NativeChannel::on_message(int peer, const Message& message, const Descripto
 
 void NativeChannel::on_stream(int peer, Stream stream, Conduit conduit) {
   tcp_.on_stream(peer, stream, std::move(conduit),
- [this, peer](const std::string& reason) { monitor_.hear_of_break(peer, reason); });
+                 [this, peer](const std::string& reason) { monitor_.hear_of_break(peer, reason); });
 }
 
 }  // namespace hocket::detail

@@ -158,8 +158,8 @@ Link* PlanRunner::link_with_message(const Source& source, const Slice& slice, st
   if (found == nullptr) {
     return nullptr;
   }
-  if (const Envelope expected = envelope_for(slice, count, source.partial); !expected.admits(*found))
-      [[unlikely]] {
+  if (const Envelope expected = envelope_for(slice, count, source.partial);
+      !expected.admits(*found)) [[unlikely]] {
     misfit_ = {source.peer, expected, *found};
     return nullptr;
   }
@@ -208,8 +208,8 @@ bool PlanRunner::try_reduce(const ReceiveStep& step, std::size_t chunk) {
   if (step.action == ReceiveStep::Action::fill_with_identity) [[unlikely]] {
     fill_with_identity(call_->signature.dtype, call_->signature.op, result, count);
   } else if (count > 0) {
-    crew_.reduce(kernel_, call_->signature.dtype, call_->signature.op, {operands.data(), gathered}, result, count,
-                 step.into.is_partial() ? unfinished : plan_->contributors);
+    crew_.reduce(kernel_, call_->signature.dtype, call_->signature.op, {operands.data(), gathered},
+                 result, count, step.into.is_partial() ? unfinished : plan_->contributors);
   }
   for (const Source& source : step.sources) {
     if (source.peer == Source::here) {

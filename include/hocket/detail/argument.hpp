@@ -79,7 +79,8 @@ struct ContainerTable;
 struct Argument {
   enum class Form : std::uint8_t { memory, tensor, list, nested, resized, view };
 
-  const void* address = nullptr;  // Of the first element or Tensor handle, the container or the View.
+  const void* address =
+      nullptr;  // Of the first element or Tensor handle, the container or the View.
   union {
     std::size_t count = 0;        // Of elements, bytes of structs, or Tensor handles.
     const ContainerTable* table;  // For `nested` and `resized`.
@@ -110,7 +111,9 @@ constexpr Argument erase_items(const T* first, std::size_t count) noexcept {
   if constexpr (Element<T>) {
     return {first, {count}, dtype_of<T>()};
   } else {
-    return {first, {count * sizeof(T)}, DType::uint8, Argument::Form::memory, sizeof(T), layout_of_fields<std::remove_cv_t<T>>()};
+    return {first,        {count * sizeof(T)},
+            DType::uint8, Argument::Form::memory,
+            sizeof(T),    layout_of_fields<std::remove_cv_t<T>>()};
   }
 }
 

@@ -53,7 +53,10 @@ constexpr std::uint32_t probe_fields(std::index_sequence<field...> /*known*/) {
 template <class T>
 consteval std::uint32_t layout_of_fields() {
   if constexpr (std::is_aggregate_v<T> && !std::is_union_v<T> && !std::is_array_v<T>) {
-    if constexpr (requires { std::integral_constant<std::uint32_t, probe_fields<T>(std::index_sequence<>())>(); }) {
+    if constexpr (requires {
+                    std::integral_constant<std::uint32_t,
+                                           probe_fields<T>(std::index_sequence<>())>();
+                  }) {
       return probe_fields<T>(std::index_sequence<>()) << 2U;
     }
   }

@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
-from hocket._init import before_exit
+from hocket._exit import before_exit
 from hocket._torch import adaptations, stores
 from hocket._torch.errors import torch_errors
 from hocket._torch.group import Group

@@ -7,8 +7,8 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "rendezvous/stream.hpp"
 #include "net/pulse.hpp"
+#include "rendezvous/stream.hpp"
 
 namespace hocket::detail {
 

@@ -55,7 +55,7 @@ void exchange(const NcclTarget& to, const Call& call, const auto& note) {
 }
 
 void make_calls(const NcclTarget& to, const Call& call, const auto& note) {
-  const auto& [count, root, verb, dtype, our_op, traits] = call.signature;
+  const auto& [count, root, verb, dtype, our_op, traits, struct_bytes, layout] = call.signature;
   const auto [type, op] = to_nccl(call.signature).value_or(NcclReduction());
   const bool is_even = (traits & trait::uneven) == 0;
   const std::byte* in = call.input.first.data;

@@ -57,7 +57,8 @@ std::shared_ptr<SharedMemory> SharedMemory::create(std::size_t bytes) {
       Descriptor::open([] { return memfd_create("hocket", MFD_CLOEXEC | MFD_ALLOW_SEALING); });
   struct stat status{};
   // Sealed, so that no mapping can ever reach past the end and raise SIGBUS.
-  const bool shareable = file && may_grow_files_to(bytes) && ftruncate(file.get(), static_cast<off_t>(bytes)) == 0 &&
+  const bool shareable = file && may_grow_files_to(bytes) &&
+                         ftruncate(file.get(), static_cast<off_t>(bytes)) == 0 &&
                          fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0 &&
                          fstat(file.get(), &status) == 0;
   const int error = errno;

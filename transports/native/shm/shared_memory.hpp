@@ -30,8 +30,8 @@ class SharedMemory {
 
   /// Gives the pages back to the system, although peers may still map them.
   void discard() const;
-  /// Once for `create` and for each `open`. The last lets go of the pages, and leaves zeros that are
-  /// still safe to read and write.
+  /// Once for `create` and for each `open`. The last lets go of the pages, and leaves zeros that
+  /// are still safe to read and write.
   void leave();
   void close_file() { file_.reset(); }
 

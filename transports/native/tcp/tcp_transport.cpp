@@ -96,7 +96,7 @@ void TcpTransport::on_message(int peer, const Message& message, const Descriptor
 }
 
 void TcpTransport::on_stream(int peer, Stream stream, Conduit conduit,
- std::function<void(const std::string&)> on_end) {
+                             std::function<void(const std::string&)> on_end) {
   add_link(peer, stream.traffic);
   TcpLink& link = links_.at({peer, stream.traffic});
   link.add_flow(stream.flow, std::move(conduit));
