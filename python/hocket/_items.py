@@ -11,8 +11,8 @@ _Runs = list[tuple[int, int]]  # Of adjacent bytes: their offset and number.
 def describe(array: Any, format: str, item_bytes: int, name: str) -> tuple[str, bool, _Runs]:
     """For items that are no plain numbers.
 
-    Returns a text that ranks compare, whether that comes from a dtype, and the bytes of an item that
-    its fields cover, unless they cover all.
+    Returns a text that ranks compare, whether that comes from a dtype, and the bytes of an item
+    that its fields cover, unless they cover all.
     """
     dtype = getattr(array.obj if isinstance(array, memoryview) else array, "dtype", None)
     is_dtype = hasattr(dtype, "subdtype") and dtype.itemsize == item_bytes

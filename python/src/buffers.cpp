@@ -70,8 +70,9 @@ Argument Buffers::fill(PyResized& output, const char* name) {
     gpu_of_resized_ = output.device;
   }
   // Always new storage, since arrays may still view the last call's.
-  output.arrived = std::make_shared<Arrival>(1, Tensor::empty({0}, output.dtype, output.device));
-  Arrival& parts = *arrivals_.emplace_back(output.arrived);
+  output.arrived = arrivals_.emplace_back(std::make_shared<Arrival>());
+  std::vector<Tensor>& parts = output.arrived->parts;
+  parts.push_back(Tensor::empty({0}, output.dtype, output.device));
   return output.is_list ? argument_of(hocket::Buffers(resized(parts)))
                         : argument_of(Buffer(resized(parts.front())));
 }
@@ -110,6 +111,12 @@ Argument Buffers::source(nb::handle object, const char* name) {
   empty(output, name);
   const Parts& only = lists_.emplace_front(1, add(output.source, name, false).argument());
   return {.address = &only, .table = &table_of_parts, .form = Argument::Form::resized};
+}
+
+void Buffers::note_waiting_stream() {
+  for (const std::shared_ptr<Arrival>& arrival : arrivals_) {
+    arrival->has_waiting_stream = true;
+  }
 }
 
 const char* Buffers::find_freed() const {

@@ -26,6 +26,8 @@ class Buffers {
   /// The GPU that it is on, or else whichever is current.
   [[nodiscard]] Device gpu() const { return stream_ ? stream_->device() : gpu_of_resized_; }
 
+  /// Its `resized` outputs may be used from now on, in that stream's order.
+  void note_waiting_stream();
   /// The name of one whose memory has been freed, or null.
   [[nodiscard]] const char* find_freed() const;
 

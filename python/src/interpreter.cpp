@@ -54,6 +54,7 @@ void while_python_lives(const std::function<void()>& action) {
   }
   --threads_awaiting_gil;
   if (locked && !is_python_ending) {
+    const nb::error_scope in_flight;  // A destructor may have led here.
     action();
   }
 }

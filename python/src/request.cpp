@@ -146,6 +146,9 @@ bool PyRequest::wait_on(nb::handle stream, int device, bool or_wait) {
   while (!await_launch(between_signal_checks)) {
   }
   const bool is_ordered = (WithoutGil(), request().try_wait_on(waiter));
+  if (is_ordered && loan_->buffers) {
+    buffers().note_waiting_stream();
+  }
   return is_ordered || (or_wait && wait_for(Duration::max()));
 }
 

@@ -142,8 +142,9 @@ PyResized make_resized(nb::handle like) {
 }  // namespace
 
 bool PyResized::is_pending() const {
-  return arrived &&
-         detail::is_claimed(is_list ? static_cast<const void*>(arrived.get()) : arrived->data());
+  return arrived && !arrived->has_waiting_stream &&
+         detail::is_claimed(is_list ? static_cast<const void*>(&arrived->parts)
+                                    : arrived->parts.data());
 }
 
 DType to_dtype(nb::handle dtype) {
@@ -194,7 +195,7 @@ void bind_tensors(nb::module_& module) {
           refuse("a resized output has no value until its call has ended; wait for it first");
         }
         nb::list tensors;
-        for (const Tensor& tensor : self.arrived ? *self.arrived : Arrival()) {
+        for (const Tensor& tensor : self.arrived ? self.arrived->parts : std::vector<Tensor>()) {
           tensors.append(PyTensor{tensor});
         }
         return tensors;

@@ -17,7 +17,10 @@ struct PyTensor {
   Sizes byte_strides;  ///< For the buffer protocol.
 };
 
-using Arrival = std::vector<Tensor>;
+struct Arrival {
+  std::vector<Tensor> parts;
+  bool has_waiting_stream = false;
+};
 
 /// The native half of `hocket.resized`.
 struct PyResized {

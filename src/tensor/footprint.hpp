@@ -24,7 +24,7 @@ struct Footprint {
 
   /// The lowest address, and the one after the highest.
   [[nodiscard]] std::byte* begin() const;
-  [[nodiscard]] std::byte* end() const;
+  [[nodiscard]] HOCKET_API std::byte* end() const;
   [[nodiscard]] std::size_t packed_bytes() const;
 
   // For host memory.

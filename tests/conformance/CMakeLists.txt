@@ -1,7 +1,7 @@
 hocket_add_test(conformance
   SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp crew.cpp
           groups.cpp guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp
-          repeats.cpp resized.cpp scans.cpp types.cpp
+          repeats.cpp resized.cpp scans.cpp shapes.cpp types.cpp
   LIBRARIES hocket_test_jobs
   FILTER -Huge.*
   SHARDS 4)

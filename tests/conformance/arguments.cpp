@@ -43,14 +43,6 @@ TEST_P(Arguments, AnInputMayRepeatItsElements) {
   });
 }
 
-TEST_P(Arguments, ShapesNeedNotAgree) {
-  launch(3, [](Communicator& world) {
-    const Tensor data = numbers(6, 0).view({world.rank() + 1, -1});
-    world.all_reduce(data);
-    EXPECT_TRUE(counts_from(data, 0, 3));
-  });
-}
-
 TEST_P(Arguments, ContainersAndSingleValues) {
   launch(3, [](Communicator& world) {
     const int me = world.rank();

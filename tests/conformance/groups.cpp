@@ -73,12 +73,13 @@ TEST_P(Groups, OfTheSameRanksKeepTheirTrafficApart) {
     groups.push_back(world.split(0));
     groups.push_back(groups.back().subgroup({0, 1, 2}));
 
-    // Each rank starts with another group.
+    // Each rank starts with another group, but on a GPU, where NCCL needs one order.
     const int me = world.rank();
+    const int first = test_device() == Device() ? me : 0;
     std::vector<Tensor> sums(groups.size());
     std::vector<Request> requests;
     for (int step = 0; step < 4; ++step) {
-      const int index = (step + me) % 4;
+      const int index = (step + first) % 4;
       sums[index] = numbers(50'000, index);
       requests.push_back(groups[index].all_reduce_async(sums[index]));
       requests.push_back(groups[index].send_async(numbers(1, index), (me + 1) % 3));
@@ -103,9 +104,10 @@ TEST_P(Groups, MayBeMadeInAnotherOrderOnEachRank) {
     Communicator with_next = world.subgroup({me, (me + 1) % 3});
     Communicator with_previous = world.subgroup({(me + 2) % 3, me});
     const Tensor out = numbers(3, -1);
-    Request sent = with_next.broadcast_async(numbers(3, me), 0);
+    const bool sends_first = me > 0;  // NCCL needs an order that all ranks' calls fit.
+    Request sent = sends_first ? with_next.broadcast_async(numbers(3, me), 0) : Request();
     with_previous.broadcast(out, 0);
-    sent.wait();
+    sends_first ? void(sent.wait()) : with_next.broadcast(numbers(3, me), 0);
     EXPECT_TRUE(counts_from(out, (me + 2) % 3));
   });
 }

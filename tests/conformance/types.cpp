@@ -52,7 +52,7 @@ TEST_P(Types, StructsAndEnumsMove) {
   });
 }
 
-TEST_P(Types, StructsOfAnotherSizeAreAMismatchThoughTheBytesAddUp) {
+TEST_P(Types, StructsOfAnotherSizeOrLayoutAreAMismatchThoughTheBytesAddUp) {
   const auto expect_mismatch = [](const std::vector<std::string>& words, const RankBody& body) {
     launch(2, [&](Communicator& world) {
       expect_error({ErrorCode::mismatch, {}, words}, [&] {
@@ -63,15 +63,23 @@ TEST_P(Types, StructsOfAnotherSizeAreAMismatchThoughTheBytesAddUp) {
   };
   std::vector<Point> two(2);
   std::vector<std::array<float, 2>> three(3);
-  expect_mismatch({"12-byte struct x 2", "8-byte struct x 3"}, [&](Communicator& world) {
+  expect_mismatch({"12-byte struct", "x 2", "8-byte struct", "x 3"}, [&](Communicator& world) {
     world.broadcast(world.rank() == 0 ? Buffer(two) : three, 0);
   });
-  expect_mismatch({"12-byte struct x 2", "resized 8-byte struct"}, [&](Communicator& world) {
+  expect_mismatch({"12-byte struct", "resized 8-byte struct"}, [&](Communicator& world) {
     world.rank() == 0 ? world.send(two, 1) : void(world.recv(resized(three), 0));
   });
   std::vector<std::array<char, 300>> large(1);
   std::vector<std::array<char, 400>> larger;
-  expect_mismatch({"300 bytes", "have 400"}, [&](Communicator& world) {
+  struct Counts {
+    int id;
+    float x, y;
+  };
+  std::vector<Counts> unlike(2);
+  expect_mismatch({"12-byte struct of layout"}, [&](Communicator& world) {
+    world.broadcast(world.rank() == 0 ? Buffer(two) : unlike, 0);
+  });
+  expect_mismatch({"300-byte struct", "400-byte struct"}, [&](Communicator& world) {
     world.rank() == 0 ? world.send(large, 1) : void(world.recv(resized(larger), 0));
   });
 }

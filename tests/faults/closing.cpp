@@ -109,7 +109,7 @@ TEST_P(Closing, CancelsAReceiveThatNothingMatches) {
 }
 
 TEST_P(Closing, ThrowsAnErrorNobodyCollectedOnceAndTheDestructorPrintsIt) {
-  launch(2, [](Communicator& world) {
+  launch({.count = 2, .statuses = {{1, 1}}}, [](Communicator& world) {
     Communicator group = world.split(0);
     group.all_reduce_async(numbers(3 + group.rank(), 0));
     if (group.rank() == 0) {
@@ -195,6 +195,28 @@ TEST_P(Closing, ExitWithWorkPendingIsPromptAndNamed) {
     expect_error({ErrorCode::peer_failed, {{1}}}, [&] { world.recv(numbers(1, 0), 1); });
   });
   EXPECT_TRUE(stopwatch.is_within(3s));
+}
+
+TEST_P(Closing, GroupsStayOpenForAnExitHandlerThatCameFirst) {
+  spawn({.count = 2}, [](int) {
+    static Communicator* world = nullptr;
+    std::atexit([] {
+      int total = 1;
+      world->all_reduce(total);
+      if (total != 2) {
+        _exit(1);
+      }
+    });
+    world = new Communicator(init());
+    std::exit(0);
+  });
+}
+
+TEST_P(Closing, AMismatchFirstFoundAtExitFailsTheProcess) {
+  launch({.count = 2, .statuses = {{0, 1}, {1, 1}}}, [](Communicator& world) {
+    world.all_reduce_async(numbers(1 + world.rank(), 0));
+    std::exit(0);
+  });
 }
 
 TEST_P(Closing, AStaticCommunicatorClosesAtExit) {

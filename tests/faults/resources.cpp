@@ -133,7 +133,7 @@ TEST(FileSizeLimit, AMeetingFileThatCannotBeWrittenIsAnError) {
     expect_error({ErrorCode::system, {}, {"ulimit -f"}}, [] {
       const std::shared_ptr<void> restore(nullptr, [](void*) { limit_file_size(RLIM_INFINITY); });
       limit_file_size(0);
-      init();
+      const Communicator world = init();
     });
   });
 }

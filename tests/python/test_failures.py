@@ -30,7 +30,7 @@ def test_bad_arguments_are_refused_by_name_and_the_group_stays_usable(world, fol
         ),
         (TypeError, "`data` is of type list", lambda: world.all_reduce([1.0])),
         (TypeError, "`data` is None", lambda: world.all_reduce(None)),
-        (TypeError, "`data` has neither", lambda: world.all_reduce(np.zeros(2, "M8[s]"))),
+        (ValueError, "moved but not reduced", lambda: world.all_reduce(np.zeros(2, "M8[s]"))),
         (TypeError, "`root` is of type str", lambda: world.broadcast(four, "0")),
         (ValueError, "`root` is 2, expected", lambda: world.broadcast(four, np.int64(2))),
         (ValueError, "`tag` is 4294967296", lambda: world.send(four, 0, 1 << 32)),
@@ -113,6 +113,14 @@ def test_an_interrupted_call_goes_on(world, folder):
         world.all_reduce(data)
     world.barrier()
     assert data.tolist() == [2] * 4
+
+
+@in_world(1)
+def test_an_interrupted_receive_takes_no_message(world, folder):
+    assert_interrupted(lambda: world.recv(bytearray(1), 0))
+    world.send(b"7", 0)
+    world.recv(arrived := bytearray(1), 0)
+    assert arrived == b"7"
 
 
 def test_ctrl_c_ends_init():

@@ -1,12 +1,15 @@
+import resource
 import threading
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_equal
 
 import hocket
-from worlds import in_world
+from forking import assert_interrupted, await_file, fork_ranks
+from worlds import in_world, meet
 
 
 def thing(rank):
@@ -71,3 +74,50 @@ def test_plain_bytes_are_not_taken_for_an_object(world, folder):
     world.send(b"plain", 0)
     with pytest.raises(ValueError, match="not sent by a"):
         world.recv_object()
+
+
+@in_world(2)
+def test_scatter_takes_any_sequence(world, folder):
+    for objects in (np.arange(4).reshape(2, 2), "ab", range(2)):
+        assert_equal(world.scatter_object(objects, 0), objects[world.rank])
+
+
+@in_world(1)
+def test_bad_arguments_are_refused(world, folder):
+    for kind, call in [
+        (TypeError, lambda: world.scatter_object({0: 1}, 0)),
+        (TypeError, lambda: world.scatter_object(None, 0)),
+        (ValueError, lambda: world.scatter_object([], 0)),
+        (TypeError, lambda: world.gather_object(1, None)),
+        (ValueError, lambda: world.broadcast_object(1, 1)),
+    ]:
+        with pytest.raises(kind, match=r"hocket: `(objects|root)`"):
+            call()
+    assert world.all_gather_object(1) == [1]
+
+
+def test_ctrl_c_in_a_collective_fails_the_group():
+    def body(rank, folder):
+        world = meet(rank, 2, folder)
+        if rank == 1:
+            assert_interrupted(lambda: world.broadcast_object(None, 0))
+            (folder / "interrupted").touch()
+        await_file(folder / "interrupted")
+        with pytest.raises(hocket.Error, match="broadcast_object broke off at KeyboardInterrupt"):
+            world.broadcast_object(np.ones(4096), 0)
+            world.barrier()
+
+    fork_ranks(2, body)
+
+
+def test_a_receiver_without_memory_fails_the_group():
+    def body(rank, folder):
+        world = meet(rank, 2, folder)
+        if rank == 1:
+            pages = int(Path("/proc/self/statm").read_text().split()[0])
+            resource.setrlimit(resource.RLIMIT_AS, [pages * resource.getpagesize() + (1 << 30)] * 2)
+        with pytest.raises(hocket.Error) as raised:
+            world.recv_object() if rank else world.send_object(np.zeros(2 << 30, np.uint8), 1)
+        assert raised.value.code == "system" and (rank == 1 or raised.value.ranks == [1])
+
+    fork_ranks(2, body)

@@ -47,6 +47,8 @@ def _reap(pids):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
                 codes[pid] = os.waitstatus_to_exitcode(status)
+            if ended and codes[pid] == 1:  # The others may be waiting for a file of its.
+                deadline = min(deadline, time.monotonic() + 5)
     return [codes[pid] for pid in pids]
 
 

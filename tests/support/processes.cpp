@@ -153,7 +153,9 @@ void run_processes(const Processes& processes, const std::function<void(int)>& b
     EXPECT_EQ(WIFSIGNALED(status) ? WTERMSIG(status) : 0,
               expected == processes.signals.end() ? 0 : expected->second)
         << "the signal that ended rank " << rank;
-    EXPECT_EQ(WIFEXITED(status) ? WEXITSTATUS(status) : 0, 0) << "the status of rank " << rank;
+    EXPECT_EQ(WIFEXITED(status) ? WEXITSTATUS(status) : 0,
+              processes.statuses.contains(rank) ? processes.statuses.at(rank) : 0)
+        << "the status of rank " << rank;
   }
   EXPECT_EQ(failures.load(), 0) << "expectations failed in the ranks";
   munmap(shared, sizeof(std::atomic<int>));

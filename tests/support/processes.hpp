@@ -14,8 +14,10 @@ struct Processes {
   /// Set in every process. RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT are set first, and the
   /// variables of hocket and of launchers that the test inherited are removed.
   Environment environment{};
-  /// The processes that should end by a signal, and which. The others must exit with status 0.
+  /// The processes that should end by a signal, and which.
   std::map<int, int> signals{};
+  /// Those that should exit with a status other than 0.
+  std::map<int, int> statuses{};
   /// After this long every process is killed and the test fails.
   std::chrono::seconds limit{120};
 };

@@ -81,6 +81,7 @@ std::uint64_t combine_integers(DType dtype, ReduceOp op, std::uint64_t a, std::u
   const bool less =
       is_signed(dtype) ? static_cast<std::int64_t>(a) < static_cast<std::int64_t>(b) : a < b;
   switch (op) {
+    case ReduceOp::avg:
     case ReduceOp::sum:
       return dtype == DType::boolean ? a | b : wrapped(dtype, a + b);
     case ReduceOp::product:

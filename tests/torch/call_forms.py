@@ -1,4 +1,4 @@
-"""The ways to make a call and await it. Each is `form(call, draw)`, and returns once it has ended."""
+"""The ways to make a call and await it. Each `form(call, draw)` returns once it has ended."""
 
 import functools
 import time

@@ -1,6 +1,7 @@
 """Each call of torch.distributed, on random arguments.
 
-A call draws its arguments, and returns `start(async_op)`, which gives a Work, a list of them or None.
+A call draws its arguments and returns `start(async_op)`, which gives a Work, a list of them or
+None.
 """
 
 import random

@@ -15,6 +15,7 @@ import pytest
 import torch
 import torch.distributed as dist
 
+import hocket._torch.futures  # noqa: F401 - while its base class is still torch's own
 from fake_gpu import ExchangedArray, Stream, doubled, needs_doubles, state
 from forking import await_file, fork_ranks
 from ranks import init
