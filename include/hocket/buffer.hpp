@@ -121,9 +121,9 @@ concept Irreducible =
 
 /// What would convert to the root of `reduce(in, root)`, but looks like an output for `In`.
 template <class Passed, class In, class T = std::remove_cvref_t<Passed>>
-concept OutputAsRoot = std::is_floating_point_v<T> ||
-                       (std::is_integral_v<T> && !std::is_same_v<T, int> &&
-                        std::is_same_v<Passed, T&> && std::is_same_v<std::remove_cvref_t<In>, T>);
+concept OutputAsRoot =
+    std::is_floating_point_v<T> || (std::is_integral_v<T> && std::is_same_v<Passed, T&> &&
+                                    std::is_same_v<std::remove_cvref_t<In>, T>);
 
 }  // namespace detail
 

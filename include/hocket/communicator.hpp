@@ -171,12 +171,12 @@ class HOCKET_API Communicator {
   HOCKET_NEEDS_NUMBERS(exclusive_scan)
   HOCKET_NEEDS_NUMBERS(exclusive_scan_async)
 #undef HOCKET_NEEDS_NUMBERS
-#define HOCKET_NEEDS_ROOT(name)                                                               \
-  template <class Data, detail::OutputAsRoot<Data> Out>                                       \
-  Request name(Data&& /*in*/, Out&& /*out*/, ReduceOp /*op*/ = {}) {                          \
-    static_assert(!detail::OutputAsRoot<Out, Data>,                                           \
-                  "hocket needs a root: write reduce(in, out, root), or cast a root to int"); \
-    return {};                                                                                \
+#define HOCKET_NEEDS_ROOT(name)                                                                \
+  template <class Data, detail::OutputAsRoot<Data> Out>                                        \
+  Request name(Data&& /*in*/, Out&& /*out*/, ReduceOp /*op*/ = {}) {                           \
+    static_assert(!detail::OutputAsRoot<Out, Data>,                                            \
+                  "hocket needs a root: write reduce(in, out, root), or make the root const"); \
+    return {};                                                                                 \
   }
   HOCKET_NEEDS_ROOT(reduce)
   HOCKET_NEEDS_ROOT(reduce_async)

@@ -10,9 +10,9 @@ namespace hocket {
 
 /// How the ranks' values are combined.
 ///
-/// Integers wrap, and their `avg` truncates the wrapped sum. NaN wins `min` and `max`. On booleans
-/// `sum` and `max` are OR, `product` and `min` are AND, and there is no `avg`. Complex numbers have
-/// `sum`, `product` and `avg`. The bitwise ops need integers or booleans.
+/// Integers wrap, but their `avg` is the true mean, truncated. NaN wins `min` and `max`. On
+/// booleans `sum` and `max` are OR, `product` and `min` are AND, and there is no `avg`. Complex
+/// numbers have `sum`, `product` and `avg`. The bitwise ops need integers or booleans.
 enum class ReduceOp : std::uint8_t { sum, product, min, max, avg, bit_and, bit_or, bit_xor };
 
 /// The enumerator's name, such as "bit_and".

@@ -103,10 +103,10 @@ constexpr bool can_reduce_to = requires(Communicator& world, Data& data, Root& r
   world.reduce(data, root);
   world.reduce_async(data, root, ReduceOp::max);
 };
-static_assert(can_reduce_to<int, int> && can_reduce_to<double, std::size_t> &&
-              can_reduce_to<long, const long>);
+static_assert(can_reduce_to<int, const int> && can_reduce_to<float, int> &&
+              can_reduce_to<double, std::size_t> && can_reduce_to<long, const long>);
 static_assert(!can_reduce_to<double, double> && !can_reduce_to<Floats, float> &&
-              !can_reduce_to<long, long> && !can_reduce_to<bool, bool>);
+              !can_reduce_to<int, int> && !can_reduce_to<bool, bool>);
 
 static_assert(!std::is_copy_constructible_v<Communicator> &&
               !std::is_copy_constructible_v<Request>);

@@ -155,7 +155,7 @@ TEST_P(Types, ConstMemoryIsAnInputOnly) {
 TEST_P(Types, ARootOrAnOpIsNotTakenForAnOutput) {
   launch(2, [](Communicator& world) {
     int x = world.rank() + 1;
-    int root = 1;
+    const int root = 1;
     ReduceOp op = ReduceOp::max;
     world.reduce(x, root);
     EXPECT_EQ(x, world.rank() == 1 ? 3 : 1);
@@ -167,10 +167,8 @@ TEST_P(Types, ARootOrAnOpIsNotTakenForAnOutput) {
     EXPECT_EQ(std::tuple(x, root, op), std::tuple(8, 1, ReduceOp::max));
 
     int sum = 0;
-    world.reduce(x, sum);  // As in MPI, but `sum` is the root.
-    EXPECT_EQ(std::pair(x, sum), std::pair(world.rank() == 0 ? 16 : 8, 0));
     world.reduce(x, sum, root);
-    EXPECT_EQ(sum, world.rank() == 1 ? 24 : 0);
+    EXPECT_EQ(sum, world.rank() == 1 ? 16 : 0);
   });
 }
 

@@ -19,7 +19,7 @@ def report():
     print(total[0])
 def meet():
     import hocket
-    return hocket.init(init_method=f"file://{os.getcwd()}/meet", rank=rank, world_size=2, timeout=600)
+    return hocket.init(init_method=f"file://{os.getcwd()}/meet", rank=rank, world_size=2)
 """
 
 

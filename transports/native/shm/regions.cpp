@@ -72,6 +72,15 @@ Regions::Loan Regions::arrange(int peer, const std::byte* data, std::size_t byte
   return {offer->second, region.id, offset};
 }
 
+void Regions::take_back(std::uint32_t region, std::size_t offset, std::size_t bytes) {
+  for (const auto& [start, own] : own_) {
+    if (const auto memory = own.memory.lock();
+        memory && own.id == region && offset <= own.bytes && bytes <= own.bytes - offset) {
+      memory->make_private(offset, bytes);
+    }
+  }
+}
+
 std::byte* Regions::locate(int peer, std::uint32_t region, std::size_t offset,
                            std::size_t bytes) const {
   const auto found = borrowed_.find({peer, region});

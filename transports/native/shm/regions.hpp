@@ -31,6 +31,8 @@ class Regions {
 
   /// Whether `peer` can reach these bytes where they lie.
   Loan arrange(int peer, const std::byte* data, std::size_t bytes);
+  /// Puts these bytes out of every peer's reach, for good.
+  void take_back(std::uint32_t region, std::size_t offset, std::size_t bytes);
   /// Where a loan from `peer` lies here. Throws if it is out of bounds.
   [[nodiscard]] std::byte* locate(int peer, std::uint32_t region, std::size_t offset,
                                   std::size_t bytes) const;

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -48,6 +49,20 @@ class CreatedHere {
 void* map_memory(std::size_t bytes, int fd) {
   return mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
               fd >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, fd, 0);
+}
+
+/// With private ones, in one step. They stay as they are if there is no memory for that.
+void replace_pages(std::byte* first, std::size_t bytes, bool keeps_contents) {
+  void* fresh = map_memory(bytes, -1);
+  if (fresh == MAP_FAILED) {
+    return;
+  }
+  if (keeps_contents) {
+    std::memcpy(fresh, first, bytes);
+  }
+  if (mremap(fresh, bytes, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, first) == MAP_FAILED) {
+    munmap(fresh, bytes);
+  }
 }
 
 }  // namespace
@@ -101,11 +116,15 @@ SharedMemory::SharedMemory(void* data, std::size_t bytes, std::shared_ptr<const 
 SharedMemory::~SharedMemory() { munmap(data_, size_); }
 
 void SharedMemory::leave() {
-  void* zeros = --users_ == 0 ? map_memory(size_, -1) : MAP_FAILED;
-  if (zeros != MAP_FAILED &&
-      mremap(zeros, size_, size_, MREMAP_MAYMOVE | MREMAP_FIXED, data_) == MAP_FAILED) {
-    munmap(zeros, size_);
+  if (--users_ == 0) {
+    replace_pages(data_, size_, false);
   }
+}
+
+void SharedMemory::make_private(std::size_t offset, std::size_t bytes) const {
+  const std::size_t skew = offset % getpagesize();
+  const std::size_t whole = (skew + bytes + getpagesize() - 1) / getpagesize() * getpagesize();
+  replace_pages(data_ + offset - skew, whole, true);
 }
 
 void SharedMemory::discard() const { madvise(data_, size_, MADV_REMOVE); }

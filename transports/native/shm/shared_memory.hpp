@@ -33,6 +33,8 @@ class SharedMemory {
   /// Once for `create` and for each `open`. The last lets go of the pages, and leaves zeros that
   /// are still safe to read and write.
   void leave();
+  /// Swaps the pages that hold these bytes for copies that no other process has.
+  void make_private(std::size_t offset, std::size_t bytes) const;
   void close_file() { file_.reset(); }
 
  private:

@@ -1,5 +1,7 @@
 #include "native/shm/shm_link.hpp"
 
+#include <algorithm>
+
 #include "base/errors.hpp"
 
 namespace hocket::detail {
@@ -67,6 +69,17 @@ bool ShmLink::has_loans() {
     }
   }
   return last_loan_.has_value();
+}
+
+void ShmLink::recall_deposits() {
+  const std::uint64_t unread = std::min<std::uint64_t>(
+      sent_ - ends_.outbox.consumed.load(std::memory_order_acquire), Mailbox::capacity);
+  for (std::uint64_t number = sent_ - unread; number < sent_; ++number) {
+    if (const Slot& slot = ends_.outbox.slots[number % Mailbox::capacity];
+        slot.is_loan() && slot.elsewhere.takes_deposit) {
+      regions_.take_back(slot.where, slot.elsewhere.offset, slot.envelope.length);
+    }
+  }
 }
 
 const std::byte* ShmLink::locate(const Slot& slot) {

@@ -73,6 +73,9 @@ class ShmLink final : public Link {
   bool send(const Outgoing& message) override;
   std::size_t assured_length() override;
   bool has_loans() override;
+  /// For after the loans have been recalled: a peer that has stalled in a deposit could still
+  /// finish.
+  void recall_deposits();
   [[nodiscard]] bool may_share_core() const override {
     return ends_.own.core().load(std::memory_order_relaxed) ==
            ends_.theirs.core().load(std::memory_order_relaxed);

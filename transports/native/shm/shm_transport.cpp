@@ -114,6 +114,13 @@ void ShmTransport::publish_core() {
 void ShmTransport::cancel() {
   own_.loans_recalled().store(true, std::memory_order_relaxed);
   FutexEvent::fence();
+  for (auto& [peer, pairing] : pairings_) {
+    for (std::optional<ShmLink>& link : pairing.links) {
+      if (link) {
+        link->recall_deposits();
+      }
+    }
+  }
 }
 
 void ShmTransport::close() {
