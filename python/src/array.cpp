@@ -63,7 +63,7 @@ Array::Array(nb::handle object, const char* name, bool is_written)
   Exporter& exporter = exporter_of(object);
   check_not_lazy(object, exporter.is_neg, "negated");
   if (exporter.api != nullptr) {
-    view_exchanged(object, *exporter.api);
+    view_exchanged(object, exporter);
   } else if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_RECORDS_RO) == 0) {
     view_buffer(object);
   } else {
@@ -87,14 +87,13 @@ void Array::check_not_lazy(nb::handle object, nb::handle is_lazy, const char* me
 // torch's DLPack holds the tensor, which can be given other storage or outlive the memory of its
 // own.
 void Array::hold_storage(nb::handle object, const Exporter& exporter) {
-  static const nb::handle nbytes = PyUnicode_InternFromString("nbytes");
   storage_ = exporter.untyped_storage(object);
   const std::size_t offset =
       nb::cast<std::size_t>(exporter.storage_offset(object)) * view_.item_bytes();
   const std::size_t needed =
       offset + (view_.is_contiguous() ? view_.count() * view_.item_bytes()
                                       : view_.footprint().end() - view_.data);
-  if (const auto present = nb::cast<std::size_t>(storage_.attr(nbytes)()); present < needed) {
+  if (const auto present = nb::len(storage_); present < needed) {
     refuse_as("needs " + std::to_string(needed) + " bytes of storage, which has been resized to " +
               std::to_string(present));
   }
@@ -168,7 +167,10 @@ void Array::hold(Managed* managed) {
     view_.is_read_only =
         (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) != 0;
   }
-  const DLTensor& tensor = managed->dl_tensor;
+  view(managed->dl_tensor);
+}
+
+void Array::view(const DLTensor& tensor) {
   const std::optional<ItemType> items = item_type_of(tensor.dtype);
   if (!items) {
     refuse_as("has DLPack's type " + std::to_string(tensor.dtype.code) + " of " +
@@ -188,12 +190,22 @@ void Array::hold(Managed* managed) {
   view_.stride_bytes = static_cast<std::int64_t>(view_.item_bytes());
 }
 
-void Array::view_exchanged(nb::handle object, const DLPackExchangeAPI& api) {
+void Array::view_exchanged(nb::handle object, const Exporter& exporter) {
+  const DLPackExchangeAPI& api = *exporter.api;
+  // Borrowing is quicker, and will do where the storage is held anyway.
+  const bool borrows = exporter.untyped_storage && api.dltensor_from_py_object_no_sync != nullptr;
+  DLTensor borrowed{};
   DLManagedTensorVersioned* managed = nullptr;
-  if (api.managed_tensor_from_py_object_no_sync(object.ptr(), &managed) != 0) {
+  if ((borrows ? api.dltensor_from_py_object_no_sync(object.ptr(), &borrowed)
+               : api.managed_tensor_from_py_object_no_sync(object.ptr(), &managed)) != 0) {
     refuse_as("cannot be shared by DLPack: " + text_of(nb::python_error()), PyExc_TypeError);
   }
-  hold(managed);
+  if (borrows) {
+    lender_ = nb::borrow(object);
+    view(borrowed);
+  } else {
+    hold(managed);
+  }
   if (view_.device.type() == DeviceType::cuda) {
     // That did not synchronise, so the call works on the producer's own stream.
     void* stream = nullptr;

@@ -42,10 +42,11 @@ class Array {
   void view_buffer(nb::handle object);
   /// For a NumPy array whose dtype has no `struct` format.
   bool view_unformatted(nb::handle object);
-  void view_exchanged(nb::handle object, const DLPackExchangeAPI& api);
+  void view_exchanged(nb::handle object, const Exporter& exporter);
   void view_exported(nb::handle object, Exporter& exporter);
   template <class Managed>
   void hold(Managed* managed);
+  void view(const DLTensor& tensor);
   void set_item_type(ItemType type);
   void hold_storage(nb::handle object, const Exporter& exporter);
   void check_not_lazy(nb::handle object, nb::handle is_lazy, const char* meaning) const;
@@ -55,6 +56,7 @@ class Array {
   bool is_written_;
   HeldBuffer buffer_;
   std::unique_ptr<void, void (*)(void*)> managed_{nullptr, nullptr};
+  nb::object lender_;
   nb::object storage_;
   std::uintptr_t storage_address_ = 0;
   detail::View view_;

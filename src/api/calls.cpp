@@ -196,7 +196,7 @@ template <Verb verb>
   arguments.set_kind_of(call.signature);
   call.device = arguments.device();
   call.count_parts();
-  call.dims = dims_of(invocation);
+  find_dims(invocation, call.dims);
   check_op(verb, call.signature);
 }
 

@@ -54,9 +54,10 @@ inline std::optional<PlainCall> plain_call_of(const Invocation& invocation) {
       (std::less()(in->data, out->end()) && std::less()(out->data, in->end()))) {
     return std::nullopt;
   }
-  const Dims dims = dims_of(invocation);
+  const Argument* shaped = shaped_argument_of(invocation);
+  const Dims& dims = dims_of_plain(shaped != nullptr ? *shaped : Argument());
   if (invocation.is_out_of_place &&
-      shapes_clash(dims.digest, Dims(sizes_of(invocation.out)).digest)) {
+      shapes_clash(dims.digest, dims_of_plain(invocation.out).digest)) {
     return std::nullopt;
   }
   return PlainCall{{static_cast<std::uint32_t>(in->count), static_cast<std::uint32_t>(out->count),
@@ -64,7 +65,7 @@ inline std::optional<PlainCall> plain_call_of(const Invocation& invocation) {
                     invocation.is_out_of_place},
                    in->data,
                    out->data,
-                   dims};
+                   &dims};
 }
 
 /// With one named peer other than `rank`, and one tag of the user's.

@@ -2,8 +2,8 @@
 
 #include "api/invocation.hpp"
 #include "api/view.hpp"
-#include "call/dims.hpp"
 #include "tensor/access.hpp"
+#include "tensor/dims.hpp"
 #include "tensor/impl.hpp"
 
 namespace hocket::detail {
@@ -17,20 +17,36 @@ inline std::span<const std::int64_t> sizes_of(const Argument& buffer) {
                                              : std::span<const std::int64_t>();
 }
 
+inline const Dims& dims_of_plain(const Argument& memory_or_tensor) {
+  static constexpr Dims flat;
+  return memory_or_tensor.form == Argument::Form::tensor
+             ? TensorAccess::impl(*static_cast<const Tensor*>(memory_or_tensor.address)).dims
+             : flat;
+}
+
 /// A list has the shape of its parts stacked, unless they are all flat.
 Dims dims_of_list(const Argument& list);
 
-/// What ranks compare of a call whose arguments have been checked.
-inline Dims dims_of(const Invocation& invocation) {
+/// The argument whose shape ranks compare, if there is one.
+inline const Argument* shaped_argument_of(const Invocation& invocation) {
   if (!reduces(invocation.verb) && invocation.verb != Verb::broadcast) {
-    return {};
+    return nullptr;
   }
-  const Argument& data = invocation.is_out_of_place || invocation.verb == Verb::reduce_scatter
-                             ? invocation.in
-                             : invocation.out;
-  return data.form == Argument::Form::list || data.form == Argument::Form::nested
-             ? dims_of_list(data)
-             : Dims(sizes_of(data));
+  return invocation.is_out_of_place || invocation.verb == Verb::reduce_scatter ? &invocation.in
+                                                                               : &invocation.out;
+}
+
+/// For a call whose arguments have been checked.
+inline void find_dims(const Invocation& invocation, Dims& dims) {
+  const Argument* data = shaped_argument_of(invocation);
+  if (data == nullptr || data->form == Argument::Form::memory) {
+    return;
+  }
+  if (data->form == Argument::Form::list || data->form == Argument::Form::nested) {
+    dims = dims_of_list(*data);
+  } else if (const auto sizes = sizes_of(*data); sizes.size() > 1) {
+    dims = Dims(sizes);
+  }
 }
 
 }  // namespace hocket::detail

@@ -6,11 +6,11 @@
 #include <span>
 #include <vector>
 
-#include "call/dims.hpp"
 #include "call/plain_call.hpp"
 #include "call/signature.hpp"
 #include "hocket/device.hpp"
 #include "hocket/request.hpp"
+#include "tensor/dims.hpp"
 
 namespace hocket::detail {
 

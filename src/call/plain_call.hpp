@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "call/dims.hpp"
 #include "call/signature.hpp"
+#include "tensor/dims.hpp"
 
 namespace hocket::detail {
 
@@ -30,7 +30,7 @@ struct PlainCall {
   Shape shape;
   std::byte* in = nullptr;
   std::byte* out = nullptr;
-  Dims dims;
+  const Dims* dims = nullptr;
 };
 
 }  // namespace hocket::detail

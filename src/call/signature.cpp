@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 
-#include "call/dims.hpp"
 #include "hocket/request.hpp"
 
 namespace hocket::detail {
@@ -46,16 +45,6 @@ std::string describe_type(DType dtype, std::size_t struct_bytes, std::uint32_t l
   return struct_bytes == 0 ? std::string(to_string(dtype))
          : layout == 0     ? fmt::format("{}-byte struct", struct_bytes)
                            : fmt::format("{}-byte struct of layout {:08x}", struct_bytes, layout);
-}
-
-std::string describe(const Dims& dims) {
-  std::string sizes;
-  for (std::size_t dim = 0; dim < std::min<std::size_t>(dims.count, dims.first.size()); ++dim) {
-    sizes += fmt::format("{}{}", dim > 0 ? ", " : "", dims.first[dim]);
-  }
-  return dims.digest == 0 ? ""
-                          : fmt::format(" in shape [{}{}]", sizes,
-                                        dims.count > dims.first.size() ? ", ..." : "");
 }
 
 std::string describe(const Signature& signature, int peer) {

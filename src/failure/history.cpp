@@ -3,26 +3,36 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace hocket::detail {
 
 namespace {
 
-std::uint64_t with_signature(std::uint64_t digest, Signature signature) {
-  if (has_pairwise_sizes(signature.verb)) {
-    signature.count = 0;
-    signature.traits &= ~trait::uneven;
-  }
+std::uint64_t with_signature(std::uint64_t digest, const Signature& signature) {
+  constexpr std::uint64_t uneven_bit = std::bit_cast<std::array<std::uint64_t, 3>>(
+      Signature{.verb = {}, .dtype = {}, .op = {}, .traits = trait::uneven})[1];
   const auto words = signature.words();
-  return mix(mix(digest + signature.struct_bytes, words[0]), words[1]);
+  const bool counts = !has_pairwise_sizes(signature.verb);
+  return mix(mix(digest + signature.struct_bytes, counts ? words[0] : 0),
+             counts ? words[1] : words[1] & ~uneven_bit);
+}
+
+/// In place: a copy of what was just stored piece by piece would wait for those stores.
+void fill(Record& record, std::uint64_t sequence, std::uint64_t digest, const Signature& signature,
+          const Dims& dims) {
+  record.sequence = sequence;
+  record.digest = digest;
+  record.signature = signature;
+  record.dims = dims;
 }
 
 }  // namespace
 
-const Record& History::append(const Signature& signature, std::uint64_t digest, const Dims& dims) {
+void History::append(const Signature& signature, std::uint64_t digest, const Dims& dims) {
   digest_ = digest;
   ++entered_;
-  return collectives_[entered_ % collectives_.size()] = {entered_, digest, signature, dims};
+  fill(collectives_[entered_ % collectives_.size()], entered_, digest, signature, dims);
 }
 
 void History::enter(Call& call) {
@@ -33,7 +43,8 @@ void History::enter(Call& call) {
       call.digest = mix(call.digest, part.count);
     }
   }
-  last_run_ = append(signature, call.digest, call.dims);
+  append(signature, call.digest, call.dims);
+  fill(last_run_, entered_, call.digest, signature, call.dims);
   call.sequence = entered_;
 }
 

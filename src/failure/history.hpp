@@ -51,7 +51,7 @@ class History {
   };
   static constexpr std::size_t calls_shown = 4;
 
-  const Record& append(const Signature& signature, std::uint64_t digest, const Dims& dims = {});
+  void append(const Signature& signature, std::uint64_t digest, const Dims& dims = {});
 
   std::uint64_t entered_ = 0;
   std::uint64_t completed_ = 0;

@@ -7,11 +7,11 @@
 #include <variant>
 #include <vector>
 
-#include "call/dims.hpp"
 #include "call/signature.hpp"
 #include "hocket/error.hpp"
 #include "rendezvous/roster.hpp"
 #include "rendezvous/settings.hpp"
+#include "tensor/dims.hpp"
 
 namespace hocket::detail {
 

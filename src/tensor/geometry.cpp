@@ -82,6 +82,7 @@ Tensor make_strided(TensorImpl impl) {
   }
   impl.numel = static_cast<std::int64_t>(bytes / element_size(impl.dtype));
   impl.contiguous = bytes == 0 || is_row_major(impl.sizes, impl.strides);
+  impl.dims = Dims(impl.sizes);
   return TensorAccess::wrap(std::move(impl));
 }
 

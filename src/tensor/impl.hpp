@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hocket/tensor.hpp"
+#include "tensor/dims.hpp"
 
 namespace hocket::detail {
 
@@ -31,6 +32,7 @@ struct TensorImpl {
   /// Instead of `data`, `strides` and `owner`. The parts are a sparse tensor's contents, which a
   /// collective replaces for every handle.
   std::shared_ptr<SparseParts> sparse;
+  Dims dims;  ///< Of a strided one. Working it out would be a tenth of a small call.
 };
 
 /// Row-major strides for sizes that passed `checked_nbytes`.

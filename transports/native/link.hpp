@@ -6,9 +6,9 @@
 #include <type_traits>
 
 #include "base/clock.hpp"
-#include "call/dims.hpp"
 #include "call/signature.hpp"
 #include "kernels/copy.hpp"
+#include "tensor/dims.hpp"
 
 namespace hocket::detail {
 
@@ -32,14 +32,14 @@ struct Envelope {
 
   /// Whether `found` is this message. It may differ in what either rank leaves unsaid.
   [[nodiscard]] bool admits(const Envelope& found) const {
-    if (found == *this) [[likely]] {
-      return true;
-    }
-    Envelope said = found;
-    said.shape = shape;
-    said.signature.layout = signature.layout;
-    return said == *this && !shapes_clash(found.shape, shape) &&
-           !layouts_clash(found.signature.layout, signature.layout);
+    return found == *this || differ_only_in_the_unsaid(*this, found);
+  }
+  [[gnu::noinline]] static bool differ_only_in_the_unsaid(Envelope a, Envelope b) {
+    const bool clash =
+        shapes_clash(a.shape, b.shape) || layouts_clash(a.signature.layout, b.signature.layout);
+    a.shape = b.shape;
+    a.signature.layout = b.signature.layout;
+    return a == b && !clash;
   }
   friend bool operator==(const Envelope& a, const Envelope& b) {
     return std::memcmp(&a, &b, sizeof a) == 0;  // Five words instead of thirteen fields.

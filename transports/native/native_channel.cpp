@@ -150,7 +150,7 @@ Routine* NativeChannel::find_routine(const PlainCall& plain) {
   begin_collective();
   routine_ = precedent.routine;
   routine_->rewind(precedent.input_is_in ? plain.in : plain.out,
-                   precedent.output_is_in ? plain.in : plain.out, plain.dims);
+                   precedent.output_is_in ? plain.in : plain.out, *plain.dims);
   return routine_;
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <utility>
 
@@ -32,13 +33,59 @@ struct alignas(line_pair_bytes) Slot {
 
   [[nodiscard]] bool is_loan() const { return where != in_arena && where < in_spare; }
 
+  /// An envelope without what it says of structs, which lies beyond the first line and is touched
+  /// only if there are any.
+  struct Head {
+    static constexpr std::uint8_t has_structs = 128;  ///< A trait that calls do not use.
+
+    std::uint64_t count;
+    std::int32_t root;
+    Verb verb;
+    DType dtype;
+    ReduceOp op;
+    std::uint8_t traits;
+    std::uint32_t sequence;
+    std::uint32_t digest;
+    std::uint32_t length;
+    Purpose purpose : 8;
+    std::uint32_t shape : Dims::digest_bits;
+  };
+  static constexpr std::size_t half = offsetof(Signature, struct_bytes);
+  static_assert(sizeof(Head) == 2 * half && sizeof(Envelope) == sizeof(Signature) + half);
+
+  void set_envelope(const Envelope& envelope) {
+    std::memcpy(&head, &envelope, half);
+    // One by one, since they have just been stored so, and a wider load would wait for that.
+    head.sequence = envelope.sequence;
+    head.digest = envelope.digest;
+    head.length = envelope.length;
+    head.purpose = envelope.purpose;
+    head.shape = envelope.shape;
+    if (envelope.signature.struct_bytes != 0 || envelope.signature.layout != 0) [[unlikely]] {
+      head.traits |= Head::has_structs;
+      structs = {envelope.signature.struct_bytes, envelope.signature.layout};
+    }
+  }
+  void get_envelope(Envelope& envelope) const {
+    auto* const into = reinterpret_cast<std::byte*>(&envelope);
+    std::memcpy(into, &head, half);
+    std::memcpy(into + sizeof(Signature), reinterpret_cast<const std::byte*>(&head) + half, half);
+    envelope.signature.struct_bytes = envelope.signature.layout = 0;
+    if ((head.traits & Head::has_structs) != 0) [[unlikely]] {
+      envelope.signature.traits &= ~Head::has_structs;
+      envelope.signature.struct_bytes = structs[0];
+      envelope.signature.layout = structs[1];
+    }
+  }
+
   std::atomic<std::uint32_t> stamp;  ///< The low bits of its number, from 1. Written last.
   std::uint32_t where;               ///< One of the above, or a region of `shared_empty`.
-  Envelope envelope;
+  Head head;
   union {
     Elsewhere elsewhere;
     std::array<std::byte, 80> bytes;
   };
+  std::array<std::uint32_t, 2> structs;
 };
 static_assert(sizeof(Slot) == line_pair_bytes);
 

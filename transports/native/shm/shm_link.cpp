@@ -77,13 +77,13 @@ void ShmLink::recall_deposits() {
   for (std::uint64_t number = sent_ - unread; number < sent_; ++number) {
     if (const Slot& slot = ends_.outbox.slots[number % Mailbox::capacity];
         slot.is_loan() && slot.elsewhere.takes_deposit) {
-      regions_.take_back(slot.where, slot.elsewhere.offset, slot.envelope.length);
+      regions_.take_back(slot.where, slot.elsewhere.offset, slot.head.length);
     }
   }
 }
 
 const std::byte* ShmLink::locate(const Slot& slot) {
-  const std::size_t length = slot.envelope.length;
+  const std::size_t length = slot.head.length;
   if (slot.where == Slot::in_tray && length <= sizeof(Tray)) {
     // A sweep claims the lines ahead of it, which leaves the first ones.
     for (std::size_t line = 0; line < std::min(length, bytes_claimed_at_once); line += 64) {
@@ -103,7 +103,7 @@ const std::byte* ShmLink::locate(const Slot& slot) {
 
 [[gnu::flatten]] bool ShmLink::take(std::byte* destination, Stores stores) {
   if (next_in().where != Slot::deposited) {
-    const std::size_t length = next_in().envelope.length;
+    const std::size_t length = next_in().head.length;
     if (stores == Stores::streaming) {
       fill_large_output_(destination, view(), length);
     } else {
@@ -117,7 +117,7 @@ void ShmLink::deposit(const std::byte* result) {
   const Slot& slot = next_in();
   if (slot.is_loan() && slot.elsewhere.takes_deposit &&
       !ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
-    const std::size_t length = slot.envelope.length;
+    const std::size_t length = slot.head.length;
     ends_.crew.copy(regions_.locate(ends_.peer, slot.where, slot.elsewhere.offset, length), result,
                     length);
     deposited_.push_back(result);

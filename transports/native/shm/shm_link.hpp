@@ -81,7 +81,7 @@ class ShmLink final : public Link {
            ends_.theirs.core().load(std::memory_order_relaxed);
   }
   const Envelope* peek() override;
-  bool has_whole_message() override { return peek() != nullptr; }
+  bool has_whole_message() override;
   bool take(std::byte* destination, Stores stores) override;
   const std::byte* view() override;
   [[nodiscard]] bool rewrites_payload() const override { return next_in().where == Slot::in_tray; }
@@ -122,6 +122,7 @@ class ShmLink final : public Link {
   std::size_t trays_emptied_ = 0;
   std::uint64_t received_ = ends_.inbox.consumed;
   bool recalled_ = false;
+  Envelope peeked_;
   AdaptiveCopy fill_large_output_ = AdaptiveCopy::to_memory(ends_.crew);
 };
 
@@ -143,7 +144,7 @@ inline bool ShmLink::send(const Outgoing& message) {
     await_reader();
     return false;
   }
-  slot.envelope = message.envelope;
+  slot.set_envelope(message.envelope);
   slot.stamp.store(static_cast<std::uint32_t>(++sent_), std::memory_order_release);
   if (message.is_swapped) {  // So the peer is not yet polling the next slots.
     prepare_to_write(&ends_.outbox.slots[(sent_ + 1) % Mailbox::capacity]);
@@ -152,18 +153,23 @@ inline bool ShmLink::send(const Outgoing& message) {
   return true;
 }
 
-inline const Envelope* ShmLink::peek() {
-  const Slot& slot = next_in();
+inline bool ShmLink::has_whole_message() {
   const auto next = static_cast<std::uint32_t>(received_ + 1);
-  return slot.stamp.load(std::memory_order_acquire) == next && !recalled_ ? &slot.envelope
-                                                                          : nullptr;
+  return next_in().stamp.load(std::memory_order_acquire) == next && !recalled_;
+}
+
+inline const Envelope* ShmLink::peek() {
+  if (!has_whole_message()) {
+    return nullptr;
+  }
+  next_in().get_envelope(peeked_);
+  return &peeked_;
 }
 
 inline const std::byte* ShmLink::view() {
   const Slot& slot = next_in();
-  return slot.where == Slot::in_slot && slot.envelope.length <= slot.bytes.size()
-             ? slot.bytes.data()
-             : locate(slot);
+  return slot.where == Slot::in_slot && slot.head.length <= slot.bytes.size() ? slot.bytes.data()
+                                                                              : locate(slot);
 }
 
 inline bool ShmLink::release() {
