@@ -24,6 +24,10 @@ class Array {
 
   [[nodiscard]] const char* name() const { return name_; }
   [[nodiscard]] detail::Argument argument() const {
+    if (view_.sizes.size() <= 1 && view_.struct_bytes == 0 && !view_.is_read_only &&
+        view_.device == Device() && view_.is_contiguous()) {
+      return {view_.data, {view_.count()}, view_.dtype};  // Which needs fewer checks.
+    }
     return {.address = &view_, .count = 1, .form = detail::Argument::Form::view};
   }
   /// Not for structs.

@@ -38,10 +38,14 @@ bool PyRequest::is_calling_back() { return callback_depth > 0; }
 bool PyRequest::has_callbacks() { return pending_callbacks > 0; }
 
 // Freeing an array can run any code, and another thread meanwhile.
-void PyRequest::Loan::release() { const std::optional<Buffers> last = std::exchange(buffers, {}); }
+void PyRequest::Loan::release() {
+  if (std::exchange(has_buffers, false)) {
+    buffers.reset();
+  }
+}
 
 void PyRequest::Loan::settle() {
-  const char* freed = buffers ? buffers->find_freed() : nullptr;
+  const char* freed = has_buffers ? buffers->find_freed() : nullptr;
   release();
   if (freed != nullptr) {
     const std::string reason = std::string("the storage of `") + freed +
@@ -146,7 +150,7 @@ bool PyRequest::wait_on(nb::handle stream, int device, bool or_wait) {
   while (!await_launch(between_signal_checks)) {
   }
   const bool is_ordered = (WithoutGil(), request().try_wait_on(waiter));
-  if (is_ordered && loan_->buffers) {
+  if (is_ordered && loan_->has_buffers) {
     buffers().note_waiting_stream();
   }
   return is_ordered || (or_wait && wait_for(Duration::max()));

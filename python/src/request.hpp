@@ -73,6 +73,7 @@ class PyRequest {
 
     Request request;
     std::optional<Buffers> buffers{std::in_place};
+    bool has_buffers = true;
     std::optional<Error> breach;
   };
 
