@@ -14,7 +14,7 @@ def describe(array: Any, format: str, item_bytes: int, name: str) -> tuple[str, 
     Returns a text that ranks compare, whether that comes from a dtype, and the bytes of an item
     that its fields cover, unless they cover all.
     """
-    dtype = getattr(array.obj if isinstance(array, memoryview) else array, "dtype", None)
+    dtype: Any = getattr(array.obj if isinstance(array, memoryview) else array, "dtype", None)
     is_dtype = hasattr(dtype, "subdtype") and dtype.itemsize == item_bytes
     text, codes, runs = _of_dtype(dtype) if is_dtype else (format, re.sub(":.*?:", "", format), [])
     if "O" in codes:
