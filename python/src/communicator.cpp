@@ -87,6 +87,7 @@ PyCommunicator::PyCommunicator(Communicator communicator)
 PyCommunicator::~PyCommunicator() {
   const bool is_open = open_communicators().erase(this) > 0 && getpid() == owner_;
   if (has_left_python()) {
+    // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): a destructor has no way out.
     static auto& until_exit = *new std::vector<Communicator>;
     until_exit.push_back(std::move(*communicator_));
     return;

@@ -65,6 +65,7 @@ PyRequest::~PyRequest() {
     return;
   }
   // Once the interpreter has ended, the memory must stay for the work that exit waits for.
+  // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): to end is better than to free it.
   const auto* const keeper = new std::shared_ptr(loan_);
   const WithoutGil unlocked;
   try {

@@ -252,6 +252,7 @@ std::vector<Tensor> Arguments::present_tensors(const Argument& output, std::stri
                                                  int output_parts, int in_place) {
   const std::size_t size = element_size(kind_.dtype);
   std::vector<std::span<std::byte>> runs;
+  runs.reserve(output.list.size());
   for (const Block& part : output.list) {
     runs.emplace_back(part.data, part.count * size);
   }

@@ -13,6 +13,7 @@ namespace {
 std::vector<CopyAxis> axes_of_packing(const Footprint& items) {
   std::vector<CopyAxis> axes;
   std::size_t step = items.item_bytes;
+  // NOLINTNEXTLINE(modernize-loop-convert): clang before 16 cannot compile libstdc++'s views.
   for (auto axis = items.axes.rbegin(); axis != items.axes.rend(); ++axis) {
     const auto size = static_cast<std::size_t>(axis->size);
     axes.push_back(

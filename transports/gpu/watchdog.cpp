@@ -22,7 +22,7 @@ Watchdog::Watchdog(const GpuQueue& queue, Monitor& monitor)
   thread_ = start_helper_thread("hocket-watchdog", [this] { keep_watch(); });
 }
 
-void Watchdog::watch(std::shared_ptr<Clique> clique) {
+void Watchdog::watch(const std::shared_ptr<Clique>& clique) {
   const std::scoped_lock lock(mutex_);
   try {
     wards_.emplace_back(queue_.stream.device().index()).clique = clique;

@@ -26,7 +26,7 @@ class Watchdog {
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog() { stop(); }
 
-  void watch(std::shared_ptr<Clique> clique);
+  void watch(const std::shared_ptr<Clique>& clique);
   /// The engine calls this at each of its steps.
   void reassure();
   /// Whether it has aborted by itself.
