@@ -14,9 +14,12 @@ def describe(array: Any, format: str, item_bytes: int, name: str) -> tuple[str, 
     Returns a text that ranks compare, whether that comes from a dtype, and the bytes of an item
     that its fields cover, unless they cover all.
     """
-    dtype: Any = getattr(array.obj if isinstance(array, memoryview) else array, "dtype", None)
+    owner = array.obj if isinstance(array, memoryview) else array
+    dtype: Any = getattr(owner, "dtype", None)
     is_dtype = hasattr(dtype, "subdtype") and dtype.itemsize == item_bytes
     text, codes, runs = _of_dtype(dtype) if is_dtype else (format, re.sub(":.*?:", "", format), [])
+    if not is_dtype and "B" in codes:  # ctypes says no more of a union or a packed struct.
+        text += _spell_fields(type(owner))
     if "O" in codes:
         raise TypeError(
             f"hocket: `{name}` is an array of Python objects, expected numbers; "
@@ -49,6 +52,16 @@ def _spell(dtype: Any) -> str:
         return str(dtype.name)
     fields = ((name, _spell(dtype[name]), dtype.fields[name][1]) for name in dtype.names)
     return str(sorted(fields))
+
+
+def _spell_fields(ctype: Any) -> str:
+    if hasattr(ctype, "_length_"):
+        return _spell_fields(ctype._type_)
+    fields = [
+        (name, getattr(ctype, name).offset, getattr(ctype, name).size, _spell_fields(kind))
+        for name, kind, *_ in getattr(ctype, "_fields_", ())
+    ]
+    return str(fields) if fields else str(getattr(ctype, "_type_", ""))
 
 
 def _covered(dtype: Any, offset: int) -> Iterator[tuple[int, int]]:

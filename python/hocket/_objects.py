@@ -7,6 +7,7 @@ they lie, into the memory that the unpickled arrays then use.
 import itertools
 import operator
 import pickle
+import traceback
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -147,6 +148,16 @@ class _Reception(_Steps):
         return self.parcel
 
 
+def _is_signalled(error: BaseException) -> bool:
+    """Whether a signal handler raised it. Such a function is handed the frame below its own."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        for value in frame.f_locals.values():
+            arguments = value if type(value) is tuple else (value,)
+            if frame.f_back and any(each is frame.f_back for each in arguments):
+                return True
+    return False
+
+
 _interrupted = weakref.WeakKeyDictionary[Communicator, dict[_Reception, bool]]()
 
 
@@ -172,7 +183,7 @@ def recv_object(self: Communicator, source: int = _native.any_source, tag: int =
             raise ValueError("hocket: the bytes that arrived were not sent by a *_object call")
         return parcel.unpack()
     except BaseException as error:
-        is_final = isinstance(error, Exception if is_whole else Error)
+        is_final = isinstance(error, Exception if is_whole else Error) and not _is_signalled(error)
         if reception.requests and not is_final and not reception.requests[0]._withdraw():
             left[reception] = True
         raise

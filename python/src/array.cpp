@@ -17,6 +17,7 @@ struct Exporter {
   nb::object is_neg;
   nb::object untyped_storage;
   nb::object storage_offset;
+  bool is_numpys = false;
   std::optional<bool> is_immutable;
 };
 
@@ -32,8 +33,12 @@ Exporter& exporter_of(nb::handle object) {
     return found->second;
   }
   const auto method = [&](const char* name) { return nb::getattr(type, name, nb::handle()); };
-  Exporter exporter{nullptr, method("is_conj"), method("is_neg"), method("untyped_storage"),
-                    method("storage_offset")};
+  Exporter exporter{nullptr,
+                    method("is_conj"),
+                    method("is_neg"),
+                    method("untyped_storage"),
+                    method("storage_offset"),
+                    nb::hasattr(type, "__array_finalize__")};
   if (const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
       PyCapsule_IsValid(capsule.ptr(), Capsule<DLPackExchangeAPI>::name) != 0) {
     const auto* api = static_cast<const DLPackExchangeAPI*>(
@@ -101,7 +106,23 @@ void Array::hold_storage(nb::handle object, const Exporter& exporter) {
 }
 
 // A GPU's memory is reused in the order of its stream, so it may rightly be freed early.
-bool Array::has_been_freed() const {
+void Array::pin() {
+  if (storage_ && view_.device == Device() && StoragePin::suits(storage_)) {
+    storage_pin_.emplace(storage_);
+  }
+  // NumPy resizes no array that has a weak reference, even with `refcheck=False`.
+  static const nb::handle base = PyUnicode_InternFromString("base");
+  nb::object owner;
+  for (nb::object each = nb::borrow(buffer_.obj); each && exporter_of(each).is_numpys;
+       each = each.attr(base)) {
+    owner = each;
+  }
+  if (owner) {
+    weak_reference_ = nb::weakref(owner);
+  }
+}
+
+bool Array::has_moved() const {
   static const nb::handle data_ptr = PyUnicode_InternFromString("data_ptr");
   return storage_ && view_.device == Device() &&
          nb::cast<std::uintptr_t>(storage_.attr(data_ptr)()) != storage_address_;

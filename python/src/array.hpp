@@ -10,6 +10,7 @@
 #include "capsules.hpp"
 #include "element_types.hpp"
 #include "interpreter.hpp"
+#include "storage_pin.hpp"
 
 namespace hocket::python {
 
@@ -34,8 +35,10 @@ class Array {
   [[nodiscard]] Tensor as_tensor() const;
   /// For memory on a GPU, the stream that its data is ordered on.
   [[nodiscard]] const std::optional<cuda::Stream>& stream() const { return stream_; }
-  /// Whether its owner has freed the memory all the same, as torch's `resize_` can.
-  [[nodiscard]] bool has_been_freed() const;
+  /// Has its owner refuse to resize it, for a call that is left pending.
+  void pin();
+  /// Whether its owner has moved to other memory all the same, as at torch's `share_memory_`.
+  [[nodiscard]] bool has_moved() const;
 
  private:
   struct HeldBuffer : Py_buffer {
@@ -63,6 +66,8 @@ class Array {
   nb::object lender_;
   nb::object storage_;
   std::uintptr_t storage_address_ = 0;
+  std::optional<StoragePin> storage_pin_;
+  nb::object weak_reference_;
   detail::View view_;
   std::vector<detail::Footprint::Field> fields_;
   std::optional<cuda::Stream> stream_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "api/bindings.hpp"
+
 namespace hocket::python {
 
 namespace {
@@ -100,6 +102,17 @@ Argument Buffers::per_rank(nb::handle object, const char* name, Use use) {
   return {.address = &parts, .table = &table_of_parts, .form = Argument::Form::nested};
 }
 
+Argument Buffers::received(nb::handle output) {
+  if (!nb::isinstance<PyResized>(output)) {
+    return one(output, "out", Use::read);
+  }
+  const Tensor& arrived = nb::cast<PyResized&>(output).arrived->parts.front();
+  if (arrived.device().type() == DeviceType::cuda) {
+    follow(cuda::current_stream(arrived.device()));
+  }
+  return detail::erase(arrived);
+}
+
 Argument Buffers::source(nb::handle object, const char* name) {
   if (!nb::inst_check(object) || !nb::isinstance<PyResized>(object)) {
     return one(object, name, Use::read);
@@ -119,9 +132,26 @@ void Buffers::note_waiting_stream() {
   }
 }
 
-const char* Buffers::find_freed() const {
-  const auto freed = std::ranges::find_if(arrays_, &Array::has_been_freed);
-  return freed != arrays_.end() ? freed->name() : nullptr;
+void Buffers::pin() { std::ranges::for_each(arrays_, &Array::pin); }
+
+const char* Buffers::find_moved() const {
+  const auto moved = std::ranges::find_if(arrays_, &Array::has_moved);
+  return moved != arrays_.end() ? moved->name() : nullptr;
+}
+
+void bind_overlaps(nb::module_& module) {
+  module.def("visit_overlaps", [](const nb::list& arrays, std::size_t written, nb::handle visit) {
+    Buffers buffers;
+    std::vector<Argument> arguments;
+    arguments.reserve(arrays.size());
+    for (const nb::handle array : arrays) {
+      arguments.push_back(buffers.one(array, "tensor", Buffers::Use::read));
+    }
+    detail::visit_overlaps(arguments, written, [&](std::size_t output, std::size_t other) {
+      visit(output, other);
+      return false;
+    });
+  });
 }
 
 }  // namespace hocket::python

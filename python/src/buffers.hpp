@@ -18,6 +18,8 @@ class Buffers {
   detail::Argument one(nb::handle object, const char* name, Use use);
   /// Also takes a list or a tuple.
   detail::Argument per_rank(nb::handle object, const char* name, Use use);
+  /// What a receive has left in its output.
+  detail::Argument received(nb::handle output);
   /// For the root of a broadcast.
   detail::Argument source(nb::handle object, const char* name);
 
@@ -28,8 +30,9 @@ class Buffers {
 
   /// Its `resized` outputs may be used from now on, in that stream's order.
   void note_waiting_stream();
-  /// The name of one whose memory has been freed, or null.
-  [[nodiscard]] const char* find_freed() const;
+  void pin();
+  /// The name of one that has moved to other memory, or null.
+  [[nodiscard]] const char* find_moved() const;
 
  private:
   const Array& add(nb::handle object, const char* name, bool is_written);
@@ -46,5 +49,7 @@ class Buffers {
   std::optional<cuda::Stream> stream_;
   Device gpu_of_resized_ = DeviceType::cuda;
 };
+
+void bind_overlaps(nb::module_& module);
 
 }  // namespace hocket::python

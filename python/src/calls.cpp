@@ -4,9 +4,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <array>
 #include <string>
 
 #include "communicator.hpp"
+#include "receiving.hpp"
 
 namespace hocket::python {
 
@@ -115,32 +117,23 @@ PyRequest start_batch(PyCommunicator& self, nb::handle batch, std::size_t privat
   return request;
 }
 
-/// At Ctrl-C the receive is taken back, or it would swallow the next message.
-Status receive(PyRequest request) {
-  try {
-    return request.wait();
-  } catch (const nb::python_error&) {
-    request.withdraw();
-    throw;
-  }
-}
-
 /// Defines `name` and `name_async` from `starter(self, manner, arguments...)`.
 template <class... Handles>
 void define(CommunicatorClass& type, const std::string& name, auto starter, const char* doc,
             const auto&... names) {
-  if (name == "recv") {
-    type.def(
-        name.c_str(),
-        [=](PyCommunicator& self, Handles... arguments) {
-          return to_python(receive(starter(self, Manner{between_signal_checks}, arguments...)));
-        },
-        names..., doc);
-  } else {
+  if (name != "recv") {
     type.def(
         name.c_str(),
         [=](PyCommunicator& self, Handles... arguments) {
           starter(self, Manner{between_signal_checks}, arguments...).wait();
+        },
+        names..., doc);
+  } else if constexpr (sizeof...(Handles) > 0) {
+    type.def(
+        name.c_str(),
+        [=](PyCommunicator& self, Handles... arguments) {
+          PyRequest request = starter(self, Manner{between_signal_checks}, arguments...);
+          return finish_receive(self, request, std::array{arguments...}.front());
         },
         names..., doc);
   }
@@ -264,6 +257,7 @@ void bind_calls(CommunicatorClass& communicator) {
            [](Self& self, H batch, std::size_t private_count) {
              return start_batch(self, batch, private_count, {between_signal_checks});
            })
+      .def("_finish_receive", finish_receive)
       .def("_count_refused", &Self::count_refused);
 }
 

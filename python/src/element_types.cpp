@@ -67,7 +67,8 @@ std::optional<DType> dtype_of_format(std::string_view format, std::size_t item_b
     case 'n':
       return sized(DType::int8, DType::int64, item_bytes);
     case 'c':
-    case 'B':
+    case 'B':  // Also what ctypes calls its unions and packed structs.
+      return sized(DType::uint8, DType::uint8, item_bytes);
     case 'H':
     case 'I':
     case 'L':

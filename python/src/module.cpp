@@ -31,6 +31,7 @@ NB_MODULE(_native, module) {
       .value("all_to_all", Verb::all_to_all)
       .value("barrier", Verb::barrier);
 
+  bind_overlaps(module);
   bind_tensors(module);
   bind_requests(module);
   CommunicatorClass communicator = bind_groups(module);

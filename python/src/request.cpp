@@ -45,11 +45,11 @@ void PyRequest::Loan::release() {
 }
 
 void PyRequest::Loan::settle() {
-  const char* freed = has_buffers ? buffers->find_freed() : nullptr;
+  const char* moved = has_buffers ? buffers->find_moved() : nullptr;
   release();
-  if (freed != nullptr) {
-    const std::string reason = std::string("the storage of `") + freed +
-                               "` was resized before its call had been waited for";
+  if (moved != nullptr) {
+    const std::string reason = std::string("the storage of `") + moved +
+                               "` was moved or resized before its call had been waited for";
     breach.emplace(ErrorCode::aborted, "hocket: " + reason);
     const WithoutGil unlocked;
     detail::give_up(request, Error(ErrorCode::aborted, reason));
@@ -99,9 +99,8 @@ void PyRequest::heed_signals() {
 }
 
 bool PyRequest::wait_for(Duration limit) {
-  using Clock = std::chrono::steady_clock;
-  for (const auto began = has_ended_ ? Clock::time_point() : Clock::now(); !has_ended_;) {
-    const Duration left = limit - (Clock::now() - began);
+  for (const Duration began = has_ended_ ? Duration() : detail::time_awake(); !has_ended_;) {
+    const Duration left = limit - (detail::time_awake() - began);
     bool has_ended = false;
     {
       const WithoutGil unlocked;
@@ -200,6 +199,8 @@ nb::object to_python(Status status) {
 }
 
 void bind_requests(nb::module_& module) {
+  module.def("seconds_awake",
+             [] { return std::chrono::duration<double>(detail::time_awake()).count(); });
   nb::class_<PyRequest>(
       module, "Request",
       "An operation under way. It makes progress whether or not anyone waits, and "

@@ -36,6 +36,8 @@ class PyRequest {
     }
     if (has_ended_) {
       let_go();
+    } else {
+      buffers().pin();
     }
   }
 

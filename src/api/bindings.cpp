@@ -1,8 +1,11 @@
 #include "api/bindings.hpp"
 
+#include <algorithm>
 #include <numeric>
 
+#include "api/calls.hpp"
 #include "api/entry.hpp"
+#include "api/overlaps.hpp"
 #include "gpu/gpu_work.hpp"
 
 namespace hocket::detail {
@@ -71,6 +74,23 @@ void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> t
 bool withdraw(Request& request) {
   Operation* operation = RequestAccess::operation_of(request);
   return !has_ended(request) && operation->engine->withdraw(*operation);
+}
+
+void put_back(Communicator& communicator, const TransferInvocation& send) {
+  Group& group = CommunicatorAccess::group_of(communicator);
+  Operation operation;
+  const Transfer transfer = marshal_transfer(send, group.size(), operation);
+  operation.holdings.fill_stand_ins();
+  group.engine().put_back(transfer);
+}
+
+std::chrono::nanoseconds time_awake() { return Clock::now().time_since_epoch(); }
+
+void visit_overlaps(std::span<const Argument> buffers, std::size_t written,
+                    const std::function<bool(std::size_t, std::size_t)>& visit) {
+  std::vector<Footprint> footprints(buffers.size());
+  std::ranges::transform(buffers, footprints.begin(), footprint_of);
+  visit_overlaps(footprints, written, visit);
 }
 
 void give_up(Request& request, const Error& reason) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -46,6 +47,17 @@ HOCKET_API void set_own_timeout(Request& request, std::optional<std::chrono::nan
 
 /// Takes back a receive that no message has matched, and says whether it could.
 HOCKET_API bool withdraw(Request& request);
+/// Makes a message that has been received into host memory the oldest again. `send` has its source
+/// for a peer.
+HOCKET_API void put_back(Communicator& communicator, const TransferInvocation& send);
+
+/// A steady clock that leaves out the time in which this process was suspended.
+HOCKET_API std::chrono::nanoseconds time_awake();
+
+/// Hands `visit` the positions of a written buffer and of a later one that it overlaps, for each
+/// such pair until it returns true. The first `written` are written.
+HOCKET_API void visit_overlaps(std::span<const Argument> buffers, std::size_t written,
+                               const std::function<bool(std::size_t, std::size_t)>& visit);
 
 /// Whether a call that has not ended has the `resized` output at this address.
 HOCKET_API bool is_claimed(const void* output);

@@ -23,25 +23,35 @@ Footprint footprint_of(const Argument& argument) {
           part.count * element_size(part.dtype)};
 }
 
-std::optional<std::pair<std::size_t, std::size_t>> find_overlap(
-    std::span<const Footprint> outputs) {
+void visit_overlaps(std::span<const Footprint> buffers, std::size_t written,
+                    const std::function<bool(std::size_t, std::size_t)>& visit) {
   std::vector<std::pair<std::byte*, std::size_t>> by_address;
-  for (std::size_t index = 0; index < outputs.size(); ++index) {
-    if (outputs[index].item_bytes > 0) {
-      by_address.emplace_back(outputs[index].begin(), index);
+  for (std::size_t index = 0; index < buffers.size(); ++index) {
+    if (buffers[index].item_bytes > 0) {
+      by_address.emplace_back(buffers[index].begin(), index);
     }
   }
   std::ranges::sort(by_address, {}, [](const auto& entry) { return entry.first; });
   for (auto one = by_address.begin(); one != by_address.end(); ++one) {
-    std::byte* const end = outputs[one->second].end();
+    std::byte* const end = buffers[one->second].end();
     for (auto later = one + 1; later != by_address.end() && std::less()(later->first, end);
          ++later) {
-      if (overlap(outputs[one->second], outputs[later->second])) {
-        return std::minmax(one->second, later->second);
+      const auto [first, second] = std::minmax(one->second, later->second);
+      if (first < written && overlap(buffers[first], buffers[second]) && visit(first, second)) {
+        return;
       }
     }
   }
-  return std::nullopt;
+}
+
+std::optional<std::pair<std::size_t, std::size_t>> find_overlap(
+    std::span<const Footprint> outputs) {
+  std::optional<std::pair<std::size_t, std::size_t>> found;
+  visit_overlaps(outputs, outputs.size(), [&](std::size_t first, std::size_t second) {
+    found.emplace(first, second);
+    return true;
+  });
+  return found;
 }
 
 // Each reaches as far as any before it, so an input needs comparing only with the last to start

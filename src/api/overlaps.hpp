@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <utility>
@@ -16,6 +17,10 @@ namespace hocket::detail {
 
 /// Of one buffer, or of what a `resized` output of one part holds now.
 Footprint footprint_of(const Argument& argument);
+
+/// As in `bindings.hpp`.
+void visit_overlaps(std::span<const Footprint> buffers, std::size_t written,
+                    const std::function<bool(std::size_t, std::size_t)>& visit);
 
 /// The positions of two that overlap, the lower first.
 std::optional<std::pair<std::size_t, std::size_t>> find_overlap(std::span<const Footprint> outputs);

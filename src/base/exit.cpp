@@ -28,14 +28,14 @@ void set_exit_handler(int (*handler)(int status)) {
   on_exit([](int status, void* /*unused*/) { exit_status = status; }, nullptr);
 }
 
+void run_exit_handler(int status) {
+  if (auto* const handler = exit_handler.load()) {
+    handler(status & 0xFF);
+  }
+}
+
 void renew_exit_handler() {
-  on_exit(
-      [](int status, void* /*unused*/) {
-        if (auto* const handler = exit_handler.load()) {
-          handler(status & 0xFF);
-        }
-      },
-      nullptr);
+  on_exit([](int status, void* /*unused*/) { run_exit_handler(status); }, nullptr);
 }
 
 }  // namespace hocket::detail

@@ -74,6 +74,8 @@ class MessageCarrier {
   virtual bool advance_transfers(std::vector<Transfer*>& finished) = 0;
   /// Takes back a receive, unless a message has matched it.
   virtual bool withdraw(Transfer& receive) = 0;
+  /// Copies a message that was received from `send.peer`, to be matched again before any other.
+  virtual void put_back(const Transfer& send) = 0;
   /// While nothing is pending: does all of a small transfer with a named peer and tag, or none.
   virtual Attempt attempt(const Transfer& /*transfer*/) { return Attempt::unsuitable; }
 };

@@ -251,6 +251,13 @@ bool Engine::withdraw(Operation& operation) {
   return is_withdrawn;
 }
 
+void Engine::put_back(const Transfer& send) {
+  while_open([&] {
+    queue_.put_back(send);
+    step();
+  });
+}
+
 void Engine::on_complete(Operation& operation, std::function<void(const Error*)> callback) {
   {
     const Caller caller(*this);

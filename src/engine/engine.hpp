@@ -46,6 +46,7 @@ class Engine {
   void set_own_timeout(Operation& operation, std::optional<Duration> timeout);
   /// Takes back the operation's receives that no message has matched, and says whether it had any.
   bool withdraw(Operation& operation);
+  void put_back(const Transfer& send);
   void on_complete(Operation& operation, std::function<void(const Error*)> callback);
   /// Throws an operation's error, if it has one.
   void report(const std::optional<Error>& error);

@@ -291,6 +291,12 @@ bool OperationQueue::withdraw(Operation& exchange, std::string_view why) {
   return finished_transfers_.size() > before;
 }
 
+void OperationQueue::put_back(const Transfer& send) {
+  if (!failure_) {
+    guarded([&] { channel_.messages->put_back(send); });
+  }
+}
+
 void OperationQueue::cancel_unmatched_receives() {
   for (Operation* exchange : exchanges_) {
     withdraw(*exchange, "the communicator was closed");

@@ -36,6 +36,7 @@ class OperationQueue {
   void cancel_unmatched_receives();
   /// The same for one, as of the next `advance`. Says whether it had any.
   bool withdraw(Operation& exchange, std::string_view why);
+  void put_back(const Transfer& send);
   /// Fails the group in this rank's name, unless `error` names others.
   void fail_locally(const std::exception& error);
 

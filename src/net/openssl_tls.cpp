@@ -7,6 +7,7 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <string>
 
 #include "base/descriptor.hpp"
@@ -21,6 +22,23 @@ namespace {
 constexpr const char* cipher_name = "TLS_AES_128_GCM_SHA256";
 constexpr std::array<unsigned char, 2> cipher_id{0x13, 0x01};
 constexpr std::array<unsigned char, 6> key_name{'h', 'o', 'c', 'k', 'e', 't'};
+
+std::atomic<bool> has_used_openssl = false;
+
+#ifndef HOCKET_HAS_OWN_OPENSSL
+// Groups outlast the program's exit handlers, so OpenSSL must not clean up in one. If the program
+// has started it before loading us, that cannot be helped, and the groups close first.
+[[gnu::constructor(101)]] void keep_openssl_through_exit() {
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  on_exit(
+      [](int status, void* /*unused*/) {
+        if (has_used_openssl) {
+          run_exit_handler(status);
+        }
+      },
+      nullptr);
+}
+#endif
 
 /// The reasons for which two ends that nobody meddles with can fail to agree.
 constexpr std::array matters_of_policy{SSL_R_NO_PROTOCOLS_AVAILABLE,
@@ -118,7 +136,7 @@ class OpenSslTls final : public Tls {
 #else
     OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
 #endif
-    renew_exit_handler();  // The program may have started OpenSSL first, with its clean-up.
+    has_used_openssl = true;
     SSL_CTX* const made = SSL_CTX_new(TLS_method());
     if (made == nullptr || SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) != 1 ||
         SSL_CTX_set_ciphersuites(made, cipher_name) != 1 || SSL_CTX_set_num_tickets(made, 0) != 1) {

@@ -12,6 +12,8 @@ import hocket
 from forking import await_file, fork_ranks
 from worlds import in_world, meet
 
+CAN_PIN = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
+
 
 @in_world(2)
 def test_a_batch_swaps_in_place_at_any_size(world, folder):
@@ -93,6 +95,18 @@ class Mixed(ctypes.Structure):
     _fields_ = (("a", ctypes.c_int32), ("b", ctypes.c_float))
 
 
+def packed(*fields):
+    return type(
+        "Packed", (ctypes.Structure,), {"_pack_": 1, "_layout_": "ms", "_fields_": fields}
+    )()
+
+
+@in_world(1)
+def test_a_packed_struct_is_no_number(world, folder):
+    with pytest.raises(ValueError, match="struct"):
+        world.all_reduce(packed(*Mixed._fields_))
+
+
 @pytest.mark.parametrize(
     ("pair", "words"),
     [
@@ -100,6 +114,7 @@ class Mixed(ctypes.Structure):
         ((np.ones(1, "i8,f8"), np.ones(1, "f8,i8")), "16-byte struct of layout"),
         ((np.ones(3, "S400"), np.ones(4, "S300")), "400-byte struct"),
         ((Ints(), Mixed()), "8-byte struct of layout"),
+        ((packed(*Ints._fields_), packed(*Mixed._fields_)), "8-byte struct of layout"),
         (
             [torch.empty(2, dtype=each) for each in (torch.float8_e4m3fn, torch.float8_e5m2fnuz)],
             "float8_e5m2fnuz",
@@ -147,11 +162,33 @@ def test_storage_that_has_been_resized_is_an_error(world, folder):
         view.untyped_storage().resize_(size)
         with pytest.raises(ValueError, match=f"needs 80 bytes of storage, .* to {size}"):
             world.all_reduce(view)
-    request = world.recv_async(tensor := torch.ones(4), 0)
-    world.send(torch.ones(4), 0)
-    world.barrier()  # So that this test itself frees no memory in use.
-    tensor.untyped_storage().resize_(0)
-    with pytest.raises(hocket.Error, match="storage of `out` was resized"):
+
+
+@pytest.mark.skipif(not CAN_PIN, reason="this torch cannot keep a storage from resizing")
+@in_world(1)
+def test_a_pending_calls_memory_cannot_be_resized(world, folder):
+    array, tensor = np.zeros(100, np.float32), torch.zeros(200)
+    storage, outputs = tensor.untyped_storage(), (array[:], tensor[:100], tensor[100:])
+    requests = [world.recv_async(out, 0) for out in outputs]
+    with pytest.raises(ValueError, match="cannot resize"):
+        array.resize(1000, refcheck=False)
+    for request in requests:
+        with pytest.raises(RuntimeError, match="not resizable"):
+            storage.resize_(0)
+        world.send(torch.ones(100), 0)
         request.wait()
-    with pytest.raises(hocket.Error, match="storage of `out` was resized"):
+    assert array.all() and tensor.all()
+    array.resize(1000, refcheck=False)
+    assert storage.resize_(8).nbytes() == 8
+
+
+@in_world(1)
+def test_storage_that_moves_under_a_pending_call_is_an_error(world, folder):
+    request = world.recv_async(tensor := torch.zeros(10_000_000), 0)
+    steps = [tensor.share_memory_, lambda: world.send(torch.ones(len(tensor)), 0)]
+    for step in steps if CAN_PIN else reversed(steps):  # So as to free no memory in use.
+        step()
+    with pytest.raises(hocket.Error, match="storage of `out` was moved"):
+        request.wait()
+    with pytest.raises(hocket.Error, match="storage of `out` was moved"):
         world.barrier()

@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import signal
 import ssl
 import subprocess
 import sys
@@ -121,6 +122,46 @@ def test_an_interrupted_receive_takes_no_message(world, folder):
     world.send(b"7", 0)
     world.recv(arrived := bytearray(1), 0)
     assert arrived == b"7"
+
+
+@pytest.mark.parametrize("count", [1, 5000, 1_000_000])
+@pytest.mark.parametrize("kind", ["plain", "strided", "resized"])
+def test_a_message_that_arrives_behind_an_interrupt_is_received_again(kind, count):
+    def body(rank, folder):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with meet(rank, 2, folder) as world:
+            receiver = world.all_gather_object(os.getpid())[1]
+            if rank == 0:
+                await_file(folder / "receiving")
+                time.sleep(0.25)
+                os.kill(receiver, signal.SIGINT)
+                for number in range(20):
+                    world.send(np.arange(count) + number, 1, tag=7)
+                return
+            roomy = np.zeros(2 * count, int)
+            outs = {"plain": roomy[:count], "strided": roomy[::-2], "resized": hocket.resized(int)}
+            with pytest.raises(KeyboardInterrupt):
+                (folder / "receiving").touch()
+                world.recv(outs[kind], hocket.any_source, hocket.any_tag)
+            roomy[:] = -1
+            for number in range(20):
+                assert world.recv_async(roomy[:count], 0, 7).wait() == (0, 7)
+                assert (roomy[:count] == np.arange(count) + number).all()
+
+    fork_ranks(2, body)
+
+
+@in_world(2)
+def test_a_waits_own_limit_leaves_out_a_suspension(world, folder):
+    waiter = world.all_gather_object(os.getpid())[1]
+    if world.rank == 1:
+        assert world.barrier_async().wait_for(2.5)
+        return
+    for pause, kind in ((0.1, signal.SIGSTOP), (3, signal.SIGCONT)):
+        time.sleep(pause)
+        os.kill(waiter, kind)
+    time.sleep(0.5)
+    world.barrier()
 
 
 def test_ctrl_c_ends_init():

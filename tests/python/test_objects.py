@@ -1,4 +1,5 @@
 import resource
+import signal
 import threading
 import tracemalloc
 from pathlib import Path
@@ -121,3 +122,21 @@ def test_a_receiver_without_memory_fails_the_group():
         assert raised.value.code == "system" and (rank == 1 or raised.value.ranks == [1])
 
     fork_ranks(2, body)
+
+
+class Alarming:
+    def __reduce__(self):
+        return signal.raise_signal, (signal.SIGUSR1,)
+
+
+@in_world(1)
+def test_a_signal_handlers_exception_while_unpickling_loses_no_message(world, folder):
+    def ring(*unused):
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+        raise TimeoutError
+
+    signal.signal(signal.SIGUSR1, ring)
+    world.send_object([Alarming(), "first"], 0)
+    with pytest.raises(TimeoutError):
+        world.recv_object(0)
+    assert world.recv_object(0) == [None, "first"]

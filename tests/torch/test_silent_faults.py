@@ -1,5 +1,6 @@
 """Ways in which a call could go wrong without anybody hearing of it."""
 
+import itertools
 import time
 
 import pytest
@@ -9,7 +10,7 @@ from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
 
 import hocket
-from forking import await_file, fork_ranks
+from forking import assert_interrupted, await_file, fork_ranks
 from ranks import on_ranks
 
 REFUSED_CALLS = {
@@ -22,6 +23,10 @@ REFUSED_CALLS = {
     "negated": lambda: dist.all_reduce(torch.ones(4)._neg_view()),
     "conjugated": lambda: dist.group.WORLD.broadcast(torch.ones(4, dtype=torch.cfloat).conj(), 0),
     "two tensors": lambda: dist.group.WORLD.allreduce([torch.ones(4)] * 2),
+    "twice": lambda: dist.group.WORLD.allreduce_coalesced([torch.ones(4)] * 2),
+    "overwritten": lambda: dist.group.WORLD.allgather_into_tensor_coalesced(
+        [(first := torch.ones(4)), torch.ones(4)], [torch.ones(2), first[2:]]
+    ),
     "layout": lambda: dist.all_reduce(torch.eye(2).to_sparse_csr()),
 }
 
@@ -215,3 +220,63 @@ def test_ddp_reports_waiting_as_communication():
     for prefix in ("", "avg_") if dist.get_rank() == 0 else ():
         for name in ("backward_compute_time", "backward_compute_comm_overlap_time"):
             assert 0 < times[prefix + name] < times[prefix + "backward_comm_time"] / 2
+
+
+OBJECT_CALLS = {
+    "all_gather": lambda value: dist.all_gather_object([None] * 2, value),
+    "gather": lambda value: dist.gather_object(value, None if dist.get_rank() else [None] * 2),
+    "broadcast": lambda value: dist.broadcast_object_list([value], 1),
+    "scatter": lambda value: dist.scatter_object_list([None], [value] * 2, 1),
+}
+
+
+@pytest.mark.parametrize("name", OBJECT_CALLS)
+@on_ranks(2)
+def test_an_object_call_that_cannot_pickle_takes_its_number(name):
+    if dist.get_rank() == 1:
+        with pytest.raises(TypeError, match="pickle"):
+            OBJECT_CALLS[name](each for each in ())
+    with pytest.raises(dist.DistBackendError, match="refused for bad arguments"):
+        OBJECT_CALLS[name](1)
+        dist.barrier()
+
+
+@on_ranks(2)
+def test_a_batch_swaps_in_place():
+    other = 1 - dist.get_rank()
+    for count, step in itertools.product((4, 1_000_000), (1, -1)):
+        data = torch.arange(count) + dist.get_rank()
+        transfers = [dist.P2POp(dist.irecv, data, other), dist.P2POp(dist.isend, data, other)]
+        for work in dist.batch_isend_irecv(transfers[::step]):
+            work.wait()
+        assert data.equal(torch.arange(count) + other)
+    with pytest.raises(ValueError, match="transfers 0 and 1 overlap"):
+        dist.batch_isend_irecv([dist.P2POp(dist.irecv, each, other) for each in (data, data[5:])])
+
+
+@on_ranks(2)
+def test_a_coalesced_block_refuses_to_swap_in_place():
+    data, other = torch.ones(4), 1 - dist.get_rank()
+    with dist._coalescing_manager(device=torch.device("cpu")):
+        dist.isend(data, other)
+        with pytest.raises(ValueError, match="block overlap"):
+            dist.irecv(data[2:], other)
+        dist.irecv(torch.ones(4), other)
+
+
+@on_ranks(2)
+def test_a_broadcast_between_different_small_floats_is_a_mismatch():
+    dtype = (torch.float8_e5m2fnuz, torch.float8_e4m3fnuz)[dist.get_rank()]
+    with pytest.raises(dist.DistBackendError, match="float8_e4m3fnuz"):
+        dist.broadcast(torch.ones(3).to(dtype), 0)
+        dist.barrier()
+
+
+@on_ranks(2)
+def test_an_interrupted_receive_takes_no_message():
+    if dist.get_rank() == 0:
+        assert_interrupted(lambda: dist.recv(torch.zeros(1), 1))
+    dist.barrier()
+    data = torch.tensor([7.0 * dist.get_rank()])
+    dist.send(data, 0) if dist.get_rank() else dist.recv(data, 1)
+    assert data == 7

@@ -49,10 +49,8 @@ TEST(OwnUser, IsNotEveryoneWhomAUserNamespaceLeavesOut) {
     return file;
   };
   constexpr uid_t stranger = 12345;
-  const std::array files{file_of(0), file_of(stranger)};
   const auto door = detail::SocketAddress::abstract_unix("hocket-test-" + std::to_string(getpid()));
-  const Descriptor listener = detail::listen_on(door);
-  std::array<Latch, 3> judged{Latch(0), Latch(1), Latch(1)};
+  std::array<Latch, 3> judged{Latch(1), Latch(1), Latch(1)};
   const Shared<bool> has_namespace;
   run_processes({.count = 3}, [&](int role) {
     if (role > 0) {  // This user calls, and then the stranger.
@@ -64,6 +62,9 @@ TEST(OwnUser, IsNotEveryoneWhomAUserNamespaceLeavesOut) {
       judged.at(role).wait();
       std::_Exit(testing::Test::HasFailure() ? 1 : 0);  // A stranger cannot run the leak check.
     }
+    const std::array files{file_of(0), file_of(stranger)};  // A fork would have closed them.
+    const Descriptor listener = detail::listen_on(door);
+    judged.front().count_down();
     // With nobody mapped, we too are the overflow user.
     has_namespace->store(unshare(CLONE_NEWUSER) == 0);
     for (const int caller : {1, 2}) {

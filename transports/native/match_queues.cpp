@@ -69,10 +69,11 @@ bool PostedReceives::remove(const Transfer& receive) {
   return position != found->second.end() && extract(queues_, found, position).receive != nullptr;
 }
 
-[[gnu::noinline]] void UnexpectedMessages::add(const std::shared_ptr<Arrival>& arrival) {
+[[gnu::noinline]] void UnexpectedMessages::add(const std::shared_ptr<Arrival>& arrival, Age age) {
   for (int way = 0; const std::uint64_t key : Keys(arrival->source, arrival->signature.root)) {
     Arrival::Queue& queue = queues_[key];
-    arrival->places[way++] = queue.insert(queue.end(), arrival);
+    arrival->places[way++] =
+        queue.insert(age == Age::newest ? queue.end() : queue.begin(), arrival);
   }
 }
 

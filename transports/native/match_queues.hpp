@@ -62,12 +62,15 @@ struct Arrival {
   std::optional<std::uint32_t> announced_as;
   std::vector<std::byte> payload;
   bool is_whole = true;
+  bool has_spent_credit = true;
   std::array<Queue::iterator, 4> places;
 };
 
+enum class Age : std::uint8_t { newest, oldest };
+
 class UnexpectedMessages {
  public:
-  void add(const std::shared_ptr<Arrival>& arrival);
+  void add(const std::shared_ptr<Arrival>& arrival, Age age = Age::newest);
   /// Null if none fits. They may be `any_source` and `any_tag`.
   std::shared_ptr<Arrival> take(int source, int tag) {
     return queues_.empty() ? nullptr : take_from_queues(source, tag);

@@ -37,6 +37,7 @@ class NativeChannel final : public ChannelLayer,
   void post(Transfer& transfer) override { matcher_.post(transfer); }
   bool advance_transfers(std::vector<Transfer*>& finished) override;
   bool withdraw(Transfer& receive) override { return matcher_.withdraw(receive); }
+  void put_back(const Transfer& send) override { matcher_.deliver_locally(send, Age::oldest); }
   Attempt attempt(const Transfer& transfer) override;
 
   [[nodiscard]] bool has_work() const override { return matcher_.has_backlog(); }

@@ -63,7 +63,8 @@ std::size_t TagMatcher::piece_size(int peer, std::size_t bytes) const {
   if (transfer.signature.verb == Verb::recv) {
     post_receive(transfer);
   } else if (transfer.peer == members_.rank()) {
-    send_to_self(transfer);
+    deliver_locally(transfer, Age::newest);
+    finished_.push_back(&transfer);
   } else {
     post_send(transfer);
   }
@@ -108,17 +109,17 @@ bool TagMatcher::dispatch(Route& route, Transfer& send) {
   return dispatched > 0;
 }
 
-[[gnu::noinline]] void TagMatcher::send_to_self(Transfer& send) {
+[[gnu::noinline]] void TagMatcher::deliver_locally(const Transfer& send, Age age) {
   Transfer* receive = take_posted(send.peer, send.tag());
   if (receive == nullptr) {
     // Of any size: the thread that would receive it may be this one.
-    arrivals_.add(std::make_shared<Arrival>(
-        Arrival{send.peer, send.signature, {}, {send.data, send.data + send.bytes()}}));
+    Arrival copy{send.peer, send.signature, {}, {send.data, send.data + send.bytes()}};
+    copy.has_spent_credit = false;
+    arrivals_.add(std::make_shared<Arrival>(std::move(copy)), age);
   } else if (match(*receive, send.peer, send.signature)) {
     fill(*receive, send.data);
     finished_.push_back(receive);
   }
-  finished_.push_back(&send);
 }
 
 void TagMatcher::post_receive(Transfer& receive) {
@@ -221,15 +222,12 @@ void TagMatcher::grant(Transfer& receive, std::uint32_t id) {
     grant(receive, *arrival.announced_as);
   } else {
     fill(receive, arrival.payload.data());
-    finish_eager(receive);
+    arrival.has_spent_credit ? finish_eager(receive) : finished_.push_back(&receive);
   }
 }
 
 void TagMatcher::finish_eager(Transfer& receive) {
   finished_.push_back(&receive);
-  if (receive.peer == members_.rank()) {
-    return;
-  }
   Route& route = *routes_[receive.peer];
   route.credit_to_return += credit_for(receive.bytes());
   if (route.credit_to_return >= credit_returned_at_once) {

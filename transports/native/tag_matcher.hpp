@@ -28,6 +28,8 @@ class TagMatcher {
   void post(Transfer& transfer);
   bool advance(std::vector<Transfer*>& finished);
   bool withdraw(Transfer& receive);
+  /// Takes a copy of a message as if `send.peer` had sent it.
+  void deliver_locally(const Transfer& send, Age age);
   Attempt attempt(const Transfer& transfer);
 
   [[nodiscard]] bool has_backlog() const { return has_backlog_; }
@@ -68,7 +70,6 @@ class TagMatcher {
   /// Sends it at once or announces it, unless it is too early to tell which.
   bool dispatch(Route& route, Transfer& send);
   bool dispatch_held(Route& route);
-  void send_to_self(Transfer& send);
   void post_receive(Transfer& receive);
   std::size_t& count_posted_like(const Transfer& receive);
   Transfer* take_posted(int source, int tag);

@@ -1,6 +1,8 @@
 """Parts of torch that know only its own backends by type or name. Others' groups pass through."""
 
 import functools
+import sys
+import traceback
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -11,10 +13,18 @@ from torch import _jit_internal
 from torch.distributed import distributed_c10d as c10d
 from torch.nn.parallel import DistributedDataParallel
 
-from hocket._torch import ddp_times
+from hocket._native import Verb
+from hocket._torch import batches, ddp_times
 from hocket._torch.futures import Future, context, for_cpp
 from hocket._torch.group import Group
 from hocket._torch.importing import after_import
+
+_FIRST_STEPS = {
+    "all_gather_object": Verb.all_gather,
+    "gather_object": Verb.all_gather,
+    "broadcast_object_list": Verb.broadcast,
+    "scatter_object_list": Verb.broadcast,
+}
 
 
 def _replace(name: str, replacement: Callable[..., Any]) -> None:
@@ -113,29 +123,27 @@ def _adapt_collecting() -> None:
     torch._C._collect_all = adapted
 
 
-@functools.cache
-def _adapt_batches() -> Any:
-    """The functional form asks the group for a C++ backend, only to learn whether it coalesces."""
-    operators = torch.ops._c10d_functional
-    if not hasattr(operators, "batch_p2p_ops"):
-        return None
+def _is_fp8(original: Any, tensor: Any) -> bool:
+    """`broadcast` would pass every 8-bit float as bytes, and ranks could not compare them."""
+    if not original(tensor):
+        return False
+    group = sys._getframe(2).f_locals.get("group")
+    return not isinstance(group, Group) or group.is_for_others(tensor)
 
-    def kernel(keys: Any, *values: Any) -> Any:
-        *lists, name = values
-        if keys.has(torch._C.DispatchKey.Meta) or not isinstance(
-            c10d._resolve_process_group(name), Group
-        ):
-            others = keys.remove(torch._C.DispatchKey.BackendSelect)
-            return operators.batch_p2p_ops.default.redispatch(others, *values)
-        by_kind = {"isend": operators.isend, "irecv": operators.irecv}
-        transfers = list(zip(*lists, strict=True))
-        if unknown := set(lists[0]) - set(by_kind):
-            raise ValueError(f"hocket: a batch holds {min(unknown)!r}, expected isend or irecv")
-        return [by_kind[kind](tensor, peer, tag, name) for kind, peer, tag, tensor in transfers]
 
-    library = torch.library.Library("_c10d_functional", "IMPL")
-    library.impl("batch_p2p_ops", kernel, "BackendSelect", with_keyset=True)
-    return library  # The kernel lasts as long as it does.
+def _object_to_tensor(
+    original: Any, obj: Any, device: Any, group: Any, *values: Any, **named: Any
+) -> Any:
+    """A collective that cannot pickle must take its number, or the next would take its place."""
+    try:
+        return original(obj, device, group, *values, **named)
+    except BaseException:
+        ours = group or dist.group.WORLD
+        callers = [each.name for each in traceback.extract_stack(limit=4)]
+        if isinstance(ours, Group) and not ours.is_for_others(torch.device(device)):
+            for name in _FIRST_STEPS.keys() & callers:
+                ours.count_refused(_FIRST_STEPS[name])
+        raise
 
 
 def _adapt_extraction() -> None:
@@ -181,11 +189,14 @@ def install() -> None:
     after_import("torch._dynamo.variables.distributed", _adapt_dynamo)
     _adapt_extraction()
     _adapt_collecting()
-    _adapt_batches()
+    batches.adapt_functional_form()
     _adapt_builtin_hooks()
     ddp_times.adapt_logger()
     _guard_symmetric_memory("rendezvous", 1)
     _guard_symmetric_memory("empty_strided_p2p", 4)
+    _replace("_object_to_tensor", _object_to_tensor)
+    if hasattr(c10d, "_is_fp8"):
+        _replace("_is_fp8", _is_fp8)
     _replace("_get_split_source", _get_split_source)
     _replace("_create_shrunk_process_group", _create_shrunk_group)
     if not hasattr(c10d, "set_timeout"):

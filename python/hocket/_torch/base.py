@@ -82,9 +82,12 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
         try:
             Options(members, values, named)
         except BaseException:
-            own = self.communicator_for_callbacks() if context.follows else self.communicator
-            own._count_refused(verb)
+            self.count_refused(verb)
             raise
+
+    def count_refused(self, verb: Verb) -> None:
+        own = self.communicator_for_callbacks() if context.follows else self.communicator
+        own._count_refused(verb)
 
     def run(
         self,

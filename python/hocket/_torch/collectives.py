@@ -1,6 +1,7 @@
 """The members of ProcessGroup that move data."""
 
 import math
+import threading
 from typing import Any
 
 import torch.distributed as dist
@@ -10,6 +11,7 @@ from hocket._torch import dispatching, profiling
 from hocket._torch.base import GroupBase, Plan, collective, with_shortcut
 from hocket._torch.errors import torch_errors
 from hocket._torch.options import Options, only, parts_of, shared
+from hocket._torch.overlaps import check_coalesced, find_overwritten_sends
 from hocket._torch.work import Work
 
 _IN_PLACE = ("tensors",)
@@ -44,6 +46,17 @@ def _rows(name: str, tensor: Any, splits: list[int] | None, ranks: int) -> Any:
     return list((whole if whole.dim() else whole.view(1)).split(list(splits)))
 
 
+def _check_apart(tensor: Any, is_send: bool, block: list[Work]) -> None:
+    """The block's earlier transfers are under way, so it is too late for a copy."""
+    earlier = [work for work in block if work.carried is not None]
+    tensors = [*(work.carried for work in earlier), tensor]
+    if find_overwritten_sends(tensors, [*(bool(work.outputs) for work in earlier), not is_send]):
+        raise ValueError(
+            "hocket: a send and a receive of one coalesced block overlap, expected separate "
+            "memory; batch_isend_irecv can swap in place"
+        )
+
+
 class Collectives(GroupBase):
     @with_shortcut(Verb.broadcast, dist.BroadcastOptions)
     @collective(Verb.broadcast, _IN_PLACE, ("root",))
@@ -59,6 +72,7 @@ class Collectives(GroupBase):
 
     @collective(Verb.all_reduce, _IN_PLACE, ("op",))
     def allreduce_coalesced(self, options: Options, tensors: list[Any]) -> Plan:
+        check_coalesced("all_reduce", [], tensors)
         return [(options.scaled_in_place(tensor), None) for tensor in tensors], list(tensors)
 
     @collective(Verb.reduce, _IN_PLACE, ("root", "op"))
@@ -78,6 +92,7 @@ class Collectives(GroupBase):
 
     @collective(Verb.all_gather, ("outputs", "inputs"))
     def allgather_into_tensor_coalesced(self, options: Options, outputs: Any, inputs: Any) -> Plan:
+        check_coalesced("all_gather", inputs, outputs)
         return _pairs("all_gather", inputs, outputs), list(outputs)
 
     @collective(Verb.all_gather, ("output_lists", "input_list"))
@@ -87,6 +102,7 @@ class Collectives(GroupBase):
         calls = [
             (source, [of_rank[index] for of_rank in outputs]) for index, source in enumerate(inputs)
         ]
+        check_coalesced("all_gather", inputs, [parts for _, parts in calls])
         return calls, [output for of_rank in outputs for output in of_rank]
 
     @collective(Verb.gather, _APART, ("root",))
@@ -115,6 +131,7 @@ class Collectives(GroupBase):
     @collective(Verb.reduce_scatter, ("outputs", "inputs"), ("op",))
     def reduce_scatter_tensor_coalesced(self, options: Options, outputs: Any, inputs: Any) -> Plan:
         scaled = [options.scaled(source) for source in inputs]
+        check_coalesced("reduce_scatter", scaled, outputs)
         return _pairs("reduce_scatter", scaled, outputs), list(outputs)
 
     @collective(Verb.all_to_all, _APART)
@@ -173,12 +190,16 @@ class Collectives(GroupBase):
 
     def _transfer(self, title: str, tensor: Any, peer: int, tag: int) -> Work:
         is_send = title == "send"
+        if self.blocks and (block := self.blocks.get(threading.get_ident())):
+            _check_apart(tensor, is_send, block)
         start = self.communicator.send_async if is_send else self.communicator.recv_async
         span = profiling.begin(title, [(tensor, None)]) if profiling.is_on() else None
         with torch_errors:
             request = start(shared(tensor), peer, tag)
         work = Work(self, title, [request], [] if is_send else [tensor])
         work.is_message = True
+        if self.blocks:
+            work.carried = tensor
         if tensor.is_cuda:
             work.gpu = tensor.device
         if not is_send:

@@ -64,12 +64,12 @@ def is_needed(arguments: Any) -> bool:
     for first in arguments:
         while type(first) is list and first:
             first = first[0]
-        if isinstance(first, torch.Tensor) and (first.is_meta or _is_wrapper(first)):
+        if isinstance(first, torch.Tensor) and (first.is_meta or is_wrapper(first)):
             return True
     return False
 
 
-def _is_wrapper(tensor: Any) -> bool:
+def is_wrapper(tensor: Any) -> bool:
     """The promise that a functional collective returns is simply waited for."""
     kind = type(tensor)
     return kind.__torch_dispatch__ is not _PLAIN_DISPATCH and not hasattr(kind, "trigger_wait")

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from hocket._native import Communicator
+from hocket._native import Communicator, seconds_awake
 from hocket._torch.modes import in_present_modes
 
 
@@ -84,9 +84,9 @@ class Turns:
 
     def finish(self, seconds: float) -> None:
         """Before the group closes, since those that are left may need it."""
-        deadline = time.monotonic() + seconds
+        deadline = seconds_awake() + seconds
         while (self._waiting or self._is_running) and context.turns is not self:
-            if time.monotonic() > deadline:
+            if seconds_awake() > deadline:
                 return
             time.sleep(0.001)
 

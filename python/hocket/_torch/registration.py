@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -54,23 +55,16 @@ def register_backend() -> None:
     elif replaces_gloo():
         raise unknown_torch("it makes its groups in a way that HOCKET_REPLACE_GLOO cannot reach")
     # Now, since programs import it by name.
-    if "type" in c10d.batch_isend_irecv.__code__.co_names:
-        c10d.batch_isend_irecv = dist.batch_isend_irecv = _coalescing(c10d.batch_isend_irecv)
+    c10d.batch_isend_irecv = dist.batch_isend_irecv = _batching(c10d.batch_isend_irecv)
 
 
-def _coalescing(batch: Callable[..., Any]) -> Callable[..., Any]:
-    """Older versions coalesce only if a group's type is theirs, and NCCL deadlocks without."""
+def _batching(batch: Callable[..., Any]) -> Callable[..., Any]:
+    """torch shows a backend only one transfer of a batch at a time."""
 
     @functools.wraps(batch)
     def run(p2p_op_list: list[Any]) -> Any:
-        c10d._check_p2p_op_list(p2p_op_list)
-        group, device = p2p_op_list[0].group or dist.group.WORLD, p2p_op_list[0].tensor.device
-        is_shared = getattr(group, "others", None) is not None
-        if not is_shared or not group._get_backend(device).supports_coalescing:
-            return batch(p2p_op_list)
-        with c10d._coalescing_manager(group, device, async_ops=True) as block:
-            batch(p2p_op_list)
-        return block.works
+        batches = sys.modules.get("hocket._torch.batches")  # It comes with our first group.
+        return batches.start(batch, p2p_op_list) if batches else batch(p2p_op_list)
 
     return run
 

@@ -1,21 +1,24 @@
 """What torch gets back from a call."""
 
 import contextlib
+import inspect
 import math
+import sys
 import threading
-import time
 from collections.abc import Callable
 from datetime import timedelta
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.distributed as dist
 
 from hocket._errors import Error
-from hocket._native import Request
+from hocket._native import Request, seconds_awake
 from hocket._torch.boxing import holder_of
 from hocket._torch.errors import to_torch, torch_errors
 from hocket._torch.futures import Future, context
+from hocket._torch.options import shared
 
 if TYPE_CHECKING:
     from hocket._torch.base import GroupBase
@@ -23,12 +26,18 @@ if TYPE_CHECKING:
 HEAD_START = 0.001  # As long as the helper thread may take to notice new work.
 _TURN_SECONDS = 0.02
 _NO_TIME = timedelta()
+_BLOCKING_RECEIVE = inspect.unwrap(dist.recv).__code__
 _init_base = dist.Work.__init__
 _set_result = torch._C.Future.set_result
 
 
 def _do_nothing() -> None:
     pass
+
+
+def _is_called_by(code: CodeType) -> bool:
+    caller = sys._getframe(1).f_back
+    return caller is not None and caller.f_code is code
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -38,6 +47,7 @@ class Work(dist.Work):  # type: ignore[misc]
     limit = _NO_TIME  # The call's own timeout.
     gpu: Any = None  # If making a stream of this one wait is enough.
     is_message = False
+    carried: Any = None  # The tensor of a message in a coalesced block.
     is_standing = False  # A receive that does not time out, as nobody has asked for it yet.
     epilogue_error: Exception | None = None
     registered: Any = None  # What stands for it in torch's registry of work in flight.
@@ -60,6 +70,9 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._wait_within(limit)
             elif self.gpu is not None:
                 self._hold_stream()
+            elif self.is_standing and _is_called_by(_BLOCKING_RECEIVE) and not context.follows:
+                self._start_clock()
+                self.group.communicator._finish_receive(self.requests[0], shared(self.outputs[0]))
             elif self.is_standing or context.follows:
                 self._finish_with_care()
             else:
@@ -162,7 +175,7 @@ class Work(dist.Work):  # type: ignore[misc]
         Another rank may never reach the callback that this one is in: if its group has failed, or
         if it waits for a later call, which this very thread should be moving.
         """
-        while context.turns and time.monotonic() < end and not is_ready(_TURN_SECONDS):
+        while context.turns and seconds_awake() < end and not is_ready(_TURN_SECONDS):
             for communicator in {context.turns.communicator, self.group.communicator}:
                 communicator._work_for(_TURN_SECONDS)
             self.group.communicator._check_healthy()
@@ -175,10 +188,10 @@ class Work(dist.Work):  # type: ignore[misc]
 
     def _wait_within(self, limit: timedelta) -> None:
         self.allow(limit)
-        deadline = time.monotonic() + limit.total_seconds()
+        deadline = seconds_awake() + limit.total_seconds()
         for request in self.requests:
             self.tend_groups_until(request.wait_for, deadline)
-            if not request.wait_for(deadline - time.monotonic()):
+            if not request.wait_for(deadline - seconds_awake()):
                 request._give_up()
                 milliseconds = math.ceil(limit / timedelta(milliseconds=1))
                 raise dist.DistBackendError(

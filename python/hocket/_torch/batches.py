@@ -1,0 +1,69 @@
+"""`batch_isend_irecv`, in which a send goes as it was before any receive of the batch."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+from hocket._torch.group import Group
+from hocket._torch.overlaps import find_overwritten_sends
+
+
+def start(batch: Callable[..., Any], transfers: list[Any]) -> Any:
+    """`batch` is torch's own function."""
+    if torch.compiler.is_compiling():
+        return batch(transfers)
+    c10d._check_p2p_op_list(transfers)
+    group, device = transfers[0].group or dist.group.WORLD, transfers[0].tensor.device
+    if not isinstance(group, Group):
+        return batch(transfers)
+    if not group.is_for_others(device):
+        return batch(_separated(transfers))
+    # Older versions coalesce only if a group's type is theirs, and NCCL deadlocks without.
+    if "type" in batch.__code__.co_names and group._get_backend(device).supports_coalescing:
+        with c10d._coalescing_manager(group, device, async_ops=True) as block:
+            batch(transfers)
+        return block.works
+    return batch(transfers)
+
+
+def _separated(transfers: list[Any]) -> list[Any]:
+    separated = list(transfers)
+    are_received = [each.op is not dist.isend for each in transfers]
+    for place in find_overwritten_sends([each.tensor for each in transfers], are_received):
+        send = separated[place] = object.__new__(type(transfers[place]))
+        vars(send).update(vars(transfers[place]), tensor=transfers[place].tensor.detach().clone())
+    return separated
+
+
+@functools.cache
+def adapt_functional_form() -> Any:
+    """The functional form asks the group for a C++ backend, only to learn whether it coalesces."""
+    operators = torch.ops._c10d_functional
+    if not hasattr(operators, "batch_p2p_ops"):
+        return None
+
+    def kernel(keys: Any, *values: Any) -> Any:
+        *lists, name = values
+        if keys.has(torch._C.DispatchKey.Meta) or not isinstance(
+            c10d._resolve_process_group(name), Group
+        ):
+            others = keys.remove(torch._C.DispatchKey.BackendSelect)
+            return operators.batch_p2p_ops.default.redispatch(others, *values)
+        by_kind = {"isend": operators.isend, "irecv": operators.irecv}
+        if unknown := set(lists[0]) - set(by_kind):
+            raise ValueError(f"hocket: a batch holds {min(unknown)!r}, expected isend or irecv")
+        transfers = list(zip(*lists, strict=True))
+        copied = find_overwritten_sends(lists[3], [kind == "irecv" for kind in lists[0]])
+        copies = {place: lists[3][place].clone() for place in copied}
+        return [
+            by_kind[kind](copies.get(place, tensor), peer, tag, name)
+            for place, (kind, peer, tag, tensor) in enumerate(transfers)
+        ]
+
+    library = torch.library.Library("_c10d_functional", "IMPL")
+    library.impl("batch_p2p_ops", kernel, "BackendSelect", with_keyset=True)
+    return library  # The kernel lasts as long as it does.
