@@ -140,17 +140,23 @@ const char* Buffers::find_moved() const {
 }
 
 void bind_overlaps(nb::module_& module) {
-  module.def("visit_overlaps", [](const nb::list& arrays, std::size_t written, nb::handle visit) {
+  module.def("find_overlaps", [](const nb::list& arrays, const nb::list& are_written) {
     Buffers buffers;
     std::vector<Argument> arguments;
     arguments.reserve(arrays.size());
     for (const nb::handle array : arrays) {
       arguments.push_back(buffers.one(array, "tensor", Buffers::Use::read));
     }
-    detail::visit_overlaps(arguments, written, [&](std::size_t output, std::size_t other) {
-      visit(output, other);
-      return false;
+    const auto is_written = [&](std::size_t place) { return are_written[place].is(Py_True); };
+    nb::list pairs;  // Of one that is written, the earlier if both are, and another.
+    detail::visit_overlaps(arguments, [&](std::size_t first, std::size_t second) {
+      if (is_written(first) || is_written(second)) {
+        pairs.append(is_written(first) ? nb::make_tuple(first, second)
+                                       : nb::make_tuple(second, first));
+      }
+      return is_written(first) && is_written(second);  // Which is refused, so one will do.
     });
+    return pairs;
   });
 }
 

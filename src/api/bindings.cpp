@@ -86,11 +86,11 @@ void put_back(Communicator& communicator, const TransferInvocation& send) {
 
 std::chrono::nanoseconds time_awake() { return Clock::now().time_since_epoch(); }
 
-void visit_overlaps(std::span<const Argument> buffers, std::size_t written,
+void visit_overlaps(std::span<const Argument> buffers,
                     const std::function<bool(std::size_t, std::size_t)>& visit) {
   std::vector<Footprint> footprints(buffers.size());
   std::ranges::transform(buffers, footprints.begin(), footprint_of);
-  visit_overlaps(footprints, written, visit);
+  visit_overlaps(footprints, visit);
 }
 
 void give_up(Request& request, const Error& reason) {

@@ -54,9 +54,8 @@ HOCKET_API void put_back(Communicator& communicator, const TransferInvocation& s
 /// A steady clock that leaves out the time in which this process was suspended.
 HOCKET_API std::chrono::nanoseconds time_awake();
 
-/// Hands `visit` the positions of a written buffer and of a later one that it overlaps, for each
-/// such pair until it returns true. The first `written` are written.
-HOCKET_API void visit_overlaps(std::span<const Argument> buffers, std::size_t written,
+/// Hands `visit` the positions of each two that overlap, the lower first, until it returns true.
+HOCKET_API void visit_overlaps(std::span<const Argument> buffers,
                                const std::function<bool(std::size_t, std::size_t)>& visit);
 
 /// Whether a call that has not ended has the `resized` output at this address.

@@ -23,7 +23,7 @@ Footprint footprint_of(const Argument& argument) {
           part.count * element_size(part.dtype)};
 }
 
-void visit_overlaps(std::span<const Footprint> buffers, std::size_t written,
+void visit_overlaps(std::span<const Footprint> buffers,
                     const std::function<bool(std::size_t, std::size_t)>& visit) {
   std::vector<std::pair<std::byte*, std::size_t>> by_address;
   for (std::size_t index = 0; index < buffers.size(); ++index) {
@@ -37,7 +37,7 @@ void visit_overlaps(std::span<const Footprint> buffers, std::size_t written,
     for (auto later = one + 1; later != by_address.end() && std::less()(later->first, end);
          ++later) {
       const auto [first, second] = std::minmax(one->second, later->second);
-      if (first < written && overlap(buffers[first], buffers[second]) && visit(first, second)) {
+      if (overlap(buffers[first], buffers[second]) && visit(first, second)) {
         return;
       }
     }
@@ -47,7 +47,7 @@ void visit_overlaps(std::span<const Footprint> buffers, std::size_t written,
 std::optional<std::pair<std::size_t, std::size_t>> find_overlap(
     std::span<const Footprint> outputs) {
   std::optional<std::pair<std::size_t, std::size_t>> found;
-  visit_overlaps(outputs, outputs.size(), [&](std::size_t first, std::size_t second) {
+  visit_overlaps(outputs, [&](std::size_t first, std::size_t second) {
     found.emplace(first, second);
     return true;
   });

@@ -19,7 +19,7 @@ namespace hocket::detail {
 Footprint footprint_of(const Argument& argument);
 
 /// As in `bindings.hpp`.
-void visit_overlaps(std::span<const Footprint> buffers, std::size_t written,
+void visit_overlaps(std::span<const Footprint> buffers,
                     const std::function<bool(std::size_t, std::size_t)>& visit);
 
 /// The positions of two that overlap, the lower first.

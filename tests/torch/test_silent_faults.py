@@ -8,6 +8,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.flop_counter import FlopCounterMode
 
 import hocket
 from forking import assert_interrupted, await_file, fork_ranks
@@ -276,6 +277,8 @@ def test_a_broadcast_between_different_small_floats_is_a_mismatch():
 def test_an_interrupted_receive_takes_no_message():
     if dist.get_rank() == 0:
         assert_interrupted(lambda: dist.recv(torch.zeros(1), 1))
+        with FlopCounterMode(display=False):
+            assert_interrupted(lambda: dist.recv(torch.zeros(1)))
     dist.barrier()
     data = torch.tensor([7.0 * dist.get_rank()])
     dist.send(data, 0) if dist.get_rank() else dist.recv(data, 1)

@@ -123,12 +123,17 @@ def _adapt_collecting() -> None:
     torch._C._collect_all = adapted
 
 
-def _is_fp8(original: Any, tensor: Any) -> bool:
+def _adapt_small_floats() -> None:
     """`broadcast` would pass every 8-bit float as bytes, and ranks could not compare them."""
-    if not original(tensor):
-        return False
-    group = sys._getframe(2).f_locals.get("group")
-    return not isinstance(group, Group) or group.is_for_others(tensor)
+    original = c10d._is_fp8
+
+    def adapted(tensor: Any) -> bool:
+        if tensor.itemsize != 1 or not original(tensor):
+            return False
+        group = sys._getframe(1).f_locals.get("group")
+        return not isinstance(group, Group) or group.is_for_others(tensor)
+
+    c10d._is_fp8 = adapted
 
 
 def _object_to_tensor(
@@ -196,7 +201,7 @@ def install() -> None:
     _guard_symmetric_memory("empty_strided_p2p", 4)
     _replace("_object_to_tensor", _object_to_tensor)
     if hasattr(c10d, "_is_fp8"):
-        _replace("_is_fp8", _is_fp8)
+        _adapt_small_floats()
     _replace("_get_split_source", _get_split_source)
     _replace("_create_shrunk_process_group", _create_shrunk_group)
     if not hasattr(c10d, "set_timeout"):

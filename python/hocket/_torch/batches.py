@@ -14,14 +14,16 @@ from hocket._torch.overlaps import find_overwritten_sends
 
 def start(batch: Callable[..., Any], transfers: list[Any]) -> Any:
     """`batch` is torch's own function."""
-    if torch.compiler.is_compiling():
+    try:
+        group = transfers[0].group or dist.group.WORLD
+        tensors = [each.tensor for each in transfers]
+    except (AttributeError, LookupError, TypeError):
+        group = None  # torch says what is wrong.
+    if not isinstance(group, Group) or torch.compiler.is_compiling():
         return batch(transfers)
-    c10d._check_p2p_op_list(transfers)
-    group, device = transfers[0].group or dist.group.WORLD, transfers[0].tensor.device
-    if not isinstance(group, Group):
-        return batch(transfers)
-    if not group.is_for_others(device):
-        return batch(_separated(transfers))
+    if group.others is None or not group.is_for_others(tensors):
+        return batch(_separated(transfers, tensors))
+    device = tensors[0].device
     # Older versions coalesce only if a group's type is theirs, and NCCL deadlocks without.
     if "type" in batch.__code__.co_names and group._get_backend(device).supports_coalescing:
         with c10d._coalescing_manager(group, device, async_ops=True) as block:
@@ -30,12 +32,12 @@ def start(batch: Callable[..., Any], transfers: list[Any]) -> Any:
     return batch(transfers)
 
 
-def _separated(transfers: list[Any]) -> list[Any]:
+def _separated(transfers: list[Any], tensors: list[Any]) -> list[Any]:
     separated = list(transfers)
     are_received = [each.op is not dist.isend for each in transfers]
-    for place in find_overwritten_sends([each.tensor for each in transfers], are_received):
+    for place in find_overwritten_sends(tensors, are_received):
         send = separated[place] = object.__new__(type(transfers[place]))
-        vars(send).update(vars(transfers[place]), tensor=transfers[place].tensor.detach().clone())
+        vars(send).update(vars(transfers[place]), tensor=tensors[place].detach().clone())
     return separated
 
 

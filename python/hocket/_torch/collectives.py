@@ -1,7 +1,10 @@
 """The members of ProcessGroup that move data."""
 
+import inspect
 import math
+import sys
 import threading
+import traceback
 from typing import Any
 
 import torch.distributed as dist
@@ -14,6 +17,7 @@ from hocket._torch.options import Options, only, parts_of, shared
 from hocket._torch.overlaps import check_coalesced, find_overwritten_sends
 from hocket._torch.work import Work
 
+_TORCHS_RECV = inspect.unwrap(dist.recv).__code__
 _IN_PLACE = ("tensors",)
 _APART = ("output_tensors", "input_tensors")
 
@@ -44,6 +48,16 @@ def _rows(name: str, tensor: Any, splits: list[int] | None, ranks: int) -> Any:
         )
     whole = shared(tensor).detach()
     return list((whole if whole.dim() else whole.view(1)).split(list(splits)))
+
+
+def _is_in_torchs_recv() -> bool:
+    """For `_transfer`, which that reaches through `irecv` and a method, or else the dispatcher."""
+    try:
+        if not dispatching.is_in_kernel():
+            return sys._getframe(4).f_code is _TORCHS_RECV
+    except ValueError:
+        return False
+    return any(frame.f_code is _TORCHS_RECV for frame, _ in traceback.walk_stack(None))
 
 
 def _check_apart(tensor: Any, is_send: bool, block: list[Work]) -> None:
@@ -195,14 +209,16 @@ class Collectives(GroupBase):
         start = self.communicator.send_async if is_send else self.communicator.recv_async
         span = profiling.begin(title, [(tensor, None)]) if profiling.is_on() else None
         with torch_errors:
-            request = start(shared(tensor), peer, tag)
+            request = start(carried := shared(tensor), peer, tag)
         work = Work(self, title, [request], [] if is_send else [tensor])
         work.is_message = True
-        if self.blocks:
-            work.carried = tensor
+        if self.blocks or not is_send:
+            work.carried = carried
         if tensor.is_cuda:
             work.gpu = tensor.device
-        if not is_send:
+        if not is_send and _is_in_torchs_recv():
+            work.is_blocking_receive = True
+        elif not is_send:
             work.is_standing = True
             request._set_timeout(math.inf)
         return self.started(work, span)

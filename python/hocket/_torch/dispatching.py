@@ -69,6 +69,10 @@ def is_needed(arguments: Any) -> bool:
     return False
 
 
+def is_in_kernel() -> bool:
+    return _thread.is_in_kernel
+
+
 def is_wrapper(tensor: Any) -> bool:
     """The promise that a functional collective returns is simply waited for."""
     kind = type(tensor)

@@ -1,13 +1,10 @@
 """What torch gets back from a call."""
 
 import contextlib
-import inspect
 import math
-import sys
 import threading
 from collections.abc import Callable
 from datetime import timedelta
-from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -18,7 +15,6 @@ from hocket._native import Request, seconds_awake
 from hocket._torch.boxing import holder_of
 from hocket._torch.errors import to_torch, torch_errors
 from hocket._torch.futures import Future, context
-from hocket._torch.options import shared
 
 if TYPE_CHECKING:
     from hocket._torch.base import GroupBase
@@ -26,18 +22,12 @@ if TYPE_CHECKING:
 HEAD_START = 0.001  # As long as the helper thread may take to notice new work.
 _TURN_SECONDS = 0.02
 _NO_TIME = timedelta()
-_BLOCKING_RECEIVE = inspect.unwrap(dist.recv).__code__
 _init_base = dist.Work.__init__
 _set_result = torch._C.Future.set_result
 
 
 def _do_nothing() -> None:
     pass
-
-
-def _is_called_by(code: CodeType) -> bool:
-    caller = sys._getframe(1).f_back
-    return caller is not None and caller.f_code is code
 
 
 class Work(dist.Work):  # type: ignore[misc]
@@ -47,7 +37,8 @@ class Work(dist.Work):  # type: ignore[misc]
     limit = _NO_TIME  # The call's own timeout.
     gpu: Any = None  # If making a stream of this one wait is enough.
     is_message = False
-    carried: Any = None  # The tensor of a message in a coalesced block.
+    carried: Any = None  # The tensor of a message.
+    is_blocking_receive = False  # Of torch's `recv`, whose caller cannot wait a second time.
     is_standing = False  # A receive that does not time out, as nobody has asked for it yet.
     epilogue_error: Exception | None = None
     registered: Any = None  # What stands for it in torch's registry of work in flight.
@@ -70,9 +61,8 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._wait_within(limit)
             elif self.gpu is not None:
                 self._hold_stream()
-            elif self.is_standing and _is_called_by(_BLOCKING_RECEIVE) and not context.follows:
-                self._start_clock()
-                self.group.communicator._finish_receive(self.requests[0], shared(self.outputs[0]))
+            elif self.is_blocking_receive and not context.follows:
+                self.group.communicator._finish_receive(self.requests[0], self.carried)
             elif self.is_standing or context.follows:
                 self._finish_with_care()
             else:
