@@ -1,4 +1,8 @@
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hocket._native import Communicator
 
 
 class Error(RuntimeError):
@@ -25,3 +29,9 @@ def make_error(text: bytes, code: str, ranks: list[int]) -> Exception:
     if code == "invalid_argument":
         return ValueError(message)
     return (Unsupported if code == "unsupported" else Error)(message, code, ranks)
+
+
+def give_up(group: "Communicator", call: str, error: BaseException) -> None:
+    """For a call of several steps. The other ranks would wait for those that will not come."""
+    is_interrupted = not isinstance(error, Error | MemoryError)
+    group._give_up(is_interrupted, f"{call} broke off at {type(error).__name__}: {error}"[:500])

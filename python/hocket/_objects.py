@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hocket import _native
-from hocket._errors import Error
+from hocket._errors import Error, give_up
 from hocket._messages import Recv, Send
 from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._outputs import resized
@@ -73,12 +73,6 @@ class _Steps:
         return self.requests[-1]
 
 
-def _give_up(group: Communicator, call: str, error: BaseException) -> None:
-    """The other ranks would wait for steps that will not come."""
-    is_interrupted = not isinstance(error, Error | MemoryError)
-    group._give_up(is_interrupted, f"{call} broke off at {type(error).__name__}: {error}"[:500])
-
-
 class _Collective(_Steps):
     """Takes a number, and either finishes or fails the group."""
 
@@ -92,7 +86,7 @@ class _Collective(_Steps):
             return steps()
         except BaseException as error:
             if self.requests:
-                _give_up(self.group, f"{self.verb.name}_object", error)
+                give_up(self.group, f"{self.verb.name}_object", error)
             else:
                 self.group._count_refused(self.verb)
             raise
@@ -141,7 +135,7 @@ class _Reception(_Steps):
             try:
                 self.parcel = _Parcel.expected_from(self.header.value)
             except (Error, MemoryError) as error:
-                _give_up(group, "recv_object", error)
+                give_up(group, "recv_object", error)
                 raise
             self.start(group._start_batch, self.parcel.receives(source), len(self.parcel.buffers))
         self.requests[1]._finish()

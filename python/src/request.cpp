@@ -102,9 +102,14 @@ bool PyRequest::wait_for(Duration limit) {
   for (const Duration began = has_ended_ ? Duration() : detail::time_awake(); !has_ended_;) {
     const Duration left = limit - (detail::time_awake() - began);
     bool has_ended = false;
-    {
+    try {
       const WithoutGil unlocked;
       has_ended = request().wait_for(std::min(left, between_signal_checks));
+    } catch (const Error&) {
+      if (detail::has_ended(request())) {
+        loan_->settle();
+      }
+      throw;
     }
     has_ended_ = has_ended_ || has_ended;
     if (!has_ended) {

@@ -180,3 +180,25 @@ def test_a_blocking_call_returns_a_work_to_python_and_to_cpp():
             work = getattr(owner, name)(group, [torch.tensor(group.rank() + 1)], options)
             assert isinstance(work, dist.Work) and work.wait()
             assert work.get_future().wait() == [result]
+
+
+@on_ranks(2)
+def test_compiled_code_breaks_its_graph_at_calls_that_it_cannot_trace():
+    rank, other = dist.get_rank(), 1 - dist.get_rank()
+
+    @torch.compile(backend="aot_eager")
+    def exchange(data):
+        dist.broadcast(shared := data + rank, 1)
+        dist.barrier()
+        swapped = data + rank
+        transfers = [dist.P2POp(kind, swapped, other) for kind in (dist.isend, dist.irecv)]
+        for work in dist.batch_isend_irecv(transfers):
+            work.wait()
+        return 10 * shared + swapped
+
+    assert exchange(torch.ones(1)) == 21 + other
+    layer = torch.nn.Linear(1, 1, bias=False)
+    model = torch.compile(torch.nn.parallel.DistributedDataParallel(layer), backend="aot_eager")
+    for _ in range(3):
+        model(torch.full((1, 1), 2.0 * rank)).sum().backward()
+    assert layer.weight.grad == 3

@@ -1,7 +1,9 @@
 """Ways in which a call could go wrong without anybody hearing of it."""
 
+import gc
 import itertools
 import time
+import weakref
 
 import pytest
 import torch
@@ -28,6 +30,9 @@ REFUSED_CALLS = {
     "overwritten": lambda: dist.group.WORLD.allgather_into_tensor_coalesced(
         [(first := torch.ones(4)), torch.ones(4)], [torch.ones(2), first[2:]]
     ),
+    "by torch": lambda: dist.all_gather([torch.ones(4).int()] * 2, torch.ones(4)),
+    "no tensor": lambda: dist.all_reduce(None),
+    "no objects": lambda: dist.scatter_object_list(None, None, 0),
     "layout": lambda: dist.all_reduce(torch.eye(2).to_sparse_csr()),
 }
 
@@ -37,7 +42,7 @@ REFUSED_CALLS = {
 @on_ranks(2)
 def test_a_call_that_the_torch_layer_refuses_takes_its_number(name):
     if dist.get_rank() == 1:
-        with pytest.raises((ValueError, NotImplementedError), match="hocket: "):
+        with pytest.raises((ValueError, TypeError, NotImplementedError)):
             REFUSED_CALLS[name]()
     with pytest.raises(dist.DistBackendError, match="refused for bad arguments"):
         dist.all_reduce(torch.ones(4))
@@ -283,3 +288,52 @@ def test_an_interrupted_receive_takes_no_message():
     data = torch.tensor([7.0 * dist.get_rank()])
     dist.send(data, 0) if dist.get_rank() else dist.recv(data, 1)
     assert data == 7
+
+
+@on_ranks(2)
+def test_a_call_that_every_rank_has_refused_takes_one_number():
+    calls = ("no tensor", "negated") if dist.get_rank() else ("negated", "no tensor")
+    for name in calls:
+        with pytest.raises((ValueError, TypeError)):
+            REFUSED_CALLS[name]()
+    with pytest.raises(IndexError):  # After its last step.
+        dist.all_gather_object([None] * (1 + dist.get_rank()), 1)
+        raise IndexError
+    dist.all_reduce(total := torch.ones(1))
+    assert total == 2
+
+
+@pytest.mark.parametrize("kind", ["batch", "coalesced"])
+@on_ranks(1)
+def test_a_call_that_breaks_off_halfway_fails_the_group(kind):
+    good, bad = torch.ones(4), torch.ones(1).expand(4)
+    with pytest.raises(ValueError, match="hocket: "):
+        if kind == "batch":
+            dist.batch_isend_irecv(
+                [dist.P2POp(dist.isend, good, 0), dist.P2POp(dist.irecv, bad, 0)]
+            )
+        else:
+            dist.group.WORLD.allreduce_coalesced([good, bad])
+    with pytest.raises(dist.DistBackendError, match="broke off"):
+        dist.barrier()
+
+
+@on_ranks(2)
+def test_a_failed_call_lets_go_of_its_tensor():
+    def fail(finish):
+        data = torch.ones(4 + dist.get_rank())
+        work = dist.all_reduce(data, group=dist.new_group(), async_op=True)
+        with pytest.raises(dist.DistBackendError):
+            finish(work)
+        assert data.untyped_storage().resizable()
+        return weakref.ref(data)
+
+    held = [
+        fail(lambda work: work.wait()),
+        fail(lambda work: work.get_future().wait()),
+        fail(lambda work: work.get_future().then(lambda done: done.value()).wait()),
+    ]
+    deadline = time.monotonic() + 20  # Another thread may be leaving the last callback.
+    while any(each() is not None for each in held):
+        assert time.monotonic() < deadline
+        gc.collect()

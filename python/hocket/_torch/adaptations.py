@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import traceback
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -13,18 +12,10 @@ from torch import _jit_internal
 from torch.distributed import distributed_c10d as c10d
 from torch.nn.parallel import DistributedDataParallel
 
-from hocket._native import Verb
-from hocket._torch import batches, ddp_times
+from hocket._torch import batches, ddp_times, refusals
 from hocket._torch.futures import Future, context, for_cpp
 from hocket._torch.group import Group
 from hocket._torch.importing import after_import
-
-_FIRST_STEPS = {
-    "all_gather_object": Verb.all_gather,
-    "gather_object": Verb.all_gather,
-    "broadcast_object_list": Verb.broadcast,
-    "scatter_object_list": Verb.broadcast,
-}
 
 
 def _replace(name: str, replacement: Callable[..., Any]) -> None:
@@ -136,21 +127,6 @@ def _adapt_small_floats() -> None:
     c10d._is_fp8 = adapted
 
 
-def _object_to_tensor(
-    original: Any, obj: Any, device: Any, group: Any, *values: Any, **named: Any
-) -> Any:
-    """A collective that cannot pickle must take its number, or the next would take its place."""
-    try:
-        return original(obj, device, group, *values, **named)
-    except BaseException:
-        ours = group or dist.group.WORLD
-        callers = [each.name for each in traceback.extract_stack(limit=4)]
-        if isinstance(ours, Group) and not ours.is_for_others(torch.device(device)):
-            for name in _FIRST_STEPS.keys() & callers:
-                ours.count_refused(_FIRST_STEPS[name])
-        raise
-
-
 def _adapt_extraction() -> None:
     """DDP finds the tensors in a Python future by pickling it, which takes 1% of a small step."""
     original = _jit_internal._extract_tensors
@@ -191,6 +167,8 @@ def _adapt_dynamo(module: Any) -> None:
 
 @functools.cache
 def install() -> None:
+    # After a graph break at a collective, Dynamo would try to compile the group's own methods.
+    after_import("torch._dynamo", lambda dynamo: dynamo.trace_rules.add("hocket"))
     after_import("torch._dynamo.variables.distributed", _adapt_dynamo)
     _adapt_extraction()
     _adapt_collecting()
@@ -199,7 +177,7 @@ def install() -> None:
     ddp_times.adapt_logger()
     _guard_symmetric_memory("rendezvous", 1)
     _guard_symmetric_memory("empty_strided_p2p", 4)
-    _replace("_object_to_tensor", _object_to_tensor)
+    refusals.adapt_logger()
     if hasattr(c10d, "_is_fp8"):
         _adapt_small_floats()
     _replace("_get_split_source", _get_split_source)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from hocket._errors import Error
+from hocket._errors import Error, give_up
 from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._torch import dispatching, profiling
 from hocket._torch.dispatching import count_modes, is_transformed, registers_work
@@ -47,6 +47,7 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
         self.timeout = timeout
         self.others = others
         self.sequence = 0  # Of the last collective that no callback made.
+        self.messages = 0  # How many sends and receives have started.
         self.turns = Turns(communicator)
         self.twin: Communicator | None = None
         self.aside: Any = None  # The CUDA stream that futures record their events on.
@@ -120,9 +121,14 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
         span = profiling.begin(title, calls) if profiling.is_on() else None
         work = Work(self, title, [], outputs)
         for index, (source, target) in enumerate(arguments):
-            request = communicator._start(
-                verb, source, target, options.root, options.op, wait, follows
-            )
+            try:
+                request = communicator._start(
+                    verb, source, target, options.root, options.op, wait, follows
+                )
+            except BaseException as error:
+                if index > 0:
+                    give_up(communicator, f"a coalesced {title}", error)
+                raise
             work.requests.append(request)
             if type(source) is Tensor:
                 is_on_gpu = False

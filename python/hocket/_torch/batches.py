@@ -8,8 +8,9 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
+from hocket._errors import give_up
 from hocket._torch.group import Group
-from hocket._torch.overlaps import find_overwritten_sends
+from hocket._torch.overlaps import find_overwritten_sends, hides_memory
 
 
 def start(batch: Callable[..., Any], transfers: list[Any]) -> Any:
@@ -22,7 +23,13 @@ def start(batch: Callable[..., Any], transfers: list[Any]) -> Any:
     if not isinstance(group, Group) or torch.compiler.is_compiling():
         return batch(transfers)
     if group.others is None or not group.is_for_others(tensors):
-        return batch(_separated(transfers, tensors))
+        before = group.messages
+        try:
+            return batch(_separated(transfers, tensors))
+        except BaseException as error:
+            if group.messages != before:
+                give_up(group.communicator, "batch_isend_irecv", error)
+            raise
     device = tensors[0].device
     # Older versions coalesce only if a group's type is theirs, and NCCL deadlocks without.
     if "type" in batch.__code__.co_names and group._get_backend(device).supports_coalescing:
@@ -35,7 +42,10 @@ def start(batch: Callable[..., Any], transfers: list[Any]) -> Any:
 def _separated(transfers: list[Any], tensors: list[Any]) -> list[Any]:
     separated = list(transfers)
     are_received = [each.op is not dist.isend for each in transfers]
-    for place in find_overwritten_sends(tensors, are_received):
+    copied = find_overwritten_sends(tensors, are_received)
+    if any(map(hides_memory, tensors)) and any(are_received):
+        copied = {place for place, is_received in enumerate(are_received) if not is_received}
+    for place in copied:
         send = separated[place] = object.__new__(type(transfers[place]))
         vars(send).update(vars(transfers[place]), tensor=tensors[place].detach().clone())
     return separated

@@ -62,7 +62,9 @@ def _is_in_torchs_recv() -> bool:
 
 def _check_apart(tensor: Any, is_send: bool, block: list[Work]) -> None:
     """The block's earlier transfers are under way, so it is too late for a copy."""
-    earlier = [work for work in block if work.carried is not None]
+    # torch never ends a block that an exception has left, and those in it are waited for singly.
+    block[:] = [work for work in block if work.carried is not None or not work.is_message]
+    earlier = [work for work in block if work.is_message]
     tensors = [*(work.carried for work in earlier), tensor]
     if find_overwritten_sends(tensors, [*(bool(work.outputs) for work in earlier), not is_send]):
         raise ValueError(
@@ -212,6 +214,7 @@ class Collectives(GroupBase):
             request = start(carried := shared(tensor), peer, tag)
         work = Work(self, title, [request], [] if is_send else [tensor])
         work.is_message = True
+        self.messages += 1
         if self.blocks or not is_send:
             work.carried = carried
         if tensor.is_cuda:

@@ -103,6 +103,8 @@ class Turns:
 class Future(torch.futures.Future):  # type: ignore[misc]
     """`drive` works on the operation behind it, and returns once that has ended, well or badly."""
 
+    _error: Exception | None = None
+
     def __init__(
         self,
         drive: Callable[[], None],
@@ -127,15 +129,32 @@ class Future(torch.futures.Future):  # type: ignore[misc]
             self._turns.run_due()
 
     def set_exception(self, error: Exception) -> None:
+        """torch gets a copy with no traceback: the collector cannot see what C++ holds."""
+        self._error = error
+        bare = type(error).__new__(type(error), *error.args)
+        vars(bare).update(vars(error))
         if CAN_FAIL:
-            super().set_exception(error)
+            super().set_exception(bare)
         else:
             self._set_unwrap_func(_Failure.throw)
-            self.set_result(_Failure(error))
+            self.set_result(_Failure(bare))
 
     def wait(self) -> Any:
         self.finish()
-        return super().wait()
+        return self._outcome(super().wait)
+
+    def value(self) -> Any:
+        return self._outcome(super().value)
+
+    def _outcome(self, read: Callable[[], Any]) -> Any:
+        try:
+            if self._error is None or not self.done():
+                return read()
+        except Exception as bare:
+            if self._error is None:
+                raise
+            bare.__traceback__ = None
+        raise self._error
 
     def finish(self) -> None:
         """torch's own waits are plain sleeps, which neither move the data nor notice Ctrl-C."""

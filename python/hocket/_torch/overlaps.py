@@ -5,16 +5,18 @@ from typing import Any
 import torch
 
 from hocket._native import find_overlaps
-from hocket._torch.dispatching import is_wrapper
+from hocket._torch.dispatching import is_transformed, is_wrapper
 from hocket._torch.options import shared
 
 
+def hides_memory(tensor: Any) -> bool:
+    return is_transformed() or (type(tensor) is not torch.Tensor and is_wrapper(tensor))
+
+
 def _memory_of(tensor: Any) -> Any:
-    if tensor.layout is not torch.strided or tensor.is_meta:
+    if tensor.layout is not torch.strided or tensor.is_meta or hides_memory(tensor):
         return b""
-    if type(tensor) is torch.Tensor:
-        return tensor
-    return b"" if is_wrapper(tensor) else shared(tensor)
+    return tensor if type(tensor) is torch.Tensor else shared(tensor)
 
 
 def check_coalesced(name: str, inputs: list[Any], outputs: list[Any]) -> None:

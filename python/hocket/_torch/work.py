@@ -37,7 +37,7 @@ class Work(dist.Work):  # type: ignore[misc]
     limit = _NO_TIME  # The call's own timeout.
     gpu: Any = None  # If making a stream of this one wait is enough.
     is_message = False
-    carried: Any = None  # The tensor of a message.
+    carried: Any = None  # The tensor of a message that has not been waited for.
     is_blocking_receive = False  # Of torch's `recv`, whose caller cannot wait a second time.
     is_standing = False  # A receive that does not time out, as nobody has asked for it yet.
     epilogue_error: Exception | None = None
@@ -61,7 +61,7 @@ class Work(dist.Work):  # type: ignore[misc]
                 self._wait_within(limit)
             elif self.gpu is not None:
                 self._hold_stream()
-            elif self.is_blocking_receive and not context.follows:
+            elif self.is_blocking_receive and self.carried is not None and not context.follows:
                 self.group.communicator._finish_receive(self.requests[0], self.carried)
             elif self.is_standing or context.follows:
                 self._finish_with_care()
@@ -70,6 +70,8 @@ class Work(dist.Work):  # type: ignore[misc]
                     request._finish()
         except Error as error:
             raise to_torch(error) from None
+        if self.carried is not None:
+            self.carried = None
         if self.epilogue_error:
             raise self.epilogue_error
         if self.registered is not None:
