@@ -202,3 +202,14 @@ def test_compiled_code_breaks_its_graph_at_calls_that_it_cannot_trace():
     for _ in range(3):
         model(torch.full((1, 1), 2.0 * rank)).sum().backward()
     assert layer.weight.grad == 3
+
+
+@pytest.mark.skipif(not hasattr(torch.ops._c10d_functional, "batch_p2p_ops"), reason="old torch")
+@on_ranks(2)
+def test_a_functional_batch_swaps_in_place():
+    operators, other = torch.ops._c10d_functional, 1 - dist.get_rank()
+    data, name = torch.full((1_000_000,), dist.get_rank()), dist.group.WORLD.group_name
+    for each in operators.batch_p2p_ops(["irecv", "isend"], [other] * 2, [0, 0], [data] * 2, name):
+        operators.wait_tensor(each)
+    assert (data == other).all()
+    assert torch._C._distributed_c10d._get_work_registry_size() == 0

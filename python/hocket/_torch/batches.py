@@ -51,6 +51,13 @@ def _separated(transfers: list[Any], tensors: list[Any]) -> list[Any]:
     return separated
 
 
+def _send_copy(copy: Any, peer: int, tag: int, name: str) -> Any:
+    """The operator would also register its work under the copy, which nobody waits for."""
+    work = c10d._resolve_process_group(name).send([copy], peer, tag)
+    torch._C._distributed_c10d._register_work(promise := copy.new_empty(0), work)
+    return promise
+
+
 @functools.cache
 def adapt_functional_form() -> Any:
     """The functional form asks the group for a C++ backend, only to learn whether it coalesces."""
@@ -72,7 +79,9 @@ def adapt_functional_form() -> Any:
         copied = find_overwritten_sends(lists[3], [kind == "irecv" for kind in lists[0]])
         copies = {place: lists[3][place].clone() for place in copied}
         return [
-            by_kind[kind](copies.get(place, tensor), peer, tag, name)
+            _send_copy(copies[place], peer, tag, name)
+            if place in copies
+            else by_kind[kind](tensor, peer, tag, name)
             for place, (kind, peer, tag, tensor) in enumerate(transfers)
         ]
 
