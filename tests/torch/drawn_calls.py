@@ -19,9 +19,10 @@ GAP = 77
 class Draw:
     """Two with one seed draw the same values. Gloo gets strides wrong, so its tensors have none."""
 
-    def __init__(self, seed, group, is_for_gloo, victim=None):
+    def __init__(self, seed, group, is_for_gloo, victim=None, has_strides=True):
         self.group, self.rank, self.size = group, group.rank(), group.size()
         self.is_for_gloo, self.victim = is_for_gloo, victim
+        self.has_strides = has_strides and not is_for_gloo
         self.may_be_empty = victim is None  # There must be something to wait for.
         self.shared = random.Random(seed)  # The same on every rank.
         self._layouts = random.Random(f"{seed} {self.rank}")
@@ -50,7 +51,7 @@ class Draw:
     def tensor(self, shape):
         """Its values are so small that every reduction is exact, in any order."""
         values = torch.randint(0, 4, shape, generator=self._values).to(self.dtype)
-        self.tensors.append(values if self.is_for_gloo else self._laid_out(values))
+        self.tensors.append(self._laid_out(values) if self.has_strides else values)
         return self.tensors[-1]
 
     def parts(self, shape):

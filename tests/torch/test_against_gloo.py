@@ -34,6 +34,11 @@ def named(seed, name, call):
         raise AssertionError(f"HOCKET_TEST_SEED={seed}, form {name}, {call.__name__}") from error
 
 
+def takes_strides(name):
+    """In torch 2.11, the functional collectives themselves refuse them."""
+    return torch.__version__ >= "2.12" or not ("functional" in name or "compiled" in name)
+
+
 def both_groups(rank, size, folder):
     init(rank, size, folder)
     gloo = dist.new_group(backend="gloo", timeout=timedelta(seconds=30))
@@ -64,7 +69,7 @@ def check_healthy(seed, name):
             with named(seed, name, call):
                 key = f"{seed} {name} {index}"
                 gloos_form(call, theirs := Draw(key, gloo, is_for_gloo=True))
-                form(call, ours := Draw(key, world, is_for_gloo=False))
+                form(call, ours := Draw(key, world, False, has_strides=takes_strides(name)))
                 assert_same(ours, theirs)
         dist.barrier()
         dist.destroy_process_group()
@@ -83,7 +88,8 @@ def check_dead_peer(seed, name):
 
     def fails(form, call, group, reason):
         with named(seed, name, call), pytest.raises(RuntimeError, match=reason):
-            form(call, Draw(f"{seed} {name}", group, group is not dist.group.WORLD, victim))
+            is_for_gloo = group is not dist.group.WORLD
+            form(call, Draw(f"{seed} {name}", group, is_for_gloo, victim, takes_strides(name)))
 
     def body(rank, folder):
         world, gloo = both_groups(rank, size, folder)
