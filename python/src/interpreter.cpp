@@ -18,7 +18,14 @@ namespace hocket::python {
 namespace {
 
 std::atomic<bool> is_python_ending = false;
-std::atomic<int> threads_awaiting_gil = 0;
+std::atomic<int> visitors = 0;
+
+/// To its very end: freeing a tensor or a future lets go of the GIL, in frames that are not ours.
+struct Visit {
+  Visit() { ++visitors; }
+  Visit(const Visit&) = delete;
+  ~Visit() { --visitors; }
+};
 
 struct ParksIfUnwound {
   ~ParksIfUnwound() {
@@ -47,12 +54,11 @@ WithGil::WithGil() {
 }
 
 void while_python_lives(const std::function<void()>& action) {
-  ++threads_awaiting_gil;
+  const Visit visit;
   std::optional<WithGil> locked;
   if (!is_python_ending) {
     locked.emplace();
   }
-  --threads_awaiting_gil;
   if (locked && !is_python_ending) {
     const nb::error_scope in_flight;  // A destructor may have led here.
     action();
@@ -64,7 +70,7 @@ void take_leave_of_python() {
   constexpr int most_naps = 1000;
   is_python_ending = true;
   const WithoutGil unlocked;
-  for (int naps = 0; threads_awaiting_gil > 0 && naps < most_naps; ++naps) {
+  for (int naps = 0; visitors > 0 && naps < most_naps; ++naps) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }

@@ -38,7 +38,7 @@ class WithGil {
 
 /// Runs `action` with the GIL, on any thread, unless `take_leave_of_python` has been called.
 void while_python_lives(const std::function<void()>& action);
-/// For the last moment before the interpreter ends. No thread is left waiting for the GIL.
+/// For the last moment before the interpreter ends. No thread is left in `while_python_lives`.
 void take_leave_of_python();
 bool has_left_python();
 

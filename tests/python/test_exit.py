@@ -100,3 +100,24 @@ def test_a_mismatch_found_at_exit_fails_the_process(callback, tmp_path):
     program = f"world = meet(); world.all_reduce_async(bytearray(1 + rank)){callback}"
     for status, _, errors in run_ranks(program, tmp_path):
         assert status == 1 and "ranks disagree" in errors
+
+
+def test_exit_waits_until_a_callback_has_been_freed(tmp_path):
+    program = """
+class Callback:
+    def __call__(self):
+        called.set()
+    def __del__(self):
+        time.sleep(0.2)
+        print("freed")
+world, called = meet(), threading.Event()
+if rank == 0:
+    world.recv_async(bytearray(1), 1).on_complete(Callback())
+    world.barrier()
+    called.wait()
+else:
+    world.barrier()
+    time.sleep(0.1)
+    world.send(b"1", 0)
+"""
+    assert run_ranks(program, tmp_path) == [(0, "freed\n", ""), (0, "", "")]
