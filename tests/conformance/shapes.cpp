@@ -26,7 +26,8 @@ TEST_P(Shapes, OthersAreAMismatchEvenAfterTheSameCallHasFitted) {
         world.all_reduce(data.view({rows, 3}));
       }
       const Sizes own = std::vector<Sizes>{{3 * rows}, {rows, 3}, {3, rows}}[world.rank()];
-      expect_error({ErrorCode::mismatch, {}, {"in shape [3, "}},
+      // If the flat rank is the first to find it, that knows the two shapes only by their digests.
+      expect_error({ErrorCode::mismatch, {}, {"all_reduce", "shape"}},
                    [&] { world.all_reduce(data.view(own)); });
     });
   }

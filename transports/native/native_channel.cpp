@@ -207,8 +207,10 @@ Progress NativeChannel::advance() {
                       fmt::format("#{} {}", expected.sequence, describe(call_->signature)),
                       fmt::format("#{} {}", found.sequence, theirs)});
   } else if (found.digest == expected.digest && shapes_clash(found.shape, expected.shape)) {
+    const std::string own =
+        call_->dims.digest != 0 ? describe(call_->dims) : ", flat, with a third rank's shape";
     monitor_.suspect({peer, fmt::format("the shape in collective {}", call_->sequence),
-                      describe(call_->signature) + describe(call_->dims),
+                      describe(call_->signature) + own,
                       describe(call_->signature) + " in another shape"});
   } else if (found.digest == expected.digest &&
              !layouts_clash(found.signature.layout, expected.signature.layout)) {
