@@ -171,7 +171,11 @@ TEST_F(LostHost, AConnectionThatOneKernelGaveUpOnIsNoDeath) {
       has_given_up.count_down();
     } else {
       has_given_up.wait();
-      expect_error({ErrorCode::timeout, {}, {"has not answered"}}, [&] { two_barriers(world); });
+      // The other's verdict, unless its control connection takes longer to mend than a broken data
+      // connection may go unreported.
+      EXPECT_THAT([&] { two_barriers(world); },
+                  testing::ThrowsMessage<Error>(
+                      testing::ContainsRegex("has not answered|though both are alive")));
     }
     settled.arrive_and_wait();
   });
