@@ -1,17 +1,6 @@
 # The libraries that are used if they are installed.
 find_package(PkgConfig QUIET)
 
-option(HOCKET_WITH_TLS "Build HOCKET_ENCRYPT, if OpenSSL is found" ON)
-set(HOCKET_HAS_TLS OFF)
-if(HOCKET_WITH_TLS)
-  set(OPENSSL_USE_STATIC_LIBS ${HOCKET_STATIC_DEPENDENCIES})
-  find_package(OpenSSL 3 QUIET COMPONENTS SSL)
-  if(TARGET OpenSSL::SSL)
-    set(HOCKET_HAS_TLS ON)
-  endif()
-endif()
-message(STATUS "hocket: encryption is ${HOCKET_HAS_TLS}")
-
 option(HOCKET_WITH_GLOO "Build the Gloo channel, if Gloo is found" ON)
 set(HOCKET_HAS_GLOO OFF)
 if(HOCKET_WITH_GLOO)

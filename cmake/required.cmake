@@ -1,7 +1,7 @@
 # The libraries that hocket cannot do without, as targets hocket_<name>. Each is the installed one,
 # or else is fetched into the build folder.
 option(HOCKET_DOWNLOAD_DEPENDENCIES "Download missing libraries into the build folder" ON)
-option(HOCKET_STATIC_DEPENDENCIES "Put fmt, libsodium and OpenSSL inside the library" OFF)
+option(HOCKET_STATIC_DEPENDENCIES "Put fmt and OpenSSL inside the library" OFF)
 include(${CMAKE_CURRENT_LIST_DIR}/fetch.cmake)
 find_package(Threads REQUIRED)
 
@@ -24,7 +24,7 @@ function(hocket_require name header title debian conda)
     endif()
   endif()
 
-  set(fetched PATHS ${downloads}/${name} PATH_SUFFIXES include src/libsodium/include
+  set(fetched PATHS ${downloads}/${name} PATH_SUFFIXES include
               NO_CACHE NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH)
   find_path(folder ${header} ${fetched})
   if(NOT folder AND HOCKET_DOWNLOAD_DEPENDENCIES)
@@ -45,10 +45,16 @@ hocket_require(dlpack dlpack/dlpack.h "DLPack 1.2 or later" "libdlpack-dev 1.3" 
                DLPackExchangeAPIHeader)
 hocket_require(fmt fmt/format.h fmt libfmt-dev fmt)
 hocket_require(highway hwy/highway.h Highway libhwy-dev libhwy)
-hocket_require(sodium sodium.h libsodium libsodium-dev libsodium)
 if(HOCKET_BUILD_CLI)
   hocket_require(cli11 CLI/CLI.hpp CLI11 libcli11-dev cli11)
   hocket_require(json nlohmann/json.hpp nlohmann/json nlohmann-json3-dev nlohmann_json)
+endif()
+# Never fetched: it should be the one that the system keeps up to date.
+set(OPENSSL_USE_STATIC_LIBS ${HOCKET_STATIC_DEPENDENCIES})
+find_package(OpenSSL 3 QUIET COMPONENTS SSL)
+if(NOT OPENSSL_FOUND)
+  string(APPEND missing
+         "\n  OpenSSL 3: libssl-dev in Debian, openssl in conda-forge, or -DOPENSSL_ROOT_DIR=FOLDER")
 endif()
 if(missing)
   message(FATAL_ERROR "hocket needs C++ libraries that are neither installed nor downloaded:${missing}")
@@ -63,32 +69,4 @@ if(HOCKET_STATIC_DEPENDENCIES OR fmt_is_fetched OR HOCKET_FMT_INCLUDE_DIR)
 else()
   find_package(fmt REQUIRED HINTS ${fmt_headers}/..)
   target_link_libraries(hocket_fmt INTERFACE fmt::fmt)
-endif()
-
-cmake_path(IS_PREFIX downloads ${sodium_headers} sodium_is_fetched)
-if(sodium_is_fetched)
-  set(sodium ${downloads}/sodium/libsodium.a)
-  if(NOT EXISTS ${sodium})
-    message(STATUS "hocket: building libsodium")
-    find_program(HOCKET_MAKE NAMES make gmake REQUIRED)
-    # Elsewhere, since its configure refuses a folder with a space in its path.
-    execute_process(COMMAND mktemp -d OUTPUT_VARIABLE scratch OUTPUT_STRIP_TRAILING_WHITESPACE
-                    COMMAND_ERROR_IS_FATAL ANY)
-    file(COPY ${downloads}/sodium/ DESTINATION ${scratch})
-    cmake_host_system_information(RESULT cores QUERY NUMBER_OF_LOGICAL_CORES)
-    set(quietly WORKING_DIRECTORY ${scratch} OUTPUT_QUIET COMMAND_ERROR_IS_FATAL ANY)
-    execute_process(COMMAND ./configure CC=${CMAKE_C_COMPILER} --enable-minimal --disable-shared
-                            --disable-asm --disable-pie --with-pic ${quietly})
-    execute_process(COMMAND ${HOCKET_MAKE} -j${cores} ${quietly})
-    file(COPY ${scratch}/src/libsodium/include/sodium/version.h DESTINATION ${sodium_headers}/sodium)
-    file(COPY_FILE ${scratch}/src/libsodium/.libs/libsodium.a ${sodium})
-    file(REMOVE_RECURSE ${scratch})
-  endif()
-  target_link_libraries(hocket_sodium INTERFACE ${sodium})
-elseif(HOCKET_STATIC_DEPENDENCIES)
-  find_library(HOCKET_SODIUM_ARCHIVE libsodium.a HINTS ${sodium_headers}/../lib REQUIRED)
-  target_link_libraries(hocket_sodium INTERFACE ${HOCKET_SODIUM_ARCHIVE})
-else()
-  find_library(HOCKET_SODIUM_LIBRARY sodium HINTS ${sodium_headers}/../lib REQUIRED)
-  target_link_libraries(hocket_sodium INTERFACE ${HOCKET_SODIUM_LIBRARY})
 endif()

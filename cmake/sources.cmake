@@ -28,10 +28,6 @@ hocket_source(json
   DEBIAN n/nlohmann-json3/nlohmann-json3_3.11.3.orig.tar.gz
   UPSTREAM https://github.com/nlohmann/json/archive/refs/tags/v3.11.3.tar.gz
   SHA256 0d8ef5af7f9794e3263480193c491549b2ba6cc74bb018906202ada498a79406)
-hocket_source(sodium
-  DEBIAN libs/libsodium/libsodium_1.0.22.orig.tar.gz
-  UPSTREAM https://github.com/jedisct1/libsodium/archive/refs/tags/1.0.22-RELEASE.tar.gz
-  SHA256 5838bb0c3da6148c24ebe531d1ed1297de9a87aea77d426bcd99f289e681631c)
 
 # Only for the wheel: no distribution has a static Gloo for so old a glibc. It has no releases.
 hocket_source(gloo

@@ -67,13 +67,11 @@ endfunction()
 
 # Runs the TCP tests of a suite again, as <name>_striped_and_encrypted.
 function(hocket_add_striped_and_encrypted_test name shards)
-  if(HOCKET_HAS_TLS)
-    add_test(NAME ${name}_striped_and_encrypted
-             COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${shards}
-                     $<TARGET_FILE:${name}_test> --gtest_brief=1 --gtest_filter=*/tcp-Huge.*)
-    set_tests_properties(${name}_striped_and_encrypted PROPERTIES
-                         ENVIRONMENT HOCKET_TEST_STRIPED_AND_ENCRYPTED=1 LABELS long TIMEOUT 900)
-  endif()
+  add_test(NAME ${name}_striped_and_encrypted
+           COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${shards}
+                   $<TARGET_FILE:${name}_test> --gtest_brief=1 --gtest_filter=*/tcp-Huge.*)
+  set_tests_properties(${name}_striped_and_encrypted PROPERTIES
+                       ENVIRONMENT HOCKET_TEST_STRIPED_AND_ENCRYPTED=1 LABELS long TIMEOUT 900)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -83,11 +83,10 @@ HOCKET_API void finish_work_at_exit();
 /// Does what exit does, for a process that is about to `_exit`, and returns the status to use.
 HOCKET_API int close_all_before_exit(int status);
 
-// None of these three waits for another rank.
-
 /// Names the process of `anchor`, a world of one that stays open, to those who `configure`.
 HOCKET_API std::string handle_of(Communicator& anchor);
 /// The group of these processes, in this order. Each passes the same, with an `epoch` that is new.
+/// Waits, for the timeout of `anchor`, only for those that it has not met before.
 HOCKET_API Communicator configure(Communicator& anchor, std::int64_t epoch,
                                   const std::vector<std::string>& handles);
 /// Like `subgroup`, for ranks that the caller has checked, and though the group may have failed.

@@ -1,5 +1,7 @@
 #include "api/channels.hpp"
 
+#include <algorithm>
+
 #include "base/errors.hpp"
 #include "gpu/gpu_channel.hpp"
 
@@ -24,11 +26,14 @@ void check_nccl_available() {
   }
 }
 
-NcclUse nccl_use_of(ChannelKind kind) {
-  if (kind == ChannelKind::nccl) {
-    return NcclUse::always;
+/// NCCL's connections are its own, and cannot be encrypted.
+NcclUse nccl_use_of(ChannelKind kind, const Members& members) {
+  const Encryption encryption = members.mesh()->participant().settings.encryption;
+  if (kind != ChannelKind::automatic || encryption == Encryption::always) {
+    return kind == ChannelKind::nccl ? NcclUse::always : NcclUse::never;
   }
-  return kind == ChannelKind::automatic ? NcclUse::if_it_suits : NcclUse::never;
+  const bool spans_hosts = std::ranges::max(members.hosts()) > 0;
+  return spans_hosts && encryption != Encryption::never ? NcclUse::withheld : NcclUse::if_it_suits;
 }
 
 }  // namespace
@@ -54,9 +59,7 @@ Channels::Channels(ChannelKind kind, const Members& members, Monitor& monitor, C
     add_gloo(stack_, monitor);
   }
 #endif
-  // NCCL's connections are its own, so an encrypted job stages CUDA tensors instead.
-  add_gpu_support(stack_, monitor,
-                  members.mesh()->keys().encrypts ? NcclUse::never : nccl_use_of(kind));
+  add_gpu_support(stack_, monitor, nccl_use_of(kind, members));
 }
 
 Tensor Channels::allocate_shared(const Sizes& sizes, DType dtype) {

@@ -1,6 +1,7 @@
 #include "api/init.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 #include <utility>
 
@@ -8,9 +9,8 @@
 #include "api/group.hpp"
 #include "base/errors.hpp"
 #include "hocket/hocket.hpp"
-#include "mesh/joining/newcomer.hpp"
-#include "net/tls.hpp"
-#include "rendezvous/rendezvous.hpp"
+#include "mesh/joining/meeting.hpp"
+#include "rendezvous/user_key.hpp"
 
 namespace hocket {
 
@@ -28,54 +28,50 @@ int threads_with_a_processor(int wanted) {
   return std::clamp(processors, 1, wanted);
 }
 
-void check_encryption_is_whole(const Options& options, detail::ChannelKind channel) {
-  constexpr std::size_t shortest_secret = 16;
+void check_encryption_is_whole(const detail::meeting::Participant& self) {
+  const detail::ChannelKind channel = self.settings.channel;
   if (channel == detail::ChannelKind::gloo || channel == detail::ChannelKind::nccl) {
     detail::fail(ErrorCode::unsupported,
                  "HOCKET_ENCRYPT is on, but the channel is \"{}\", whose own connections it cannot "
                  "cover; use auto, shm or tcp",
                  to_string(channel));
   }
-  // What a launcher carries has crossed the network in the clear.
-  const auto secret =
-      detail::meeting::option_or_variable("secret", options.secret, "HOCKET_SECRET");
-  if (secret.text.size() < shortest_secret) {
+  if (!self.secret.empty() && self.secret.size() < detail::meeting::shortest_key) {
     detail::refuse(
-        "HOCKET_ENCRYPT is on, but {} is {}; give every rank the same {} or more random "
+        "HOCKET_ENCRYPT is on, but HOCKET_SECRET is too short; give every rank the same {} or more "
+        "random "
         "characters, such as from `head -c 32 /dev/urandom | base64`",
-        secret.name, secret ? "too short" : "not set", shortest_secret);
+        detail::meeting::shortest_key);
   }
-  detail::Tls::check_available();
 }
 
 }  // namespace
 
 Communicator init(const Options& options) {
+  static std::once_flag has_looked;
+  std::call_once(has_looked, detail::meeting::warn_of_unknown_variables);
   detail::Settings settings = detail::resolve_settings(options);
   settings.threads = threads_with_a_processor(settings.threads);
-  if (settings.encrypts) {
-    check_encryption_is_whole(options, settings.channel);
+  detail::meeting::Participant self = detail::meeting::make_participant(options, settings);
+  if (settings.encryption == detail::Encryption::always) {
+    check_encryption_is_whole(self);
   }
   detail::check_channel_available(settings.channel);
-  if (const detail::meeting::Given text = detail::invitation_in(options)) {
-    detail::Admission admission = detail::join(detail::meeting::make_participant(options, settings),
-                                               detail::Invitation::from_text(text));
-    return detail::open_world(std::move(admission.roster), settings, admission.group,
-                              admission.lineage);
-  }
-  return detail::open_world(detail::meet(options, settings), settings);
+  return detail::open_world(self, detail::meet(options, self));
 }
 
-Communicator detail::open_world(Roster met, const Settings& settings, GroupId id,
-                                const Lineage& lineage) {
-  Charter charter{id, lineage, std::vector<int>(met.peers.size()), settings.channel, met.crowding};
+Communicator detail::open_world(const meeting::Participant& self, Admission admission) {
+  const Settings& settings = self.settings;
+  Roster& met = admission.roster;
+  Charter charter{admission.group, admission.lineage, std::vector<int>(met.peers.size()),
+                  settings.channel, met.crowding};
   std::iota(charter.processes.begin(), charter.processes.end(), 0);
   Job job{.crew = std::make_shared<Crew>(settings.threads),
           .helpers = std::make_shared<HelperPool>()};
   if (!settings.trace_folder.empty()) {
     job.trace = std::make_shared<Trace>(settings.trace_folder, met);
   }
-  job.mesh = std::make_shared<Mesh>(std::move(met), settings.host_timeout);
+  job.mesh = std::make_shared<Mesh>(self, std::move(met));
   Communicator communicator =
       Group::create(job, std::move(charter), std::min(settings.timeout, longest_wait));
   // Only a rank that we have greeted can tell our death from a clean exit. If one is stopped,

@@ -44,11 +44,15 @@ Charter with_newcomers(Charter charter, const Decision& decision, detail::Mesh& 
                        detail::Notice& admission) {
   detail::Registry& registry = mesh.registry();
   for (const Peer& newcomer : decision.newcomers) {
-    charter.processes.push_back(registry.introduce(newcomer, mesh.keys().job()));
+    charter.processes.push_back(
+        registry.introduce(newcomer, detail::key_of(newcomer.id, mesh.keys().job())));
   }
   charter.id = detail::mix(charter.id, charter.processes.size());
-  admission = {
-      .kind = detail::Notice::Kind::admit, .group = charter.id, .lineage = charter.lineage};
+  admission = {.kind = detail::Notice::Kind::admit,
+               .group = charter.id,
+               .lineage = charter.lineage,
+               .salt = mesh.keys().salt,
+               .needs_secret = !mesh.keys().secret.empty()};
   for (const int process : charter.processes) {
     admission.members.push_back(registry[process]);
   }

@@ -24,6 +24,18 @@ class FutexEvent {
   /// Returns when notified since `arm`, after `limit`, or on a signal.
   void sleep(Ticket ticket, Duration limit);
 
+  /// Sleeps until `is_ready()`, and says whether that came before the deadline.
+  bool await(TimePoint deadline, const auto& is_ready) {
+    while (true) {
+      const Ticket ticket = arm();
+      const Duration left = deadline - Clock::now();
+      if (const bool ready = is_ready(); ready || left <= Duration::zero()) {
+        return ready;
+      }
+      sleep(ticket, left);
+    }
+  }
+
   /// For one who looks from time to time instead of sleeping.
   [[nodiscard]] bool is_notified_since(Ticket ticket) const { return word_ != ticket; }
 

@@ -13,7 +13,7 @@
 #include "cli/doctor_warnings.hpp"
 #include "cli/stopwatch.hpp"
 #include "hocket/hocket.hpp"
-#include "rendezvous/rendezvous.hpp"
+#include "mesh/joining/meeting.hpp"
 
 namespace hocket::cli {
 
@@ -181,12 +181,24 @@ void print_verdict(const Warnings& warnings, int broken) {
   std::fflush(stdout);
 }
 
-int examine(Communicator& world, const std::string& launcher) {
+std::string_view describe_encryption() {
+  const detail::Settings settings = detail::resolve_settings({});
+  if (settings.encryption != detail::Encryption::between_hosts) {
+    return settings.encryption == detail::Encryption::always ? "all TCP, by HOCKET_ENCRYPT"
+                                                             : "none, by HOCKET_ENCRYPT";
+  }
+  const bool is_foreign = settings.channel == detail::ChannelKind::gloo ||
+                          settings.channel == detail::ChannelKind::nccl;
+  return is_foreign ? "between hosts, except for what HOCKET_CHANNEL's library carries"
+                    : "between hosts";
+}
+
+int examine(Communicator& world, const std::string& setup) {
   const Views views = detail::inspect(world);
   const Hosts hosts = ranks_by_host(views);
   const std::vector<Pair> links = links_to_try(hosts);
   if (world.rank() == 0) {
-    fmt::print("launcher: {}\n", launcher);
+    fmt::print("{}", setup);
     print_hosts(hosts, views);
     fmt::print("{}", links.empty() ? "" : "links (transport, one-way latency, bandwidth):\n");
   }
@@ -226,21 +238,23 @@ int examine(Communicator& world, const std::string& launcher) {
 }  // namespace
 
 int run_doctor() {
-  const std::string launcher = detail::describe_launcher();
+  const detail::MeetingPlan plan = detail::describe_meeting();
+  const std::string setup = fmt::format("launcher: {}\nkey: {}\nencryption: {}\n", plan.launcher,
+                                        plan.key, describe_encryption());
   std::optional<Communicator> world;
   try {
     world = init({.timeout = patience()});
   } catch (const Error& error) {
     fmt::print(
-        "launcher: {}\nThe ranks could not meet:\n{}\n"
-        "  - Check that every rank was started, with the same world size and HOCKET_SECRET.\n"
+        "{}The ranks could not meet:\n{}\n"
+        "  - Check that every rank was started, with the same world size and key.\n"
         "  - Check that every host can reach the meeting point; HOCKET_INTERFACE and\n"
         "    HOCKET_PORT_RANGE choose the network and the ports.\n"
         "  - If ranks are only slow to start, raise HOCKET_TIMEOUT.\n",
-        launcher, error.what());
+        setup, error.what());
     return 1;
   }
-  return examine(*world, launcher);
+  return examine(*world, setup);
 }
 
 }  // namespace hocket::cli

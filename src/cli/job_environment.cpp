@@ -7,9 +7,9 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
-#include "net/handshake.hpp"
+#include "net/keys.hpp"
 #include "net/socket.hpp"
-#include "rendezvous/protocol/participant.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::cli {
 

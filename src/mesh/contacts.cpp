@@ -19,26 +19,29 @@ const SocketAddress& address_for_flow(const Peer& peer, std::size_t flow) {
 
 }  // namespace
 
-Contacts::Contacts(EventLoop& loop, Registry& registry, const Liveness& liveness, bool encrypts,
-                   Observer& observer)
+Contacts::Contacts(EventLoop& loop, Registry& registry, const Liveness& liveness,
+                   Encryption encryption, Observer& observer)
     : loop_(loop),
       registry_(registry),
       liveness_(liveness),
-      encrypts_(encrypts),
+      encryption_(encryption),
       observer_(observer) {}
 
 Credentials Contacts::credentials_for(int peer) const {
-  return {registry_.entry(peer).key, encrypts_};
+  const auto& [process, key] = registry_.entry(peer);
+  const bool is_remote = process.host != registry_[registry_.self()].host;
+  return {key, encryption_ == Encryption::always || (is_remote && encryption_ != Encryption::never),
+          process.id};
 }
 
-void Contacts::accept_from(Roster& roster) {
-  std::vector<Descriptor> listeners = std::exchange(roster.more_tcp_listeners, {});
-  listeners.push_back(std::move(roster.tcp_listener));
-  listeners.push_back(std::move(roster.unix_listener));
-  for (Descriptor& listener : listeners) {
+void Contacts::accept_from(Listeners listeners, const Key& key) {
+  listeners.tcp.push_back(std::move(listeners.local));
+  for (Descriptor& listener : listeners.tcp) {
     if (listener) {
-      acceptors_.emplace_back(loop_, std::move(listener), credentials_for(registry_.self()),
-                              [this](const auto& connection) { await_hello(connection); });
+      // The dialler knows where both ends are, so it decides on encryption.
+      acceptors_.emplace_back(
+          loop_, std::move(listener), Credentials{key, false, registry_[registry_.self()].id},
+          Acceptor::Handlers{[this](const auto& connection) { await_hello(connection); }});
     }
   }
 }

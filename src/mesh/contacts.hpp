@@ -46,13 +46,13 @@ class Contacts {
     virtual void on_visitor(std::shared_ptr<Connection> connection, Letter letter) = 0;
   };
 
-  Contacts(EventLoop& loop, Registry& registry, const Liveness& liveness, bool encrypts,
+  Contacts(EventLoop& loop, Registry& registry, const Liveness& liveness, Encryption encryption,
            Observer& observer);
   /// Says goodbye.
   ~Contacts();
 
-  /// Takes those of the roster's listeners that are open.
-  void accept_from(Roster& roster);
+  void accept_from(Listeners listeners, const Key& key);
+  [[nodiscard]] Credentials credentials_for(int peer) const;
 
   void connect(int peer);
   void send(int peer, std::string frame, std::shared_ptr<const Descriptor> attached = {});
@@ -85,7 +85,6 @@ class Contacts {
     std::optional<Departure> departure;
   };
 
-  [[nodiscard]] Credentials credentials_for(int peer) const;
   /// A link does without a further flow that cannot be had.
   void give_up_flow(int peer, const SocketAddress& address, int error);
   void await_hello(const std::shared_ptr<Connection>& connection);
@@ -104,7 +103,7 @@ class Contacts {
   EventLoop& loop_;
   Registry& registry_;
   Liveness liveness_;
-  bool encrypts_;
+  Encryption encryption_;
   Observer& observer_;
   bool has_warned_of_interface_ = false;
   std::unordered_map<int, Contact> contacts_;

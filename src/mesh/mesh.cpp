@@ -31,12 +31,15 @@ bool Mesh::Address::has_member(int peer) const {
   return std::binary_search(sorted_members.begin(), sorted_members.end(), peer);
 }
 
-Mesh::Mesh(Roster roster, Duration host_timeout)
-    : roster_(std::move(roster)), liveness_(host_timeout) {
+Mesh::Mesh(meeting::Participant self, Roster roster)
+    : self_(std::move(self)),
+      keys_(roster.keys),
+      registry_(roster),
+      liveness_(self_.settings.host_timeout) {
   Contacts::Observer& observer = *this;
   loop_.run_and_wait([&] {
-    contacts_.emplace(loop_, registry_, liveness_, roster_.keys.encrypts, observer);
-    contacts_->accept_from(roster_);
+    contacts_.emplace(loop_, registry_, liveness_, self_.settings.encryption, observer);
+    contacts_->accept_from(std::move(roster.listeners), registry_.entry(registry_.self()).key);
     status_desk_.emplace(
         loop_, registry_[registry_.self()],
         StatusDesk::Handlers{[this] { return introduce_job(); },
@@ -53,13 +56,25 @@ Mesh::~Mesh() {
   });
 }
 
-void Mesh::start_listening(Roster::Reach reach) {
+void Mesh::start_listening(const std::optional<Key>& key) {
   loop_.run_and_wait([&] {
-    if (roster_.start_listening) {
-      roster_.start_listening(roster_, reach);
-      roster_.start_listening = nullptr;
-      registry_.introduce(roster_.peers.front(), roster_.keys.job());
-      contacts_->accept_from(roster_);
+    Registry::Entry own = registry_.entry(registry_.self());
+    if (own.peer.tcp_address.port() == 0) {
+      contacts_->accept_from(self_.listen_as(own.peer, {}), key.value_or(own.key));
+      registry_.introduce(own.peer, key.value_or(own.key));
+    }
+  });
+}
+
+void Mesh::listen_also_at(const SocketAddress& address, const Key& key) {
+  loop_.run_and_wait([&] {
+    Registry::Entry own = registry_.entry(registry_.self());
+    if (own.peer.tcp_address.to_string() != address.to_string()) {
+      Listeners listeners;
+      listeners.tcp.push_back(self_.listen({meeting::Ip::of(address)}, {address.port()}));
+      contacts_->accept_from(std::move(listeners), key);
+      own.peer.tcp_address = address;
+      registry_.introduce(own.peer, own.key);
     }
   });
 }

@@ -16,6 +16,7 @@
 #include "net/end_watch.hpp"
 #include "net/event_loop.hpp"
 #include "net/pulse.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::detail {
 
@@ -48,18 +49,22 @@ class Mesh : private Contacts::Observer {
     [[nodiscard]] virtual Notes own_notes() = 0;
   };
 
-  Mesh(Roster roster, Duration host_timeout);
+  Mesh(meeting::Participant self, Roster roster);
   ~Mesh() override;
 
   [[nodiscard]] Registry& registry() { return registry_; }
-  [[nodiscard]] const JobKeys& keys() const { return roster_.keys; }
+  [[nodiscard]] const JobKeys& keys() const { return keys_; }
+  [[nodiscard]] const meeting::Participant& participant() const { return self_; }
   [[nodiscard]] Duration host_timeout() const { return liveness_.host_timeout(); }
   [[nodiscard]] Reception& reception() { return reception_; }
   [[nodiscard]] EventLoop& loop() { return loop_; }
   [[nodiscard]] WaitBoard& waits() { return waits_; }
 
-  /// A world of one listens only once this has been called. Throws if it cannot.
-  void start_listening(Roster::Reach reach);
+  /// A world of one listens only once this has been called: for `key`, or else for the job's. It
+  /// stays on loopback unless it was given an interface. Both throw if they cannot.
+  void start_listening(const std::optional<Key>& key = {});
+  /// Makes `address` this process's own, unless it is that already.
+  void listen_also_at(const SocketAddress& address, const Key& key);
   /// The text that lets a newcomer find the group's members.
   std::string invitation_to(const Charter& charter);
 
@@ -109,6 +114,8 @@ class Mesh : private Contacts::Observer {
   void on_visitor(std::shared_ptr<Connection> connection, Letter letter) override;
   /// Null unless this process is in an open group of that lineage.
   [[nodiscard]] const Charter* latest_of(GroupId lineage) const;
+  [[nodiscard]] std::optional<Notice> objection_to(GroupId lineage,
+                                                   const Application& newcomer) const;
   [[nodiscard]] std::string write_invitation(const Charter& charter) const;
   [[nodiscard]] Introduction introduce_job();
   void report_status(std::shared_ptr<Connection> connection);
@@ -119,8 +126,9 @@ class Mesh : private Contacts::Observer {
   void remind(GroupId group);
   void post(std::function<void(Contacts&)> task);
 
-  Roster roster_;  ///< Only its keys and listeners are kept up.
-  Registry registry_{roster_};
+  meeting::Participant self_;
+  JobKeys keys_;
+  Registry registry_;
   Liveness liveness_;
   WaitBoard waits_;
   std::unordered_map<GroupId, Address> groups_;
@@ -129,7 +137,10 @@ class Mesh : private Contacts::Observer {
   EndWatch end_watch_;
   std::optional<Contacts> contacts_;
   std::optional<StatusDesk> status_desk_;
-  Reception reception_{loop_, registry_, [this](GroupId lineage) { return latest_of(lineage); }};
+  Reception reception_{loop_,
+                       {[this](GroupId lineage, const Application& newcomer, const Connection&) {
+                         return objection_to(lineage, newcomer);
+                       }}};
   EventLoop loop_;
   Pulse pulse_{loop_};
 };

@@ -9,6 +9,7 @@
 
 #include "call/signature.hpp"
 #include "hocket/error.hpp"
+#include "rendezvous/addresses.hpp"
 #include "rendezvous/roster.hpp"
 #include "rendezvous/settings.hpp"
 #include "tensor/dims.hpp"
@@ -17,8 +18,6 @@ namespace hocket::detail {
 
 // What ranks say to each other on control connections. Ranks inside a message are numbered as in
 // the group that it is addressed to.
-
-using GroupId = std::uint64_t;
 
 /// Collectives and tagged messages travel apart, so that neither holds up the other.
 enum class Traffic : std::uint8_t { collective, tagged };
@@ -179,12 +178,26 @@ struct Waits {
   void fields(auto& visit) { visit(is_question, waits); }
 };
 
+/// What a process asks of a meeting, which a newcomer to a running job does not.
+struct SeatClaim {
+  std::optional<int> rank;  ///< Empty if rank 0 is to choose it.
+  int size = 0;
+  std::int64_t timeout_ns = 0;
+  /// How long it will still wait. Rank 0 gives up by then, so that the guest learns why.
+  std::int64_t patience_ms = 0;
+  std::optional<meeting::Ip> dialled_from;  ///< If it came by TCP.
+
+  void fields(auto& visit) { visit(rank, size, timeout_ns, patience_ms, dialled_from); }
+};
+
 /// A newcomer's first frame, addressed to the lineage that it wants to join.
 struct Application {
   Peer peer;
   ChannelKind channel{};
+  Encryption encryption{};
+  std::optional<SeatClaim> claim{};
 
-  void fields(auto& visit) { visit(peer, channel); }
+  void fields(auto& visit) { visit(peer, channel, encryption, claim); }
 };
 
 /// The first frame from `hocket status`.

@@ -5,7 +5,7 @@ namespace hocket::detail {
 Registry::Registry(const Roster& roster) : self_(roster.rank) {
   const Key job = roster.keys.job();
   for (const Peer& peer : roster.peers) {
-    introduce(peer, job);
+    introduce(peer, key_of(peer.id, job));
   }
 }
 
@@ -18,12 +18,12 @@ int Registry::number_of(ProcessId id) {
   return found->second;
 }
 
-int Registry::introduce(const Peer& peer, const Key& job) {
+int Registry::introduce(const Peer& peer, const Key& key) {
   const std::scoped_lock lock(mutex_);
   const auto [found, is_new] = numbers_.try_emplace(peer.id, static_cast<int>(latest_.size()));
   const Entry*& latest = is_new ? latest_.emplace_back() : latest_[found->second];
-  if (is_new || latest->peer.tcp_address.port() == 0) {
-    latest = &versions_.emplace_back(Entry{peer, key_of(peer.id, job)});
+  if (is_new || found->second == self_ || latest->peer.tcp_address.port() == 0) {
+    latest = &versions_.emplace_back(Entry{peer, key});
   }
   return found->second;
 }

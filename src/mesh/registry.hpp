@@ -23,8 +23,8 @@ class Registry {
 
   [[nodiscard]] int self() const { return self_; }
   int number_of(ProcessId id);
-  /// Returns its number. `job` is the key of the job that the process listens for.
-  int introduce(const Peer& peer, const Key& job);
+  /// Returns its number. What is known of another process that listens stays as it is.
+  int introduce(const Peer& peer, const Key& key);
 
   /// What these return never changes, and lasts as long as the registry.
   [[nodiscard]] const Entry& entry(int process) const;

@@ -51,8 +51,9 @@ StatusDesk::StatusDesk(EventLoop& loop, const Peer& self, Handlers handlers)
     : loop_(loop), handlers_(std::move(handlers)) {
   // A job is no worse off where the system refuses it a door.
   if (Descriptor listener = listen_on(status_door_of(self))) {
-    door_.emplace(loop, std::move(listener), status_door_key,
-                  [this](std::shared_ptr<Connection> caller) { on_call(std::move(caller)); });
+    door_.emplace(loop, std::move(listener), status_door_key(),
+                  Acceptor::Handlers{
+                      [this](std::shared_ptr<Connection> caller) { on_call(std::move(caller)); }});
   }
 }
 

@@ -24,7 +24,7 @@ namespace hocket::detail {
 inline constexpr std::string_view status_door_prefix = "hocket-status-";
 SocketAddress status_door_of(const Peer& process);
 /// A door goes by who the kernel says is calling. Its handshake only compares versions.
-inline constexpr Credentials status_door_key{};
+inline Credentials status_door_key() { return {}; }
 
 struct Introduction {
   struct Process {

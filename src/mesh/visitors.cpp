@@ -3,10 +3,57 @@
 #include <set>
 #include <utility>
 
-#include "mesh/joining/invitation.hpp"
 #include "mesh/mesh.hpp"
+#include "rendezvous/invitation.hpp"
 
 namespace hocket::detail {
+
+namespace {
+
+bool is_confined_to_its_host(const Peer& peer) {
+  return meeting::Ip::of(peer.tcp_address).is_loopback();
+}
+
+Notice refusal_for_confinement_of(const Peer& peer) {
+  return Notice::refusing(fmt::format(
+      "pid {} on {} listens on loopback alone, so other hosts cannot reach it; start it with "
+      "HOCKET_INTERFACE naming a network interface",
+      peer.pid, peer.host_name));
+}
+
+}  // namespace
+
+std::optional<Notice> Mesh::objection_to(GroupId lineage, const Application& newcomer) const {
+  const Charter* charter = latest_of(lineage);
+  if (charter == nullptr || newcomer.claim) {
+    return Notice{Notice::Kind::redirect};
+  }
+  if (newcomer.channel != charter->channel) {
+    return Notice::refusing(
+        fmt::format(R"(its channel is "{}", and this process's is "{}"; set HOCKET_CHANNEL)",
+                    to_string(charter->channel), to_string(newcomer.channel)));
+  }
+  if (newcomer.encryption != self_.settings.encryption) {
+    return Notice::refusing(
+        fmt::format("ranks disagree on HOCKET_ENCRYPT\n  the job: {}\n  this process: {}",
+                    to_string(self_.settings.encryption), to_string(newcomer.encryption)));
+  }
+  // Even if all are on its host now, the next newcomer need not be.
+  if (is_confined_to_its_host(newcomer.peer) &&
+      !is_confined_to_its_host(registry_[registry_.self()])) {
+    return refusal_for_confinement_of(newcomer.peer);
+  }
+  for (const int process : charter->processes) {
+    const Peer& member = registry_[process];
+    if (member.host != newcomer.peer.host && charter->channel == ChannelKind::shm) {
+      return Notice::refusing(R"(its channel is "shm", and this process is on another host)");
+    }
+    if (member.host != newcomer.peer.host && is_confined_to_its_host(member)) {
+      return refusal_for_confinement_of(member);
+    }
+  }
+  return std::nullopt;
+}
 
 void Mesh::on_visitor(std::shared_ptr<Connection> connection, Letter letter) {
   if (auto* application = std::get_if<Application>(&letter.message)) {
@@ -32,7 +79,7 @@ const Charter* Mesh::latest_of(GroupId lineage) const {
 }
 
 std::string Mesh::invitation_to(const Charter& charter) {
-  start_listening(Roster::Reach::this_host);
+  start_listening();
   std::string text;
   loop_.run_and_wait([&] { text = write_invitation(charter); });
   return text;
@@ -45,7 +92,7 @@ std::string Mesh::write_invitation(const Charter& charter) const {
       living.push_back(&registry_[process]);
     }
   }
-  return Invitation::naming(living, charter.lineage.id, roster_.keys).to_text();
+  return Invitation::naming(living, charter.lineage.id, keys_).to_text();
 }
 
 Introduction Mesh::introduce_job() {
@@ -57,8 +104,7 @@ Introduction Mesh::introduce_job() {
   }
   Introduction introduction;
   for (const int process : processes) {
-    const auto& [peer, key] = registry_.entry(process);
-    introduction.processes.push_back({peer, {key, roster_.keys.encrypts}});
+    introduction.processes.push_back({registry_[process], contacts_->credentials_for(process)});
   }
   if (const Charter* world = latest_of(Lineage::world)) {
     introduction.invitation = write_invitation(*world);

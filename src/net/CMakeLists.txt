@@ -1,15 +1,9 @@
 hocket_add_layer(net
   SOURCES acceptor.cpp conduit.cpp connection.cpp dialler.cpp end_watch.cpp event_loop.cpp
-          handshake.cpp liveness.cpp own_user.cpp socket.cpp
-  LIBRARIES hocket_sodium)
-if(HOCKET_HAS_TLS)
-  target_sources(hocket_net PRIVATE openssl_tls.cpp)
-  target_link_libraries(hocket_net PUBLIC OpenSSL::SSL)
-  if(HOCKET_STATIC_DEPENDENCIES)
-    target_compile_definitions(hocket_net PRIVATE HOCKET_HAS_OWN_OPENSSL)
-  endif()
-else()
-  target_sources(hocket_net PRIVATE without_tls.cpp)
+          handshake.cpp keys.cpp liveness.cpp own_user.cpp socket.cpp tls.cpp visit.cpp
+  LIBRARIES OpenSSL::SSL)
+if(HOCKET_STATIC_DEPENDENCIES)
+  target_compile_definitions(hocket_net PRIVATE HOCKET_HAS_OWN_OPENSSL)
 endif()
 target_link_libraries(hocket_net PRIVATE hocket_asio)
 # Our Asio must not be mixed up with one that the user's program brings.

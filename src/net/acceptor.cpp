@@ -5,27 +5,23 @@
 #include <utility>
 
 #include "base/errors.hpp"
-#include "net/socket.hpp"
 
 namespace hocket::detail {
 
 namespace {
 
-constexpr std::ptrdiff_t most_strangers = 64;
-constexpr Duration longest_stay = std::chrono::seconds(10);
 /// When there is a queue. A rank that is turned out tries again.
 constexpr Duration longest_stay_when_full = std::chrono::seconds(1);
 constexpr Duration accept_pause = std::chrono::milliseconds(10);
 
 }  // namespace
 
-Acceptor::Acceptor(EventLoop& loop, Descriptor listener, const Credentials& credentials,
-                   Handler on_authenticated)
+Acceptor::Acceptor(EventLoop& loop, Descriptor listener, Credentials credentials, Handlers handlers)
     : loop_(loop),
       listener_(std::move(listener)),
       watch_(loop, listener_.get()),
-      credentials_(credentials),
-      on_authenticated_(std::move(on_authenticated)) {
+      credentials_(std::move(credentials)),
+      handlers_(std::move(handlers)) {
   watch_.when_readable([this] { accept_waiting(); });
 }
 
@@ -47,22 +43,25 @@ void Acceptor::accept_waiting() {
     }
   }
   if (unproved < most_strangers) {
-    Descriptor socket = accept_from(listener_);
+    SocketAddress from;
+    Descriptor socket = accept_from(listener_, &from);
     if (socket || errno == EAGAIN || errno == ECONNABORTED) {
       watch_.when_readable([this] { accept_waiting(); });
       if (socket) {
-        admit(std::move(socket));
+        admit(std::move(socket), from);
       }
       return;
     }
-    if (!std::exchange(warned_, true)) {
+    if (handlers_.on_trouble) {
+      handlers_.on_trouble(errno);
+    } else if (!std::exchange(warned_, true)) {
       warn(fmt::format("cannot accept a connection, and will keep trying: {}", errno_text(errno)));
     }
   }
   after(accept_pause, [this] { accept_waiting(); });
 }
 
-void Acceptor::admit(Descriptor socket) {
+void Acceptor::admit(Descriptor socket, const SocketAddress& from) {
   const auto connection = std::make_shared<Connection>(loop_, std::move(socket),
                                                        Handshake::Role::listener, credentials_);
   const auto entry = strangers_.insert(strangers_.end(), {connection, Clock::now()});
@@ -71,9 +70,15 @@ void Acceptor::admit(Descriptor socket) {
           [this, entry] {
             std::shared_ptr<Connection> member = std::move(entry->connection);
             strangers_.erase(entry);
-            on_authenticated_(std::move(member));
+            handlers_.on_authenticated(std::move(member));
           },
-      .on_end = [this, entry](Connection::Ending, int) { strangers_.erase(entry); },
+      .on_end =
+          [this, entry, from](Connection::Ending, int error) {
+            if (handlers_.on_rejected) {
+              handlers_.on_rejected(from, entry->connection->handshake(), error);
+            }
+            strangers_.erase(entry);
+          },
   });
   after(longest_stay, [this] {
     const TimePoint now = Clock::now();

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "net/connection.hpp"
+#include "net/socket.hpp"
 
 namespace hocket::detail {
 
@@ -12,10 +13,21 @@ namespace hocket::detail {
 /// in how long they may stay. Lives on the event loop's thread.
 class Acceptor {
  public:
-  using Handler = std::function<void(std::shared_ptr<Connection>)>;
+  static constexpr std::ptrdiff_t most_strangers = 64;
+  static constexpr Duration longest_stay = std::chrono::seconds(10);
 
-  Acceptor(EventLoop& loop, Descriptor listener, const Credentials& credentials,
-           Handler on_authenticated);
+  struct Handlers {
+    std::function<void(std::shared_ptr<Connection>)> on_authenticated;
+    /// A connection ended before that, with this errno.
+    std::function<void(const SocketAddress& from, const Handshake&, int error)> on_rejected{};
+    /// None can be accepted for now. Without it there is a warning.
+    std::function<void(int error)> on_trouble{};
+  };
+
+  Acceptor(EventLoop& loop, Descriptor listener, Credentials credentials, Handlers handlers);
+
+  /// Only the destructor may follow.
+  Descriptor release() { return std::move(listener_); }
 
  private:
   struct Stranger {
@@ -27,14 +39,14 @@ class Acceptor {
   };
 
   void accept_waiting();
-  void admit(Descriptor socket);
+  void admit(Descriptor socket, const SocketAddress& from);
   void after(Duration delay, std::function<void()> task);
 
   EventLoop& loop_;
   Descriptor listener_;
   EventLoop::Watch watch_;
   Credentials credentials_;
-  Handler on_authenticated_;
+  Handlers handlers_;
   std::list<Stranger> strangers_;  ///< Oldest first.
   bool warned_ = false;
   std::shared_ptr<char> alive_ = std::make_shared<char>();

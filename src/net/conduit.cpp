@@ -17,7 +17,7 @@ ssize_t Conduit::secure(const Handshake& handshake) {
   if (!tls_) {
     tls_ = Tls::start(socket_.get(), handshake.role(), handshake.session_key());
   }
-  errno = EPROTONOSUPPORT;
+  errno = EBADMSG;
   const ssize_t result = tls_ ? tls_->shake_hands() : -1;
   is_secured_ = result > 0;
   return result;

@@ -74,8 +74,7 @@ Connection::Connection(EventLoop& loop, Descriptor socket, Handshake::Role role,
 
 void Connection::start(Handlers handlers) {
   set_handlers(std::move(handlers));
-  outbox_.push_back({handshake_.take_output()});
-  write_what_fits();
+  write(handshake_.take_output());
   watch_->when_readable([this] { read_what_came(); });
 }
 
@@ -84,8 +83,19 @@ void Connection::set_handlers(Handlers handlers) {
 }
 
 void Connection::send(const std::string& frame, std::shared_ptr<const Descriptor> attached) {
-  outbox_.push_back({encode(frame), is_unix_ ? std::move(attached) : nullptr});
+  write(encode(frame), is_unix_ ? std::move(attached) : nullptr);
+}
+
+void Connection::send_encoded(std::shared_ptr<const std::string> bytes) {
+  outbox_.push_back({std::move(bytes)});
   write_what_fits();
+}
+
+void Connection::write(std::string bytes, std::shared_ptr<const Descriptor> attached) {
+  if (!bytes.empty()) {
+    outbox_.push_back({std::make_shared<std::string>(std::move(bytes)), std::move(attached)});
+    write_what_fits();
+  }
 }
 
 bool Connection::has_unacknowledged() const {
@@ -98,11 +108,11 @@ Conduit Connection::release() {
   return std::move(conduit_);
 }
 
-ssize_t Connection::write_some(Parcel& parcel) {
+ssize_t Connection::write_some(const Parcel& parcel) {
   if (!parcel.attached) {
-    return conduit_.send(std::as_bytes(std::span(parcel.bytes)));
+    return conduit_.send(std::as_bytes(std::span(*parcel.bytes).subspan(parcel.written)));
   }
-  Datagram datagram(parcel.bytes.data(), parcel.bytes.size());
+  Datagram datagram(const_cast<char*>(parcel.bytes->data()), parcel.bytes->size());
   datagram.attach(parcel.attached->get());
   return sendmsg(socket().get(), &datagram.header, MSG_NOSIGNAL);
 }
@@ -130,7 +140,8 @@ void Connection::write_what_fits() {
     const ssize_t written = write_some(parcel);
     if (written >= 0) {
       parcel.attached.reset();
-      if (parcel.bytes.erase(0, written).empty()) {
+      parcel.written += written;
+      if (parcel.written == parcel.bytes->size()) {
         outbox_.pop_front();
       }
     } else if (errno == EAGAIN) {
@@ -190,12 +201,12 @@ bool Connection::advance_handshake() {
   if (handshake_.wanted() == 0) {
     return finish_handshake();
   }
-  if (!fill_inbox(handshake_.wanted())) {
+  fill_inbox(handshake_.wanted());  // Junk shows at once, however short it is.
+  if (inbox_.empty() || !conduit_) {
     return false;
   }
   handshake_.feed(std::exchange(inbox_, {}));
-  outbox_.push_back({handshake_.take_output()});
-  write_what_fits();
+  write(handshake_.take_output());
   return true;
 }
 

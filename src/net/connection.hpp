@@ -42,6 +42,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   /// Only once authenticated. A descriptor is left out where it cannot travel, and a frame whose
   /// descriptor has to wait may be overtaken.
   void send(const std::string& frame, std::shared_ptr<const Descriptor> attached = {});
+  /// The same for a long one that goes to many, and has been through `encode` already.
+  void send_encoded(std::shared_ptr<const std::string> bytes);
+  [[nodiscard]] const Handshake& handshake() const { return handshake_; }
   /// Whether the peer has proved the key. TLS may still be to come.
   [[nodiscard]] bool has_proof() const { return handshake_.state() == Handshake::State::accepted; }
   [[nodiscard]] bool has_unsent() const { return !outbox_.empty(); }
@@ -56,13 +59,15 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
  private:
   struct Parcel {
-    std::string bytes;
+    std::shared_ptr<const std::string> bytes;
     std::shared_ptr<const Descriptor> attached;
+    std::size_t written = 0;
     int refusals = 0;
   };
 
+  void write(std::string bytes, std::shared_ptr<const Descriptor> attached = {});
   void write_what_fits();
-  ssize_t write_some(Parcel& parcel);
+  ssize_t write_some(const Parcel& parcel);
   ssize_t read_some(char* bytes, std::size_t most);
   void read_what_came();
   /// Reads up to `size` bytes into `inbox_`, and says whether they are all there.

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "base/clock.hpp"
 
@@ -19,7 +20,7 @@ class EventLoop {
   /// From any thread.
   void post(Task task);
   void post_after(Duration delay, Task task);
-  /// From any other thread.
+  /// From any other thread. Throws what the task throws.
   void run_and_wait(const Task& task);
 
   /// Waits on a descriptor that it does not own. For use on the loop's thread only. No task runs
@@ -41,6 +42,20 @@ class EventLoop {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+/// Another thread's hold on something that lives on the loop's, and must be destroyed there.
+template <class Resident>
+class OnLoop : public std::optional<Resident> {
+ public:
+  explicit OnLoop(EventLoop& loop) : loop_(loop) {}
+  OnLoop(const OnLoop&) = delete;
+  ~OnLoop() {
+    loop_.run_and_wait([this] { this->reset(); });
+  }
+
+ private:
+  EventLoop& loop_;
 };
 
 }  // namespace hocket::detail

@@ -1,40 +1,30 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "base/wire.hpp"
+#include "net/keys.hpp"
 
 namespace hocket::detail {
 
-/// What a connection must prove that it knows.
-using Key = std::array<std::uint8_t, 32>;
-
-/// What both ends of a connection must have in common.
 struct Credentials {
   Key key{};
-  bool encrypts = false;  ///< Over TCP, TLS follows the handshake.
+  bool encrypts = false;  ///< Over TCP, TLS follows the handshake if either end asks for it.
+  /// What the listener calls itself, so that a dialler can tell a wrong key from a wrong place.
+  std::uint64_t name = 0;
+  /// In place of `key`, for one that is not worth having until somebody turns up.
+  std::function<Key()> fetch_key{};
 
-  void fields(auto& visit) { visit(key, encrypts); }
+  void fields(auto& visit) { visit(key, encrypts, name); }
 };
-
-/// A key that depends on all of `material` and reveals none of it.
-Key derive_key(std::string_view material);
-
-/// Unpredictable bytes.
-std::string random_bytes(std::size_t count);
-
-/// Two lower-case digits for each byte, and the way back.
-std::string to_hex(std::string_view bytes);
-std::optional<std::string> from_hex(std::string_view digits);
 
 /// Mutual challenge and response, with no I/O of its own. Every message has a fixed size:
 ///
-///     dialler  -> greeting (magic, protocol version, nonce)
+///     dialler  -> greeting (magic, protocol version, the listener's name, nonce)
 ///     listener -> greeting
 ///     dialler  -> proof
 ///     listener -> proof
@@ -46,9 +36,9 @@ std::optional<std::string> from_hex(std::string_view digits);
 class Handshake {
  public:
   enum class Role : std::uint8_t { dialler, listener };
-  enum class State { under_way, accepted, not_hocket, wrong_version, wrong_encryption, wrong_key };
+  enum class State { under_way, accepted, not_hocket, wrong_version, wrong_key };
 
-  Handshake(Role role, const Credentials& credentials, std::uint32_t version = protocol_version);
+  Handshake(Role role, Credentials credentials, std::uint32_t version = protocol_version);
 
   /// Bytes to send now. There may be some even after a refusal, to tell the other side why.
   std::string take_output();
@@ -57,26 +47,41 @@ class Handshake {
   void feed(std::string_view bytes);
 
   [[nodiscard]] State state() const { return state_; }
-  /// Valid once the other side's greeting is in.
-  [[nodiscard]] std::uint32_t peer_version() const;
-
   [[nodiscard]] Role role() const { return role_; }
-  [[nodiscard]] bool encrypts() const { return credentials_.encrypts; }
+
+  // Valid once the other side's greeting is in. After `wrong_key` they are only its claims.
+  [[nodiscard]] std::uint32_t peer_version() const { return theirs_.version & ~encryption_bit; }
+  [[nodiscard]] bool agrees_on_name() const { return theirs_.name == own_.name; }
+
+  [[nodiscard]] bool encrypts() const {
+    return ((own_.version | theirs_.version) & encryption_bit) != 0;
+  }
   /// Once accepted: a key that only these two ends have, and for this connection alone.
   [[nodiscard]] Key session_key() const;
 
  private:
-  [[nodiscard]] std::uint32_t peer_version_field() const;
-  [[nodiscard]] std::string both_greetings() const;
+  static constexpr std::uint32_t encryption_bit = 1U << 31U;
+
+  // It must never change, nor the proofs: they let ranks of different releases tell each other so.
+  struct Greeting {
+    std::array<char, 8> magic{'h', 'o', 'c', 'k', 'e', 't', '\r', '\n'};
+    std::uint32_t version = 0;
+    std::uint64_t name = 0;
+    std::array<char, 12> nonce{};
+
+    void fields(auto& visit) { visit(magic, version, name, nonce); }
+  };
+  static constexpr std::size_t greeting_size = 32;
+
   void read_greeting();
   void read_proof();
-  [[nodiscard]] std::string proof_of(Role speaker) const;
+  [[nodiscard]] std::string transcript_for(Role speaker) const;
 
   Role role_;
   Credentials credentials_;
-  std::uint32_t version_;
   State state_ = State::under_way;
-  std::string own_greeting_;
+  Greeting own_;
+  Greeting theirs_;
   std::string input_;
   std::string output_;
 };

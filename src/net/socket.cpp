@@ -95,9 +95,16 @@ Descriptor listen_on(const SocketAddress& address) {
   return socket && listen(socket.get(), SOMAXCONN) == 0 ? std::move(socket) : Descriptor();
 }
 
-Descriptor accept_from(const Descriptor& listener) {
-  return Descriptor::open(
-      [&] { return accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+Descriptor accept_from(const Descriptor& listener, SocketAddress* from) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = sizeof storage;
+  Descriptor socket = Descriptor::open(
+      [&] { return accept4(listener.get(), address, &length, SOCK_NONBLOCK | SOCK_CLOEXEC); });
+  if (from != nullptr) {
+    *from = {address, length};
+  }
+  return socket;
 }
 
 Descriptor start_connecting(const SocketAddress& address, const SocketAddress& source) {

@@ -51,7 +51,7 @@ class SocketAddress {
 Descriptor listen_on(const SocketAddress& address);
 /// Keeps the system from handing out the port of `address`. `listen_on` can still have it.
 Descriptor hold_port(const SocketAddress& address);
-Descriptor accept_from(const Descriptor& listener);
+Descriptor accept_from(const Descriptor& listener, SocketAddress* from = nullptr);
 /// Starts to connect. Once the socket is writable, `connect_result` tells how it went.
 Descriptor start_connecting(const SocketAddress& address, const SocketAddress& source = {});
 /// Zero, or the errno with which connecting failed.

@@ -22,11 +22,9 @@ class Tls {
   static constexpr std::uint64_t usual_records_per_key = std::uint64_t{1} << 22U;
   static constexpr std::size_t longest_record = 16384;
 
-  /// Null if this build has no TLS, or OpenSSL refuses.
+  /// Null if OpenSSL refuses.
   static std::unique_ptr<Tls> start(int socket, Handshake::Role role, const Key& key,
                                     std::uint64_t records_per_key = usual_records_per_key);
-  /// Throws `unsupported` with the reason, if `start` cannot work.
-  static void check_available();
   /// What was behind the latest EBADMSG in this process.
   static std::string explain_latest_failure();
 

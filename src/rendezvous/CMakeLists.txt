@@ -1,10 +1,9 @@
 hocket_add_layer(rendezvous
-  SOURCES addresses.cpp interface_list.cpp rendezvous.cpp roster.cpp settings.cpp stream.cpp variables.cpp
+  SOURCES addresses.cpp door.cpp interface_list.cpp invitation.cpp participant.cpp roster.cpp
+          settings.cpp stream.cpp user_key.cpp variables.cpp
           launchers/detection.cpp launchers/init_method.cpp launchers/launchers.cpp
-          protocol/clones.cpp protocol/guest.cpp protocol/leader.cpp protocol/lobby.cpp protocol/participant.cpp
-          protocol/seating.cpp
           methods/address_rendezvous.cpp methods/board_rendezvous.cpp methods/file_rendezvous.cpp
-          methods/signpost.cpp methods/multicast.cpp methods/multicast_rendezvous.cpp
+          methods/multicast.cpp methods/multicast_rendezvous.cpp
           methods/pmi.cpp methods/store_rendezvous.cpp methods/torchrun_store.cpp
   LIBRARIES ${CMAKE_DL_LIBS})
 

@@ -14,6 +14,7 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "rendezvous/variables.hpp"
 
 namespace hocket::detail::meeting {
 
@@ -88,6 +89,8 @@ bool Ip::is_loopback() const { return is_v4() ? bytes[v4_offset] == 127 : *this 
 
 bool Ip::is_multicast() const { return is_v4() ? bytes[v4_offset] >> 4 == 0xe : bytes[0] == 0xff; }
 
+bool Ip::is_local() const { return is_loopback() || hold_port(at(0)); }
+
 std::vector<Ip> loopback_ips() { return {*Ip::parse("127.0.0.1"), *Ip::parse("::1")}; }
 
 std::vector<Ip> wildcard_ips() { return {Ip{}, any_v4}; }
@@ -130,6 +133,23 @@ std::vector<Interface> interfaces() {
     }
   }
   return found;
+}
+
+// Whoever set MASTER_ADDR knew of an address that the other hosts can reach.
+std::vector<Ip> ips_to_advertise() {
+  constexpr std::size_t most = 20;  // Keeps an invitation within what PMI-1 carries.
+  const Given master = variable("MASTER_ADDR");
+  const std::vector<Ip> known = master ? resolve(master.text) : std::vector<Ip>{};
+  std::vector<Ip> ips;
+  for (const Interface& interface : interfaces()) {
+    if (!interface.ip.is_loopback()) {
+      ips.push_back(interface.ip);
+    }
+  }
+  std::ranges::stable_partition(ips,
+                                [&](const Ip& ip) { return std::ranges::count(known, ip) > 0; });
+  ips.resize(std::min(ips.size(), most));
+  return ips;
 }
 
 Descriptor listen_on_first_free(const std::vector<Ip>& ips,

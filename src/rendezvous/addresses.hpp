@@ -22,6 +22,8 @@ struct Ip {
   [[nodiscard]] bool is_v4() const;
   [[nodiscard]] bool is_loopback() const;
   [[nodiscard]] bool is_multicast() const;
+  /// Whether it leads to this host.
+  [[nodiscard]] bool is_local() const;
   bool operator==(const Ip&) const = default;
 };
 
@@ -47,6 +49,9 @@ struct Interface {
 /// One entry for each address of each interface that is up, IPv4 first, without the IPv6
 /// link-local addresses, which mean nothing to another host.
 std::vector<Interface> interfaces();
+
+/// This host's addresses other than loopback, the likeliest to be reachable first.
+std::vector<Ip> ips_to_advertise();
 
 /// Listens on the first of `ports` that is free, at the first of `ips` that this machine supports.
 /// Port 0 is any. Empty if all are taken; throws for other failures.

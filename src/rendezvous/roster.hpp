@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,13 +8,14 @@
 
 #include "base/descriptor.hpp"
 #include "base/processors.hpp"
-#include "net/handshake.hpp"
+#include "net/keys.hpp"
 #include "net/socket.hpp"
 
 namespace hocket::detail {
 
 /// Random, and new for every `init()`.
 using ProcessId = std::uint64_t;
+using GroupId = std::uint64_t;
 
 /// All that one process needs to know of another to be in a group with it.
 struct Peer {
@@ -58,7 +58,6 @@ Crowding crowding_among(std::span<const Peer> peers, const Peer& self);
 struct JobKeys {
   Key salt{};
   std::string secret;  ///< HOCKET_SECRET, unless `hocket run` made it up. Never sent or shown.
-  bool encrypts = false;
 
   [[nodiscard]] Key job() const;
 };
@@ -67,6 +66,12 @@ struct JobKeys {
 /// over a dead one's port is not taken for it.
 Key key_of(ProcessId process, const Key& job);
 
+/// A process's ports, which listen before anything accepts on them.
+struct Listeners {
+  std::vector<Descriptor> tcp;  ///< On one port.
+  Descriptor local;             ///< A Unix socket, unless the system refuses it.
+};
+
 /// What the ranks of a job know once they have met.
 struct Roster {
   int rank = 0;
@@ -74,14 +79,7 @@ struct Roster {
   /// The same on every rank, and different for every `init()`, even under one HOCKET_SECRET.
   JobKeys keys;
   Crowding crowding;
-  /// Already listening. Both are empty in a world of one, and the second if the system refuses it.
-  Descriptor tcp_listener;
-  Descriptor unix_listener;
-  std::vector<Descriptor> more_tcp_listeners;  ///< On the same port.
-
-  enum class Reach { this_host, other_hosts };
-  /// In a world of one: opens the listeners, and puts their addresses in its entry.
-  std::function<void(Roster&, Reach)> start_listening;
+  Listeners listeners;  ///< None in a world of one.
 };
 
 }  // namespace hocket::detail

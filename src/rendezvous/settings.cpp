@@ -85,6 +85,13 @@ std::string_view to_string(ChannelKind kind) {
   return index < channel_names.size() ? channel_names[index] : "unknown";
 }
 
+std::string_view to_string(Encryption encryption) {
+  if (encryption == Encryption::between_hosts) {
+    return "not set";
+  }
+  return encryption == Encryption::never ? "off" : "on";
+}
+
 Settings resolve_settings(const Options& options) {
   Settings settings;
   if (const auto channel =
@@ -100,8 +107,10 @@ Settings resolve_settings(const Options& options) {
           "threads", options.threads ? std::to_string(*options.threads) : "", "HOCKET_THREADS")) {
     settings.threads = threads.integer(1, 1024);
   }
-  const meeting::Given encrypt = meeting::variable("HOCKET_ENCRYPT");
-  settings.encrypts = options.encrypt ? *options.encrypt : encrypt && parse_switch(encrypt);
+  if (const auto encrypt = meeting::variable("HOCKET_ENCRYPT"); options.encrypt || encrypt) {
+    const bool is_on = options.encrypt ? *options.encrypt : parse_switch(encrypt);
+    settings.encryption = is_on ? Encryption::always : Encryption::never;
+  }
   return settings;
 }
 

@@ -14,6 +14,11 @@ enum class ChannelKind : std::uint8_t { automatic, shm, tcp, gloo, nccl };
 /// As users type it: "auto", "shm" and so on.
 std::string_view to_string(ChannelKind kind);
 
+enum class Encryption : std::uint8_t { between_hosts, never, always };
+
+/// As a state of HOCKET_ENCRYPT: "not set", "off" or "on".
+std::string_view to_string(Encryption encryption);
+
 /// Options with the environment's values and the defaults filled in, all checked.
 struct Settings {
   ChannelKind channel = ChannelKind::automatic;
@@ -21,7 +26,7 @@ struct Settings {
   std::string trace_folder;
   int threads = 1;
   Duration host_timeout = std::chrono::minutes(1);
-  bool encrypts = false;
+  Encryption encryption = Encryption::between_hosts;
 };
 
 /// Throws `invalid_argument`, naming the option or variable, its value and what was expected.

@@ -25,4 +25,7 @@ Given variable(const char* name);
 /// `Options::<option_name>` if it holds anything, and otherwise the variable.
 Given option_or_variable(std::string_view option_name, std::string_view option, const char* name);
 
+/// Names the nearest known variable for each other that begins with HOCKET_.
+void warn_of_unknown_variables();
+
 }  // namespace hocket::detail::meeting

@@ -1,6 +1,5 @@
 #include "cluster/cluster.hpp"
 
-#include <netinet/in.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -12,6 +11,7 @@
 #include "api/init.hpp"
 #include "base/errors.hpp"
 #include "base/thread.hpp"
+#include "mesh/joining/meeting.hpp"
 
 namespace hocket::detail {
 
@@ -54,23 +54,6 @@ void stay_on_this_core() {
   CPU_ZERO(&core);
   CPU_SET(sched_getcpu(), &core);
   sched_setaffinity(0, sizeof core, &core);
-}
-
-std::vector<detail::Peer> place_on_hosts(int ranks, Dice& dice) {
-  const int ranks_per_host = dice.pick({1, 2, ranks});
-  std::vector<detail::Peer> peers;
-  for (int rank = 0; rank < ranks; ++rank) {
-    const sockaddr_in address{AF_INET, htons(rank + 1), {htonl(INADDR_LOOPBACK)}};
-    const int host = rank / ranks_per_host;
-    peers.push_back({detail::ProcessId(1000 + rank),
-                     "host-" + std::to_string(host),
-                     100 + rank,
-                     std::uint64_t(host),
-                     {reinterpret_cast<const sockaddr*>(&address), sizeof address},
-                     detail::SocketAddress::abstract_unix(std::to_string(rank)),
-                     rank});
-  }
-  return peers;
 }
 
 }  // namespace
@@ -123,35 +106,52 @@ std::vector<std::string>& Cluster::warnings() {
   return all;
 }
 
+detail::meeting::Participant Cluster::participant(int rank, int size) {
+  const int process = scheduler_.process();
+  const int host = network_.host_of(process);
+  return {.rank = rank,
+          .size = size,
+          .secret = "simulated",
+          .settings = settings_,
+          .identity = {.host_name = "host-" + std::to_string(host),
+                       .pid = 100 + process,
+                       .host = std::uint64_t(host + 1)}};
+}
+
+Communicator Cluster::init(detail::meeting::Participant self, const std::string& invitation) {
+  const std::string method =
+      invitation.empty() ? "tcp://" + Network::ip_of(0).at(29500).to_string() : invitation;
+  detail::Admission admission =
+      detail::meet({.init_method = method, .rank = self.rank, .world_size = self.size}, self);
+  admission.roster.crowding = {is_crowded_ ? 2 : 1,
+                               is_crowded_ && admission.roster.peers.size() % 2 == 0};
+  return detail::open_world(self, std::move(admission));
+}
+
+void Cluster::run_processes(int count, const std::function<void(int)>& body) {
+  const int per_host = dice().pick({1, 2, count});
+  for (int process = 0; process < count; ++process) {
+    network_.place(process, process / per_host);
+    scheduler_
+        .start_thread(process,
+                      [&, process] {
+                        const std::optional<Error> escaped = error_of([&] { body(process); });
+                        EXPECT_FALSE(escaped) << "process " << process << ": " << escaped->what();
+                        kill(process);
+                      })
+        .detach();
+  }
+  scheduler_.block([&] { return std::ssize(gone_) == count; }, now() + 20 * timeout);
+  for (int process = 0; process < count; ++process) {
+    EXPECT_TRUE(gone_.contains(process)) << "process " << process << " hangs";
+  }
+}
+
 void Cluster::run(int ranks, const std::function<void(Communicator&)>& body) {
-  const std::vector<detail::Peer> peers = place_on_hosts(ranks, dice());
-  const detail::Settings settings{
-      dice().one_in(4) ? detail::ChannelKind::tcp : detail::ChannelKind::automatic, timeout};
-  const bool crowded = !dice().one_in(8);  // Spinning changes little here, and costs real time.
-  int listening = 0;
-  const auto live_as = [&](int rank) {
-    detail::Roster roster{rank,
-                          peers,
-                          {detail::derive_key("simulated")},
-                          {crowded ? 2 : 1, crowded && ranks % 2 == 0},
-                          detail::listen_on(peers[rank].tcp_address),
-                          detail::listen_on(peers[rank].unix_address)};
-    ++listening;
-    scheduler_.block([&] { return listening == ranks; });
-    const std::optional<Error> escaped = error_of([&] {
-      Communicator world = detail::open_world(std::move(roster), settings);
-      body(world);
-    });
-    EXPECT_FALSE(escaped) << "rank " << rank << ": " << escaped->what();
-    kill(rank);
-  };
-  for (int rank = 0; rank < ranks; ++rank) {
-    scheduler_.start_thread(rank, [&, rank] { live_as(rank); }).detach();
-  }
-  scheduler_.block([&] { return std::ssize(gone_) == ranks; }, now() + 20 * timeout);
-  for (int rank = 0; rank < ranks; ++rank) {
-    EXPECT_TRUE(gone_.contains(rank)) << "rank " << rank << " hangs";
-  }
+  run_processes(ranks, [&](int rank) {
+    Communicator world = init(participant(rank, ranks));
+    body(world);
+  });
 }
 
 void Cluster::after(Duration delay, std::function<void()> event) {

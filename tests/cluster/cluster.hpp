@@ -10,15 +10,15 @@
 
 #include "cluster/network.hpp"
 #include "hocket/hocket.hpp"
-#include "rendezvous/settings.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::test {
 
 using namespace std::chrono_literals;
 
-/// A whole job in one process: the library's own engine, failure logic, mesh and transports, over
-/// simulated sockets and a simulated clock. Shared memory is real. The seed picks the hosts, the
-/// channel, the network's conditions and every delay.
+/// A whole job in one process: the library's own start-up, engine, failure logic, mesh and
+/// transports, over simulated sockets and a simulated clock. Shared memory is real. The seed picks
+/// the hosts, the channel, the network's conditions and every delay.
 class Cluster {
  public:
   static constexpr Duration timeout = 5s;
@@ -31,8 +31,18 @@ class Cluster {
 
   explicit Cluster(int seed);
 
-  /// Runs `body` on each rank, and returns once all have ended or been stopped for good. Once only.
+  /// Runs `body` in each process, and returns once all have ended or been stopped for good. Once
+  /// only.
+  void run_processes(int count, const std::function<void(int)>& body);
+  /// The same for ranks that meet first.
   void run(int ranks, const std::function<void(Communicator&)>& body);
+
+  /// The calling process, as it would be set up to be `rank` of `size`.
+  detail::meeting::Participant participant(int rank, int size);
+  /// What `init()` does. Without an invitation, ranks meet at process 0's host.
+  Communicator init(detail::meeting::Participant self, const std::string& invitation = {});
+  /// Before running, for a test that must tell connections apart.
+  void stay_in_the_clear() { settings_.encryption = detail::Encryption::never; }
 
   // A rank may do these to itself. Killing then never returns.
   void kill(int rank, Duration delay = {});
@@ -52,6 +62,9 @@ class Cluster {
 
   Scheduler scheduler_;
   Network network_;
+  detail::Settings settings_{
+      dice().one_in(4) ? detail::ChannelKind::tcp : detail::ChannelKind::automatic, timeout};
+  bool is_crowded_ = !dice().one_in(8);  ///< Spinning changes little here, and costs real time.
   std::set<int> gone_;
 };
 

@@ -77,11 +77,19 @@ void EventLoop::post_after(Duration delay, Task task) {
 
 void EventLoop::run_and_wait(const Task& task) {
   bool is_done = false;
+  std::exception_ptr thrown;
   post([&] {
-    task();
+    try {
+      task();
+    } catch (...) {
+      thrown = std::current_exception();
+    }
     is_done = true;
   });
   Scheduler::active()->block([&] { return is_done; });
+  if (thrown) {
+    std::rethrow_exception(thrown);
+  }
 }
 
 EventLoop::Watch::Watch(EventLoop& loop, int fd)

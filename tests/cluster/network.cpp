@@ -14,6 +14,8 @@ namespace hocket::test {
 namespace {
 
 using namespace std::chrono_literals;
+using detail::SocketAddress;
+using detail::meeting::Ip;
 
 /// TCP's first window. What is written beyond it waits in the sender's kernel.
 constexpr std::size_t sent_at_once = 14'600;
@@ -75,15 +77,58 @@ void Network::fail(Socket& socket, int error) {
   socket.has_ended = true;
 }
 
-int Network::connect(int fd, const std::string& address) {
+Ip Network::ip_of(int host) { return *Ip::parse("10.0.0." + std::to_string(host + 1)); }
+
+std::string Network::place_of(int host, const SocketAddress& address) {
+  const bool stays_on_host = address.family() == AF_UNIX || Ip::of(address).is_loopback();
+  return (stays_on_host ? std::to_string(host) + "/" : "") + address.to_string();
+}
+
+int Network::bind(int fd, const SocketAddress& address) {
+  Socket& socket = *sockets_.at(fd);
+  socket.local_end = address;
+  if (socket.family == AF_UNIX) {
+    return 0;
+  }
+  const Ip ip = Ip::of(address);
+  socket.local_end = ip.at(address.port() != 0 ? address.port() : ++last_port_);
+  return ip == Ip() || ip.is_loopback() || ip == ip_of(host_of(socket.process)) ? 0
+                                                                                : -EADDRNOTAVAIL;
+}
+
+int Network::listen(int fd) {
+  const Handle socket = sockets_.at(fd);
+  const int host = host_of(socket->process);
+  std::vector addresses{socket->local_end};
+  if (const std::uint16_t port = socket->local_end.port();
+      port != 0 && Ip::of(socket->local_end) == Ip()) {
+    addresses = {ip_of(host).at(port), detail::meeting::loopback_ips().front().at(port)};
+  }
+  for (const SocketAddress& address : addresses) {
+    Handle& listener = listeners_[place_of(host, address)];
+    if (listener && !listener->is_closed) {
+      return -EADDRINUSE;
+    }
+    listener = socket;
+  }
+  return 0;
+}
+
+int Network::connect(int fd, const SocketAddress& address) {
   const Handle client = sockets_.at(fd);
+  const int host = host_of(client->process);
+  client->local_end =
+      client->family == AF_UNIX
+          ? address
+          : (Ip::of(address).is_loopback() ? Ip::of(address) : ip_of(host)).at(++last_port_);
   transmit(*client, [=, this] {
-    const Handle& listener = listeners_.at(address);
-    if (listener->is_closed) {
+    const Handle& listener = listeners_[place_of(host, address)];
+    if (!listener || listener->is_closed) {
       transmit(*client, [=] { fail(*client, ECONNREFUSED); });
       return;
     }
-    const auto server = std::make_shared<Socket>(Socket{listener->process, client->family, client});
+    const auto server =
+        std::make_shared<Socket>(Socket{listener->process, client->family, client, address});
     listener->unaccepted.push_back(server);
     transmit(*server, [=, this] {
       client->peer = server;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cluster/scheduler.hpp"
+#include "rendezvous/addresses.hpp"
 
 namespace hocket::test {
 
@@ -22,6 +23,7 @@ class Network {
     bool loses_packets;    ///< Which TCP sends again, 200 ms later.
   };
 
+  /// Only what travels in the clear can be told.
   enum class Use { unknown, control, data };
 
   Network(Scheduler& scheduler, Conditions conditions);
@@ -29,9 +31,15 @@ class Network {
   static Network* owning(int fd);
   static Network* active();
 
+  /// Each host has loopback, and one address by which the others reach it.
+  void place(int process, int host) { host_of_[process] = host; }
+  [[nodiscard]] int host_of(int process) const { return host_of_.at(process); }
+  static detail::meeting::Ip ip_of(int host);
+
   int open(int family);
-  void bind(int fd, const std::string& address) { listeners_[address] = sockets_.at(fd); }
-  int connect(int fd, const std::string& address);
+  int bind(int fd, const detail::SocketAddress& address);
+  int listen(int fd);
+  int connect(int fd, const detail::SocketAddress& address);
   int accept(int fd);
   long send(int fd, std::string_view bytes, int attached);
   /// `attached` is null for those who take no descriptors.
@@ -39,7 +47,8 @@ class Network {
   void stop_reading(int fd) { sockets_.at(fd)->has_ended = true; }
   void close(int fd);
 
-  [[nodiscard]] int family(int fd) const { return sockets_.at(fd)->family; }
+  [[nodiscard]] detail::SocketAddress local_end(int fd) const { return sockets_.at(fd)->local_end; }
+  [[nodiscard]] int error(int fd) const { return sockets_.at(fd)->error; }
   [[nodiscard]] bool is_readable(int fd) const;
   [[nodiscard]] bool is_writable(int fd) const;
   [[nodiscard]] bool has_ended(int fd) const { return sockets_.at(fd)->has_ended; }
@@ -63,6 +72,7 @@ class Network {
     int process = 0;
     int family = 0;
     std::shared_ptr<Socket> peer;  ///< Null until it is connected.
+    detail::SocketAddress local_end;
     std::deque<std::shared_ptr<Socket>> unaccepted;
     std::deque<Packet> received;
     std::size_t unread = 0;  ///< Of what it has sent.
@@ -78,6 +88,8 @@ class Network {
   using Handle = std::shared_ptr<Socket>;
 
   int adopt(Handle socket);
+  /// What tells listeners apart. One at a wildcard is listed under both its addresses.
+  static std::string place_of(int host, const detail::SocketAddress& address);
   /// Runs `arrive` when a packet from `from` would, and never before an earlier one.
   void transmit(Socket& from, std::function<void()> arrive);
   static void learn_use(Socket& socket, std::string_view sent);
@@ -88,6 +100,8 @@ class Network {
   Conditions conditions_;
   std::map<int, Handle> sockets_;
   std::map<std::string, Handle> listeners_;
+  std::map<int, int> host_of_;
+  std::uint16_t last_port_ = 40000;
   Duration time_lost_{};
   int last_fd_ = 5000;  ///< Far from the real ones, which hold shared memory.
 };

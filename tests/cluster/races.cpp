@@ -112,6 +112,7 @@ TEST(Races, ThreadsOfOneRankShareAGroupWithoutLosingAWakeup) {
 
 TEST(Races, ADataConnectionThatBreaksAfterSendIsAnErrorWhateverComesNext) {
   Cluster::for_seeds(60, [](Cluster& cluster) {
+    cluster.stay_in_the_clear();
     const int next = cluster.dice().below(3);
     bool is_broken = false;
     TimePoint broken_at;

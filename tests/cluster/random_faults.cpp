@@ -33,6 +33,9 @@ class Story {
   void tell() {
     SCOPED_TRACE(testing::Message() << "rank " << victim_ << " of " << ranks_ << " at call "
                                     << faulty_call_ << ", reaction " << int(reaction_));
+    if (fault_ == Fault::control_resets || fault_ == Fault::reset || dice_.one_in(2)) {
+      cluster_.stay_in_the_clear();
+    }
     cluster_.run(ranks_, [&](Communicator& world) { live(world); });
     if (fault_ < Fault::death) {
       EXPECT_THAT(Cluster::warnings(), testing::IsEmpty());

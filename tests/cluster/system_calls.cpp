@@ -6,7 +6,9 @@
 #include <pthread.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstring>
@@ -24,10 +26,6 @@ template <class Result>
 Result with_errno(Result result) {
   errno = result < 0 ? static_cast<int>(-result) : errno;
   return result < 0 ? -1 : result;
-}
-
-std::string bytes_of(const sockaddr* address, socklen_t length) {
-  return {reinterpret_cast<const char*>(address), length};
 }
 
 Duration duration_of(const timespec& time) {
@@ -92,6 +90,12 @@ int __wrap_sched_yield() {
   return 0;
 }
 
+int __wrap_getentropy(char* bytes, std::size_t count) {
+  std::generate_n(bytes, count,
+                  [] { return static_cast<char>(Scheduler::active()->dice().below(256)); });
+  return 0;
+}
+
 // Sockets. Calls that the library makes under its lock on all descriptors take no time, since the
 // pretended processes share that lock.
 
@@ -104,20 +108,37 @@ int __wrap_setsockopt(int /*fd*/, int /*level*/, int /*name*/, const void* /*val
   return 0;
 }
 
-int __wrap_getsockname(int fd, sockaddr* address, socklen_t* /*length*/) {
-  address->sa_family = Network::active()->family(fd);
+int __wrap_getsockopt(int fd, int level, int name, void* value, socklen_t* /*length*/) {
+  if (level == SOL_SOCKET && name == SO_ERROR) {
+    *static_cast<int*>(value) = Network::active()->error(fd);
+  } else if (level == SOL_SOCKET && name == SO_PEERCRED) {
+    *static_cast<ucred*>(value) = {.uid = geteuid()};
+  } else {
+    return with_errno(-ENOPROTOOPT);
+  }
+  return 0;
+}
+
+int __wrap_getsockname(int fd, sockaddr* address, socklen_t* length) {
+  const hocket::detail::SocketAddress own = Network::active()->local_end(fd);
+  *length = own.length();
+  std::memcpy(address, own.get(), own.length());
   return 0;
 }
 
 int __wrap_bind(int fd, const sockaddr* address, socklen_t length) {
-  Network::active()->bind(fd, bytes_of(address, length));
-  return 0;
+  return with_errno(Network::active()->bind(fd, {address, length}));
 }
 
-int __wrap_listen(int /*fd*/, int /*backlog*/) { return 0; }
+int __wrap_listen(int fd, int /*backlog*/) { return with_errno(Network::active()->listen(fd)); }
 
 int __wrap_connect(int fd, const sockaddr* address, socklen_t length) {
-  return with_errno(Network::active()->connect(fd, bytes_of(address, length)));
+  return with_errno(Network::active()->connect(fd, {address, length}));
+}
+
+ssize_t __wrap_send(int fd, const char* bytes, std::size_t size, int /*flags*/) {
+  Scheduler::active()->work();
+  return with_errno(Network::active()->send(fd, {bytes, size}, -1));
 }
 
 int __wrap_accept4(int fd, sockaddr* /*address*/, socklen_t* /*length*/, int /*flags*/) {
@@ -167,13 +188,22 @@ int __wrap_ioctl(int fd, unsigned long /*SIOCOUTQ*/, int* queued) {
   return 0;
 }
 
-int __wrap_poll(pollfd* states, nfds_t count, int /*at_once*/) {
-  int ended = 0;
-  for (pollfd& state : std::span(states, count)) {
-    state.revents = Network::active()->has_ended(state.fd) ? POLLRDHUP : 0;
-    ended += state.revents != 0 ? 1 : 0;
+// It is asked only whether connections have ended, or have been made.
+int __wrap_poll(pollfd* states, nfds_t count, int milliseconds) {
+  const auto look = [=] {
+    const Network& network = *Network::active();
+    return std::ranges::count_if(std::span(states, count), [&](pollfd& state) {
+      const bool is_ready =
+          state.events == POLLOUT ? network.is_writable(state.fd) : network.has_ended(state.fd);
+      state.revents = is_ready ? state.events : short{0};
+      return is_ready;
+    });
+  };
+  if (Scheduler& scheduler = *Scheduler::active(); milliseconds > 0) {
+    scheduler.block([&] { return look() > 0; },
+                    scheduler.now() + std::chrono::milliseconds(milliseconds));
   }
-  return ended;
+  return static_cast<int>(look());
 }
 
 int __real_close(int fd);

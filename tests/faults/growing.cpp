@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "faults/joining.hpp"
-#include "mesh/joining/invitation.hpp"
+#include "rendezvous/invitation.hpp"
 #include "support/checker.hpp"
 
 namespace hocket::test {
@@ -246,7 +246,8 @@ TEST(Invitation, NamesAFewDozenSpreadOverTheHosts) {
     const std::string text = detail::Invitation::naming(all, 1, {}).to_text();
     EXPECT_THAT(text, testing::MatchesRegex("hocket://[0-9a-f]+"));
     std::vector<int> per_quarter(4);
-    for (const auto& member : detail::Invitation::from_text({"", text}).members) {
+    const detail::Invitation invitation = detail::Invitation::from_text(text).value();
+    for (const auto& member : invitation.members) {
       ++per_quarter.at(member.host * 4 / hosts);
     }
     EXPECT_THAT(per_quarter, testing::Each(8));

@@ -6,9 +6,8 @@
 #include <cctype>
 
 #include "faults/joining.hpp"
-#include "mesh/joining/invitation.hpp"
-#include "rendezvous/protocol/lobby.hpp"
-#include "rendezvous/stream.hpp"
+#include "rendezvous/invitation.hpp"
+#include "support/handshakes.hpp"
 
 namespace hocket::test {
 namespace {
@@ -72,24 +71,22 @@ TEST(Newcomer, OfAnotherReleaseIsToldSoAndHarmsNobody) {
   using detail::Handshake;
   const auto soon = [] { return detail::Clock::now() + 30s; };
   beside_a_job({}, [&](const Joining& job) {
-    auto invitation = detail::Invitation::from_text({"", job.invitation()});
+    auto invitation = detail::Invitation::from_text(job.invitation()).value();
     invitation.members.resize(1);
     auto& member = invitation.members.front();
     const detail::Key key = detail::key_of(member.id, detail::JobKeys{invitation.salt}.job());
 
-    Handshake dialler(Handshake::Role::dialler, {key}, detail::protocol_version + 1);
-    detail::meeting::shake_hands(detail::meeting::dial(member.ip.at(member.port), soon()).get(),
-                                 dialler, soon());
-    EXPECT_EQ(dialler.state(), Handshake::State::wrong_version);
+    EXPECT_EQ(shake_hands(detail::meeting::dial(member.ips[0].at(member.port), soon()),
+                          {Handshake::Role::dialler, {key}, detail::protocol_version + 1}),
+              Handshake::State::wrong_version);
 
-    const detail::Descriptor listener = detail::listen_on(member.ip.at(0));
+    const detail::Descriptor listener = detail::listen_on(member.ips[0].at(0));
     member.port = detail::SocketAddress::local_end_of(listener).port();
     const std::jthread later_release([&] {
       detail::meeting::wait_until_ready(listener.get(), POLLIN, soon());
-      Handshake handshake(Handshake::Role::listener, {key}, 999);
-      detail::meeting::shake_hands(detail::accept_from(listener).get(), handshake, soon());
+      shake_hands(detail::accept_from(listener), {Handshake::Role::listener, {key}, 999});
     });
-    expect_error({ErrorCode::rendezvous, {}, {"its protocol version is 999"}},
+    expect_error({ErrorCode::rendezvous, {}, {"speaks version 999"}},
                  [&] { (void)init({.init_method = invitation.to_text()}); });
   });
 }

@@ -9,17 +9,17 @@
 #include <string_view>
 
 #include "base/wire.hpp"
-#include "mesh/joining/invitation.hpp"
 #include "mesh/joining/notices.hpp"
+#include "mesh/joining/seating.hpp"
 #include "mesh/messages.hpp"
 #include "mesh/status_desk.hpp"
 #include "native/tcp/tcp_link.hpp"
 #include "net/handshake.hpp"
 #include "rendezvous/interface_list.hpp"
+#include "rendezvous/invitation.hpp"
 #include "rendezvous/launchers/init_method.hpp"
 #include "rendezvous/methods/board.hpp"
-#include "rendezvous/methods/signpost.hpp"
-#include "rendezvous/protocol/seating.hpp"
+#include "rendezvous/methods/multicast.hpp"
 
 namespace hocket::detail {
 namespace {
@@ -43,17 +43,8 @@ std::optional<Wire> decode_and_check(std::string_view input) {
 
 void fuzz_decoder(std::string_view input) {
   decode_and_check<std::vector<std::optional<std::vector<std::string>>>>(input);
-  decode_and_check<meeting::Hello>(input);
-  decode_and_check<meeting::Listening>(input);
-  const auto reply = decode_and_check<meeting::Reply>(input);
-  if (reply && reply->directory && !reply->directory->entries.empty()) {
-    Roster roster;
-    meeting::Participant().complete_roster(roster, *reply->directory, reply->directory->leader_ip,
-                                           {});
-    for (const Peer& peer : roster.peers) {
-      insist(peer.unix_address.to_string().starts_with('@'));
-    }
-  }
+  decode_and_check<Application>(input);
+  decode_and_check<Answer>(input);
 }
 
 void fuzz_handshake(std::string_view input) {
@@ -75,31 +66,21 @@ void fuzz_handshake(std::string_view input) {
 /// Three bytes are a guest. Whoever comes, a meeting that fills up has each rank exactly once.
 void fuzz_seating(std::string_view input) {
   constexpr int size = 5;
-  meeting::Seating seating({.size = size});
-  for (int visitor = 0; input.size() >= 3; ++visitor, input.remove_prefix(3)) {
+  meeting::Seating seating({.claim = SeatClaim{.size = size}});
+  for (ProcessId id = 1; input.size() >= 3; ++id, input.remove_prefix(3)) {
     const auto byte = [&](int index) { return static_cast<unsigned char>(input[index]); };
-    meeting::Hello hello{.size = size + (byte(1) == 0xff ? 1 : 0), .peer = {.host = byte(2) % 3U}};
+    SeatClaim claim{.size = size + (byte(1) == 0xff ? 1 : 0)};
     if (byte(0) < 0x80) {
-      hello.rank = byte(0) % 8 - 1;
+      claim.rank = byte(0) % 8 - 1;
     }
-    seating.add(visitor, hello);
+    seating.add({.peer = {.id = id, .host = byte(2) % 3U}, .claim = claim});
     insist(!seating.describe_awaited().empty());
   }
   if (seating.is_full()) {
     seating.assign_ranks();
-    const std::vector<meeting::Placement> placements = seating.placements();
+    const std::vector<Peer> peers = seating.peers();
     for (int rank = 0; rank < size; ++rank) {
-      insist(placements.at(rank).rank == rank &&
-             seating.find(seating.seats()[rank].visitor)->hello.rank == rank);
-    }
-  }
-}
-
-void fuzz_signpost(std::string_view input) {
-  decode_and_check<meeting::MulticastCall>(input);
-  for (const std::string& text : {std::string(input), to_hex(input)}) {
-    if (const auto signpost = meeting::Signpost::from_text(text)) {
-      insist(signpost->to_text().size() == text.size());
+      insist(peers.at(rank).world_rank == rank && seating[peers[rank].id].claim->rank == rank);
     }
   }
 }
@@ -109,15 +90,12 @@ void fuzz_joining(std::string_view input) {
   decode_and_check<Notice>(input);
   decode_and_check<Introduction>(input);
   decode_and_check<StatusReport>(input);
-  if (const auto invitation = decode_and_check<Invitation>(input)) {
-    insist(encode(Invitation::from_text({"", invitation->to_text()})) == encode(*invitation));
-  } else if (const auto handle = decode_and_check<ProcessHandle>(input)) {
-    insist(!ProcessHandle::from_text(handle->to_text(), "").peer.tcp_address.to_string().empty());
-  } else if (input.size() % 2 == 0) {
-    Invitation::from_text({"", "hocket://" + std::string(input)});
-  } else {
-    ProcessHandle::from_text("hocket-handle:" + std::string(input), "");
+  decode_and_check<meeting::MulticastCall>(input);
+  if (const auto invitation = decode_and_check<Invitation>(input);
+      invitation && !invitation->members.empty()) {
+    insist(encode(Invitation::from_text(invitation->to_text())) == encode(invitation));
   }
+  Invitation::from_text("hocket://" + std::string(input));
 }
 
 /// The first byte picks the parser, as refusals are slow under the sanitizers.
@@ -145,7 +123,8 @@ void fuzz_settings(std::string_view input) {
                     meeting::most_interfaces);
     case 6:
       setenv("HOCKET_ENCRYPT", given.text.c_str(), 1);
-      return insist(!resolve_settings({}).encrypts || !given.text.empty());
+      return insist(resolve_settings({}).encryption == Encryption::between_hosts ||
+                    !given.text.empty());
     default:
       const meeting::InitMethod method = meeting::parse_init_method(given);
       insist(method.job.find('/') == std::string::npos);
@@ -185,9 +164,9 @@ void fuzz_stripes(std::string_view input) {
 
 auto chosen_target() {
   const std::map<std::string_view, void (*)(std::string_view)> targets{
-      {"decoder", fuzz_decoder},   {"joining", fuzz_joining}, {"handshake", fuzz_handshake},
-      {"signpost", fuzz_signpost}, {"letters", fuzz_letters}, {"seating", fuzz_seating},
-      {"settings", fuzz_settings}, {"stripes", fuzz_stripes}};
+      {"decoder", fuzz_decoder}, {"joining", fuzz_joining}, {"handshake", fuzz_handshake},
+      {"letters", fuzz_letters}, {"seating", fuzz_seating}, {"settings", fuzz_settings},
+      {"stripes", fuzz_stripes}};
   const char* name = std::getenv("HOCKET_FUZZ_TARGET");
   return targets.at(name == nullptr ? "decoder" : name);
 }

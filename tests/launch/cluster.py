@@ -39,7 +39,7 @@ class Cluster:
             if not name.startswith(LAUNCHER_VARIABLES) and name not in ("RANK", "WORLD_SIZE")
         }
         self._environment["PATH"] += ":/usr/sbin:/sbin"
-        self._environment.update(HOCKET_TIMEOUT="60", TMPDIR=str(folder))
+        self._environment.update(HOCKET_TIMEOUT="60", TMPDIR=str(folder), HOME=str(folder))
 
     def command(self, host: str | None, *words: Word, **variables: Word) -> list[str]:
         """The command line that runs `words` on `host`, or with None in no host's network."""

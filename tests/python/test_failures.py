@@ -272,8 +272,8 @@ def test_encryption_works_beside_pythons_own_openssl():
             "world_size": 2,
             "channel": "tcp",
         }
-        with pytest.raises(ValueError, match="HOCKET_SECRET is not set"):
-            hocket.init(**place, encrypt=True)
+        with pytest.raises(ValueError, match="HOCKET_SECRET is too short"):
+            hocket.init(**place, secret="password", encrypt=True)
         with pytest.raises(hocket.Error, match="disagree on HOCKET_ENCRYPT"):
             hocket.init(**place, secret="0123456789abcdef", encrypt=rank == 0)
         place["init_method"] += "?job=again"

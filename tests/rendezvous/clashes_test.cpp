@@ -5,8 +5,8 @@
 
 #include "base/wire.hpp"
 #include "fixtures.hpp"
-#include "rendezvous/protocol/lobby.hpp"
-#include "rendezvous/protocol/participant.hpp"
+#include "mesh/joining/newcomer.hpp"
+#include "rendezvous/door.hpp"
 #include "support/shared.hpp"
 
 namespace hocket::test {
@@ -14,21 +14,25 @@ namespace {
 
 using detail::Handshake;
 
-/// Makes the handshake of a meeting without a secret, as a rank of another release would.
+Environment with_secret() { return {{"HOCKET_SECRET", "ours"}}; }
+
 Handshake::State shake_as(Handshake::Role role, const detail::Descriptor& socket,
                           std::uint32_t version = detail::protocol_version) {
-  Handshake handshake(role, {detail::meeting::Participant{}.meeting_key("")}, version);
-  detail::meeting::shake_hands(socket.get(), handshake, detail::Clock::now() + 30s);
-  return handshake.state();
+  return shake_hands(socket, {role, door_credentials("ours"), version});
 }
 
 /// Plays a rank up to the point where the leader counts on it.
 detail::Descriptor arrive_as(int rank, int size) {
   detail::Descriptor socket = connect_when_open(master_port());
+  socket = detail::start_connecting(
+      detail::meeting::local_door_at(detail::meeting::loopback_ips()[0], master_port()));
   EXPECT_EQ(shake_as(Handshake::Role::dialler, socket), Handshake::State::accepted);
   const detail::meeting::Participant self{.rank = rank, .size = size};
-  detail::meeting::send_all(socket.get(), detail::encode(detail::encode(self.hello())),
-                            self.deadline());
+  detail::meeting::send_all(
+      socket.get(),
+      detail::encode(detail::encode_letter(detail::Lineage::world,
+                                           detail::meeting::application_of(self, true))),
+      self.deadline());
   return socket;
 }
 
@@ -67,7 +71,7 @@ TEST(Clashes, AnotherChannelIsNamedOnAllEvenToALateRank) {
 }
 
 TEST(Clashes, AGuestOfAnotherVersionIsNamedOnAll) {
-  run_processes({.count = 3}, [](int rank) {
+  run_processes({.count = 3, .environment = with_secret()}, [](int rank) {
     if (rank == 2) {
       EXPECT_EQ(shake_as(Handshake::Role::dialler, connect_when_open(master_port()), 999),
                 Handshake::State::wrong_version);
@@ -79,11 +83,13 @@ TEST(Clashes, AGuestOfAnotherVersionIsNamedOnAll) {
 }
 
 TEST(Clashes, ALeaderOfAnotherVersionIsNamed) {
-  run_processes({.count = 2}, [](int rank) {
+  run_processes({.count = 2, .environment = with_secret()}, [](int rank) {
     if (rank == 0) {
       const detail::Descriptor listener = listen_on_loopback(master_port());
-      wait_for_input(listener);
-      shake_as(Handshake::Role::listener, detail::accept_from(listener), 999);
+      do {  // The first only sees whether the port is open.
+        wait_for_input(listener);
+      } while (shake_as(Handshake::Role::listener, detail::accept_from(listener), 999) ==
+               Handshake::State::under_way);
     } else {
       expect_failure([] { join(); }, ErrorCode::rendezvous, {0},
                      {"protocol version", "version 999"});
@@ -114,7 +120,7 @@ TEST(Clashes, ASecondJobOnThePortFailsAndTheFirstGoesOn) {
       } else {
         connect_when_open(master_port());
         expect_failure([&] { join(options); }, ErrorCode::rendezvous, {},
-                       {"another job", "HOCKET_SECRET"});
+                       {"another job", by_name ? "127.0.0.1" : "HOCKET_SECRET"});
         second_has_failed.count_down();
       }
     });
@@ -122,24 +128,28 @@ TEST(Clashes, ASecondJobOnThePortFailsAndTheFirstGoesOn) {
 }
 
 TEST(Deaths, AGuestKilledDuringInitIsNamedOnAll) {
-  run_processes({.count = 4, .signals = {{2, SIGKILL}}}, [](int rank) {
-    if (rank == 2) {
-      const detail::Descriptor socket = arrive_as(2, 4);
-      wait_for_input(socket);
-      raise(SIGKILL);
-    }
-    expect_failure([] { join(); }, ErrorCode::peer_failed, {2}, {"rank 2", "died during init"});
-  });
+  run_processes(
+      {.count = 4, .environment = with_secret(), .signals = {{2, SIGKILL}}}, [](int rank) {
+        if (rank == 2) {
+          const detail::Descriptor socket = arrive_as(2, 4);
+          wait_for_input(socket);
+          raise(SIGKILL);
+        }
+        expect_failure([] { join(); }, ErrorCode::peer_failed, {2}, {"rank 2", "died during init"});
+      });
 }
 
 TEST(Deaths, ALeaderKilledDuringInitIsNamed) {
   run_processes({.count = 2, .signals = {{0, SIGKILL}}}, [](int rank) {
     if (rank == 0) {
-      const detail::Descriptor listener = listen_on_loopback(master_port());
+      const detail::Descriptor listener = detail::listen_on(
+          detail::meeting::local_door_at(detail::meeting::loopback_ips()[0], master_port()));
       wait_for_input(listener);
       const detail::Descriptor guest = detail::accept_from(listener);
-      shake_as(Handshake::Role::listener, guest);
+      shake_hands(guest, {Handshake::Role::listener, door_credentials("")});
       wait_for_input(guest);
+      detail::meeting::send_all(guest.get(), detail::encode(detail::encode(detail::Notice{})),
+                                detail::Clock::now() + 30s);
       raise(SIGKILL);
     }
     expect_failure([] { join(); }, ErrorCode::peer_failed, {0}, {"rank 0", "died during init"});
@@ -147,7 +157,7 @@ TEST(Deaths, ALeaderKilledDuringInitIsNamed) {
 }
 
 TEST(Deaths, AGuestThatStopsIsToldFromOneThatNeverCame) {
-  run_processes({.count = 3}, [](int rank) {
+  run_processes({.count = 3, .environment = with_secret()}, [](int rank) {
     if (rank == 1) {
       read_until_closed(arrive_as(1, 3));
     } else {

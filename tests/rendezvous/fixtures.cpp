@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "base/wire.hpp"
-#include "rendezvous/addresses.hpp"
+#include "rendezvous/door.hpp"
 #include "rendezvous/stream.hpp"
 #include "support/shared.hpp"
 
@@ -43,14 +43,15 @@ void exchange_greetings(const detail::Roster& roster, const detail::Descriptor& 
 
 detail::Roster join(Options options) {
   options.timeout = options.timeout.value_or(30s);
-  return detail::meet(options, detail::resolve_settings(options));
+  meeting::Participant self = meeting::make_participant(options, detail::resolve_settings(options));
+  return detail::meet(options, self).roster;
 }
 
 detail::Roster join_and_check(const Options& options) {
   detail::Roster roster = join(options);
   EXPECT_EQ(roster.peers.at(roster.rank).pid, getpid());
-  exchange_greetings(roster, roster.tcp_listener, false);
-  exchange_greetings(roster, roster.unix_listener, true);
+  exchange_greetings(roster, roster.listeners.tcp.front(), false);
+  exchange_greetings(roster, roster.listeners.local, true);
   return roster;
 }
 
@@ -87,21 +88,25 @@ std::string read_until_closed(const detail::Descriptor& socket) {
   return bytes;
 }
 
+detail::Credentials door_credentials(const std::string& secret) {
+  const detail::Invitation invitation{.members = {{.id = detail::digest_of("")}}};
+  // The same key as by TCP, without the wish for TLS.
+  return meeting::credentials_for_door({.secret = secret}, invitation, meeting::Entrance::local);
+}
+
 int master_port() { return std::stoi(std::getenv("MASTER_PORT")); }
 
-Store Scratch::store(int* calls) const {
-  const auto path_of = [this, calls](std::string key) {
-    if (calls != nullptr) {
-      ++*calls;
-    }
+Store Scratch::store() const {
+  const auto path_of = [this](std::string key) {
     std::ranges::replace(key, '/', '_');
     return file(key);
   };
   return {.set =
               [path_of](const std::string& key, const std::string& value) {
                 const std::string path = path_of(key);
-                std::ofstream(path + ".new") << value;
-                std::filesystem::rename(path + ".new", path);
+                const std::string draft = path + std::to_string(getpid());
+                std::ofstream(draft) << value;
+                std::filesystem::rename(draft, path);
               },
           .get =
               [path_of](const std::string& key, std::chrono::milliseconds wait) {

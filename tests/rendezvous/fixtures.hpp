@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "hocket/error.hpp"
-#include "rendezvous/rendezvous.hpp"
+#include "mesh/joining/meeting.hpp"
+#include "support/handshakes.hpp"
 #include "support/processes.hpp"
 #include "support/scratch_folder.hpp"
 
@@ -34,14 +35,17 @@ detail::Descriptor connect_when_open(int port);
 /// Waits until the other side hangs up, and returns what it sent.
 std::string read_until_closed(const detail::Descriptor& socket);
 
+/// What the door at MASTER_PORT takes.
+detail::Credentials door_credentials(const std::string& secret);
+
 int master_port();
 
 class Scratch : ScratchFolder {
  public:
   [[nodiscard]] std::string file(const std::string& name) const { return path() / name; }
   [[nodiscard]] bool is_empty() const { return std::filesystem::is_empty(path()); }
-  /// A store with a file for each key, which counts the calls that this process makes.
-  [[nodiscard]] Store store(int* calls = nullptr) const;
+  /// A store with a file for each key.
+  [[nodiscard]] Store store() const;
 };
 
 }  // namespace hocket::test

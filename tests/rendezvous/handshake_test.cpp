@@ -47,10 +47,10 @@ TEST(Handshake, TheWishToEncryptCannotBeStripped) {
     greeting[11] = is_stripped ? '\0' : greeting[11];
     listener.feed(greeting);
     converse(dialler, listener);
-    const auto verdict =
-        is_stripped ? Handshake::State::wrong_key : Handshake::State::wrong_encryption;
+    const auto verdict = is_stripped ? Handshake::State::wrong_key : Handshake::State::accepted;
     EXPECT_EQ(dialler.state(), verdict);
     EXPECT_EQ(listener.state(), verdict);
+    EXPECT_EQ(listener.encrypts(), !is_stripped);
   }
 }
 

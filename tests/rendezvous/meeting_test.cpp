@@ -31,11 +31,11 @@ TEST(Meeting, OneHostListensOnLoopbackOnly) {
   run_processes({.count = 3}, [](int rank) {
     const detail::Roster roster = join_and_check();
     EXPECT_EQ(roster.rank, rank);
-    EXPECT_TRUE(detail::SocketAddress::local_end_of(roster.tcp_listener)
+    EXPECT_TRUE(detail::SocketAddress::local_end_of(roster.listeners.tcp.front())
                     .to_string()
                     .starts_with("127.0.0.1:"));
     for (const detail::Peer& peer : roster.peers) {
-      EXPECT_EQ(peer.host, detail::meeting::own_host_id().digest());
+      EXPECT_EQ(peer.host, detail::meeting::own_host());
       EXPECT_EQ(peer.host_name, detail::meeting::own_host_name());
     }
   });

@@ -89,15 +89,13 @@ TEST(FileMethod, LeavesOtherFilesAlone) {
   EXPECT_EQ(content, "precious");
 }
 
-TEST(OwnStore, TakesAFixedNumberOfCallsWhateverItHoldsAndWhoeverIsLate) {
+TEST(OwnStore, ServesAgainAndAgainWhoeverIsLate) {
   const Scratch scratch;
   for (const int late : {0, 3, 0}) {
     run_processes({.count = 6}, [&](int rank) {
       std::this_thread::sleep_for(rank == late ? 150ms : 0ms);
       for (int round = 0; round < 3; ++round) {
-        int calls = 0;
-        join_and_check({.store = scratch.store(&calls)});
-        EXPECT_EQ(calls, rank == 0 ? 3 : 2);
+        EXPECT_EQ(join_and_check({.store = scratch.store()}).rank, rank);
       }
     });
   }
@@ -106,7 +104,7 @@ TEST(OwnStore, TakesAFixedNumberOfCallsWhateverItHoldsAndWhoeverIsLate) {
 TEST(OwnStore, OutlivesALeaderKilledInTheMeeting) {
   const Scratch scratch;
   kill_a_waiting_leader({.rank = 0, .world_size = 3, .store = scratch.store()},
-                        scratch.file("hocket_invitation-first"));
+                        scratch.file("hocket_invitation"));
   run_processes({.count = 3}, [&](int rank) {
     std::this_thread::sleep_for(rank == 0 ? 200ms : 0ms);
     join_and_check({.store = scratch.store()});

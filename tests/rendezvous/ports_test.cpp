@@ -5,7 +5,7 @@
 #include "fixtures.hpp"
 #include "net/socket.hpp"
 #include "rendezvous/addresses.hpp"
-#include "rendezvous/protocol/participant.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::test {
 namespace {

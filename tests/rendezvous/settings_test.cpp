@@ -88,7 +88,7 @@ TEST(Settings, BadVariablesAreNamedWithTheirValueAndTheChoices) {
       const char* old = std::getenv(name);
       const std::string before = old == nullptr ? "" : old;
       setenv(name, value, 1);
-      expect_failure([] { detail::describe_launcher(); }, ErrorCode::invalid_argument, {},
+      expect_failure([] { detail::describe_meeting(); }, ErrorCode::invalid_argument, {},
                      {name, value, expected});
       setenv(name, before.c_str(), 1);
     }
@@ -98,7 +98,7 @@ TEST(Settings, BadVariablesAreNamedWithTheirValueAndTheChoices) {
 TEST(Settings, BadOptionsAreNamed) {
   with_variables({}, [] {
     const auto expect_refusal = [](const Options& options, std::string_view phrase) {
-      expect_failure([&] { detail::describe_launcher(options); }, ErrorCode::invalid_argument, {},
+      expect_failure([&] { detail::describe_meeting(options); }, ErrorCode::invalid_argument, {},
                      {phrase});
     };
     expect_refusal({.channel = "mpi"}, "Options::channel is \"mpi\"");
@@ -136,7 +136,7 @@ TEST(Launchers, TheInnermostWins) {
            {{{"HOCKET_INIT_METHOD", "file:///a/B?job=c&world_size=5"}},
             "no launcher, one of 5, meeting through the file /a/B.c"}}) {
     with_variables(environment, [&expected = line] {
-      EXPECT_EQ(detail::describe_launcher().substr(0, expected.size()), expected);
+      EXPECT_EQ(detail::describe_meeting().launcher.substr(0, expected.size()), expected);
     });
   }
 }
@@ -155,18 +155,20 @@ TEST(Launchers, NoneEndsInWorldsOfOneInSilence) {
            {alone + Environment{{"PMIX_RANK", "1"}}, "PMIX_RANK is set"},
            {{{"PALS_RANKID", "0"}}, "PALS_RANKID is set"}}) {
     with_variables(environment, [&phrase = source] {
-      expect_failure([] { detail::describe_launcher(); }, ErrorCode::invalid_argument, {},
+      expect_failure([] { detail::describe_meeting(); }, ErrorCode::invalid_argument, {},
                      {phrase, "WORLD_SIZE", "world_size=1"});
-      EXPECT_TRUE(detail::describe_launcher({.rank = 0, .world_size = 1}).ends_with("of one"));
+      EXPECT_TRUE(
+          detail::describe_meeting({.rank = 0, .world_size = 1}).launcher.ends_with("of one"));
       setenv("HOCKET_INIT_METHOD", "env://?rank=0&world_size=1", 1);
-      EXPECT_TRUE(detail::describe_launcher().ends_with("of one"));
+      EXPECT_TRUE(detail::describe_meeting().launcher.ends_with("of one"));
     });
   }
   for (const Environment& meant :
        {alone + open_mpi + Environment{{"ROLE_WORLD_SIZE", "1"}},
         alone + Environment{{"OMPI_COMM_WORLD_SIZE", "1"}, {"PMIX_RANK", "0"}} + open_mpi,
         Environment{{"PMI_SIZE", "1"}} + mpich + in_step}) {
-    with_variables(meant, [] { EXPECT_TRUE(detail::describe_launcher().ends_with("of one")); });
+    with_variables(meant,
+                   [] { EXPECT_TRUE(detail::describe_meeting().launcher.ends_with("of one")); });
   }
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/wire.hpp"
 #include "fixtures.hpp"
-#include "rendezvous/protocol/lobby.hpp"
-#include "rendezvous/protocol/participant.hpp"
+#include "net/acceptor.hpp"
+#include "rendezvous/door.hpp"
 #include "support/shared.hpp"
 
 namespace hocket::test {
@@ -26,10 +26,9 @@ void say(const detail::Descriptor& socket, std::string_view bytes) {
 detail::Descriptor connect_with(const std::string& secret,
                                 std::uint32_t version = detail::protocol_version) {
   detail::Descriptor socket = connect_when_open(master_port());
-  const detail::meeting::Participant self{.secret = secret};
-  detail::Handshake handshake(detail::Handshake::Role::dialler, {self.meeting_key("")}, version);
-  detail::meeting::shake_hands(socket.get(), handshake, self.deadline());
-  EXPECT_EQ(handshake.state() == detail::Handshake::State::accepted, secret == "ours");
+  const auto verdict =
+      shake_hands(socket, {detail::Handshake::Role::dialler, door_credentials(secret), version});
+  EXPECT_EQ(verdict, detail::Handshake::State::wrong_key);
   return socket;
 }
 
@@ -54,9 +53,13 @@ TEST(Strangers, AWrongSecretIsDroppedWhateverVersionItClaims) {
 
 TEST(Strangers, LongOrMalformedMessagesAreDroppedEvenWithTheSecret) {
   expect_job_survives([] {
+    connect_when_open(master_port());
     for (const std::string& message :
-         {detail::encode(UINT32_MAX), detail::encode(std::string("no hello"))}) {
-      const detail::Descriptor socket = connect_with("ours");
+         {detail::encode(UINT32_MAX), detail::encode(std::string("no application"))}) {
+      const detail::Descriptor socket = detail::start_connecting(
+          detail::meeting::local_door_at(detail::meeting::loopback_ips()[0], master_port()));
+      EXPECT_EQ(shake_hands(socket, {detail::Handshake::Role::dialler, door_credentials("ours")}),
+                detail::Handshake::State::accepted);
       say(socket, message);
       EXPECT_EQ(read_until_closed(socket), "");
     }
@@ -66,11 +69,11 @@ TEST(Strangers, LongOrMalformedMessagesAreDroppedEvenWithTheSecret) {
 TEST(Strangers, SilentConnectionsAreCappedAndKeepNoRankOut) {
   std::vector<detail::Descriptor> silent;
   expect_job_survives([&] {
-    for (std::size_t count = 0; count < 2 * detail::meeting::Lobby::most_strangers; ++count) {
+    for (int count = 0; count < 2 * detail::Acceptor::most_strangers; ++count) {
       silent.push_back(connect_when_open(master_port()));
     }
     EXPECT_TRUE(detail::meeting::wait_until_ready(
-        silent[0].get(), POLLIN, detail::Clock::now() + detail::meeting::Lobby::longest_stay / 2));
+        silent[0].get(), POLLIN, detail::Clock::now() + detail::Acceptor::longest_stay / 2));
   });
 }
 

@@ -1,8 +1,5 @@
-hocket_add_test(transports SOURCES event_loop_test.cpp matching_test.cpp own_user_test.cpp
-                        pacing_test.cpp shm_link_test.cpp
+hocket_add_test(transports SOURCES encryption_test.cpp event_loop_test.cpp matching_test.cpp
+                        own_user_test.cpp pacing_test.cpp shm_link_test.cpp
                         striping_test.cpp transport_test.cpp yield_judge_test.cpp
                 LIBRARIES hocket_test_jobs
                 SHARDS 2)
-if(HOCKET_HAS_TLS)
-  target_sources(transports_test PRIVATE encryption_test.cpp)
-endif()

@@ -80,9 +80,10 @@ class Encryption : public testing::Test {
 };
 
 TEST_F(Encryption, HidesMeetingControlAndDataFromACapture) {
-  for (const bool is_on : {false, true}) {
+  for (const std::string setting : {"0", "", " On "}) {
+    const bool is_on = setting != "0";
     Latch is_listening(1);
-    run(is_on ? " On " : "0", [&](int rank) {
+    run(setting, [&](int rank) {
       std::optional<Capture> capture;
       if (rank == 0) {
         capture.emplace();
@@ -102,8 +103,9 @@ TEST_F(Encryption, HidesMeetingControlAndDataFromACapture) {
       if (capture) {
         const std::string seen = capture->so_far();
         EXPECT_GT(seen.size(), 2 * data.size());
-        // A listener's Unix name is told in the meeting.
-        for (const char* canary : {"data canary", "control canary", "hocket-"}) {
+        // A listener's Unix name is told in the meeting, which is never in the clear.
+        EXPECT_EQ(seen.find("hocket-"), std::string::npos);
+        for (const char* canary : {"data canary", "control canary"}) {
           EXPECT_EQ(seen.find(canary) == std::string::npos, is_on) << canary;
         }
       }
@@ -190,8 +192,6 @@ TEST_F(Encryption, ANewcomerWithASecretDistrustsAnInvitationThatNeedsNone) {
 
 TEST(EncryptionSettings, NeedARealSecretAndAChannelOfOurOwn) {
   run_processes({.count = 1}, [](int) {
-    expect_error({ErrorCode::invalid_argument, {}, {"HOCKET_SECRET is not set"}},
-                 [] { (void)init({.encrypt = true}); });
     expect_error({ErrorCode::invalid_argument, {}, {"too short"}},
                  [] { (void)init({.secret = "password", .encrypt = true}); });
     for (const char* channel : {"gloo", "nccl"}) {
@@ -217,7 +217,8 @@ class OpenSslPolicy : public testing::Test {
                             << policies.at(rank) << '\n';
         setenv("OPENSSL_CONF", path.c_str(), 1);
         try {
-          init({.secret = test_secret, .encrypt = true}).barrier();
+          init({.channel = "tcp", .secret = test_secret, .encrypt = true}).barrier();
+          std::cerr << "met\n";
         } catch (const Error& error) {
           std::cerr << std::string(error.what()) + '\n';
         }
@@ -227,9 +228,9 @@ class OpenSslPolicy : public testing::Test {
   }
 };
 
-TEST_F(OpenSslPolicy, ThatForbidsTls13IsNamedAtOnce) {
+TEST_F(OpenSslPolicy, ThatPrefersOlderTlsIsNoObstacle) {
   EXPECT_EXIT(run_under({"MaxProtocol = TLSv1.2", "MaxProtocol = TLSv1.2"}),
-              testing::ExitedWithCode(0), "does not offer TLS 1.3.*no protocols available");
+              testing::ExitedWithCode(0), testing::Eq("met\nmet\n"));
 }
 
 TEST_F(OpenSslPolicy, ThatDiffersBetweenRanksIsNoTampering) {

@@ -28,13 +28,12 @@ using detail::Descriptor;
 
 constexpr int so_peerpidfd = 77;
 
-TEST(OwnUser, IsNotProvedByOurOwnCredentials) {
-  // A pair gives them, as every socket does under older gVisor.
+TEST(OwnUser, IncludesThisVeryProcess) {
   std::array<int, 2> pair{};
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()), 0);
   const std::array ends{Descriptor::open([&] { return pair[0]; }),
                         Descriptor::open([&] { return pair[1]; })};
-  EXPECT_FALSE(detail::leads_to_own_user(ends[0]));
+  EXPECT_TRUE(detail::leads_to_own_user(ends[0]));
 }
 
 TEST(OwnUser, IsNotEveryoneWhomAUserNamespaceLeavesOut) {

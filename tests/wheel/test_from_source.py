@@ -52,7 +52,7 @@ def test_everything_that_is_missing_is_named_at_once(tmp_path, may_download):
     option = f"-DHOCKET_DOWNLOAD_DEPENDENCIES={may_download}"
     ended = configure(tmp_path, NOTHING_INSTALLED, option, mirror=tmp_path)
     assert ended.returncode != 0
-    for package in ("asio", "cli11", "dlpack", "fmt", "hwy", "sodium"):
+    for package in ("asio", "cli11", "dlpack", "fmt", "hwy"):
         assert f"lib{package}-dev" in ended.stderr
     assert ("downloading" in ended.stdout) == (may_download == "ON")
 

@@ -117,7 +117,6 @@ def test_carries_the_licenses_of_what_is_inside(unpacked: Path) -> None:
         "fmt",
         "gloo",
         "libhwy",
-        "libsodium",
         "nanobind",
         "nlohmann_json",
         "openssl",

@@ -46,7 +46,7 @@ GpuContext::GpuContext(Device gpu, Carriers host_carriers, Monitor& group_monito
       host(host_carriers),
       monitor(group_monitor),
       members(group_monitor.bulletin().members),
-      nccl_use(members.size() > 1 ? use : NcclUse::never),
+      nccl_use(members.size() > 1 && use != NcclUse::withheld ? use : NcclUse::never),
       card{cuda_runtime().uuid(gpu.index()), nccl_use != NcclUse::never && why_no_nccl().empty()},
       to_host(gpu),
       to_gpu(gpu),
@@ -54,6 +54,12 @@ GpuContext::GpuContext(Device gpu, Carriers host_carriers, Monitor& group_monito
       janitor(std::make_shared<Janitor>(gpu.index())) {
   if (members.size() == 1) {
     queue.clique = std::make_shared<Alone>(queue.stream);
+  }
+  static std::once_flag has_explained;
+  if (use == NcclUse::withheld) {
+    std::call_once(has_explained, warn,
+                   "CUDA tensors go through host memory, because NCCL cannot encrypt what it sends "
+                   "between hosts; on a network that you trust, set HOCKET_ENCRYPT=0 to use it");
   }
   static std::once_flag has_started;
   std::call_once(has_started, renew_exit_handler);

@@ -17,7 +17,8 @@
 
 namespace hocket::detail {
 
-enum class NcclUse { never, if_it_suits, always };
+/// `withheld` is `never`, where the user may have expected otherwise.
+enum class NcclUse { never, withheld, if_it_suits, always };
 
 /// What a rank tells others so that they can decide on NCCL.
 struct GpuCard {

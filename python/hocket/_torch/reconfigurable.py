@@ -61,6 +61,7 @@ class ReconfigurableGroup(Group):
             raise ValueError(f"hocket: reconfigure: `hints` is {opts.hints}, expected none")
         handles = opts.handles if isinstance(opts.handles, list) else sorted(opts.handles)
         with torch_errors:
+            self._anchor.set_timeout(opts.timeout or self.timeout)
             communicator = self._anchor._configure(opts.uuid, handles)
             self._used_uuids.add(opts.uuid)
             self._leave_configuration()

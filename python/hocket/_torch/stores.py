@@ -1,5 +1,6 @@
 """Meeting through torch's stores."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -10,7 +11,8 @@ import torch.distributed as dist
 
 import hocket
 
-_ARRIVALS = "hocket/arrivals"
+# Not a counter: a stranger could make it one that cannot be added to.
+_LATEST_ARRIVAL = "hocket/arrival"
 _LINGER_SECONDS = 2
 
 
@@ -28,7 +30,7 @@ class _Adapter:
             if time.monotonic() >= deadline:
                 return None
             time.sleep(pause := min(2 * pause, 0.05))
-        return str(self._open().get(key), "ascii")
+        return str(self._open().get(key), "ascii", "replace")
 
     def _open(self) -> Any:
         if self.store is None:
@@ -39,7 +41,7 @@ class _Adapter:
 def meet(store: Any, rank: int, size: int, timeout: timedelta) -> hocket.Communicator:
     adapter = _Adapter(store)
     try:
-        store.add(_ARRIVALS, 1)
+        store.set(_LATEST_ARRIVAL, os.urandom(8).hex())
         return hocket.init(timeout=timeout, rank=rank, world_size=size, store=adapter)
     finally:
         adapter.store = None
@@ -59,11 +61,14 @@ def keeper_of(whole: Any, store: Any) -> Callable[[], None] | None:
         whole._underlying_non_prefix_store, dist.TCPStore
     ):
         return None
-    arrivals = store.add(_ARRIVALS, 0)
+    store.set(_LATEST_ARRIVAL, "none")
 
     def keep_if_needed() -> None:
         try:
-            if not dist.is_initialized() and store.add(_ARRIVALS, 0) > arrivals:
+            if (
+                not dist.is_initialized()
+                and store.compare_set(_LATEST_ARRIVAL, "", "none") != b"none"
+            ):
                 _kept_for_next_meeting.append(store)
         except dist.DistError:
             pass  # The server was a launcher's, and has ended.

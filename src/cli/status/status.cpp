@@ -11,7 +11,7 @@
 #include "base/errors.hpp"
 #include "base/text.hpp"
 #include "cli/status/picture.hpp"
-#include "rendezvous/protocol/participant.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::cli {
 
@@ -118,7 +118,7 @@ void print_as_json(const Survey& survey) {
 
 /// A rank that is stopped cannot name its job, so all are surveyed and then sifted.
 void keep_only_what_descends_from(int ancestor, Survey& survey) {
-  const std::uint64_t host = detail::meeting::own_host_id().digest();
+  const std::uint64_t host = detail::meeting::own_host();
   const auto is_unrelated = [&](int pid) { return !descends_from(pid, ancestor); };
   std::erase_if(survey.jobs, [&](const JobSurvey& job) {
     return std::ranges::all_of(job.processes, [&](const JobSurvey::Process& process) {

@@ -7,7 +7,7 @@
 
 #include "net/dialler.hpp"
 #include "net/own_user.hpp"
-#include "rendezvous/protocol/participant.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::cli {
 
@@ -106,12 +106,12 @@ Survey survey_doors(const std::vector<Door>& doors) {
   std::vector<Question> questions;
   questions.reserve(doors.size());
   for (const Door& door : doors) {
-    questions.push_back({door.address, detail::status_door_key});
+    questions.push_back({door.address, detail::status_door_key()});
   }
   ask(questions, 500ms);
 
   Survey survey;
-  const std::uint64_t host = detail::meeting::own_host_id().digest();
+  const std::uint64_t host = detail::meeting::own_host();
   std::set<int> introduced;
   for (const Question& question : questions) {
     if (const auto answer = detail::decode<detail::Introduction>(question.answer.value_or(""))) {
@@ -134,14 +134,14 @@ Survey survey_doors(const std::vector<Door>& doors) {
 }
 
 void collect_reports(std::vector<JobSurvey>& jobs) {
-  const std::uint64_t host = detail::meeting::own_host_id().digest();
+  const std::uint64_t host = detail::meeting::own_host();
   std::vector<Question> questions;
   for (const JobSurvey& job : jobs) {
     for (const JobSurvey::Process& process : job.processes) {
       const bool is_near = process.peer.host == host;
       questions.push_back(
           {is_near ? detail::status_door_of(process.peer) : process.peer.tcp_address,
-           is_near ? detail::status_door_key : process.credentials,
+           is_near ? detail::status_door_key() : process.credentials,
            detail::encode_letter(0, detail::StatusQuestion{})});
     }
   }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <list>
 #include <memory>
@@ -9,33 +8,42 @@
 #include <string>
 #include <vector>
 
+#include "base/futex_event.hpp"
 #include "mesh/joining/notices.hpp"
-#include "mesh/registry.hpp"
 #include "net/connection.hpp"
 
 namespace hocket::detail {
 
-/// The newcomers that this process sponsors. Only those count that fit the group, can be reached at
-/// the address that they give, and have shown lately that they are running.
+/// The newcomers that this process sponsors. Only those count that the sponsor has nothing against
+/// and, in a running job, that can be reached and have shown lately that they are running.
 class Reception {
  public:
-  /// This process's latest open group of a lineage, if any.
-  using Finder = std::function<const Charter*(GroupId lineage)>;
+  /// What differs between a meeting and a running job. Called on the loop's thread.
+  struct Sponsor {
+    /// The notice that turns it away, if any. Asked again with each answer that changes nothing.
+    std::function<std::optional<Notice>(GroupId lineage, const Application&, const Connection&)>
+        object;
+    std::function<void(ProcessId, const Answer&)> on_acceptance = [](ProcessId, const Answer&) {};
+    /// One that was still waiting has hung up, with this errno.
+    std::function<void(ProcessId, int error)> on_leaving = [](ProcessId, int) {};
+  };
 
-  Reception(EventLoop& loop, const Registry& registry, Finder find_group)
-      : loop_(loop), registry_(registry), find_group_(std::move(find_group)) {}
+  Reception(EventLoop& loop, Sponsor sponsor) : loop_(loop), sponsor_(std::move(sponsor)) {}
 
   // On the event loop's thread.
   void receive(std::shared_ptr<Connection> connection, GroupId lineage, Application application);
+  [[nodiscard]] bool has_unsent() const;
   void close();
 
   // On any other.
   [[nodiscard]] int count(GroupId lineage);
-  /// Asks up to `most` whether they are still there, and turns away those that do not say so within
-  /// `patience`. Returns the others, who then wait for `conclude`.
+  void call(GroupId lineage, int most, std::optional<meeting::Ip> outward = {});
+  /// Calls up to `most`, and turns away those that do not accept within `patience`. Returns the
+  /// others, who then wait for `conclude`.
   std::vector<Peer> call_up(GroupId lineage, int most, Duration patience);
   /// Gives `admission` to those that it names. The others that were called start afresh.
   void conclude(GroupId lineage, const std::optional<Notice>& admission);
+  void turn_all_away(const Notice& refusal);
 
  private:
   struct Applicant {
@@ -59,14 +67,13 @@ class Reception {
   void review(Applicant& applicant);
   void try_to_reach(Applicant& applicant);
   static void on_reached(Applicant& applicant, int error);
-  [[nodiscard]] std::string objection_to(const Application& application,
-                                         const Charter& charter) const;
+  /// Runs `visit` on the loop's thread for each applicant to `lineage`.
+  void for_each_of(GroupId lineage, const std::function<void(Applicant&)>& visit);
 
   EventLoop& loop_;
-  const Registry& registry_;
-  Finder find_group_;
+  Sponsor sponsor_;
   std::mutex mutex_;
-  std::condition_variable changed_;
+  FutexEvent changed_;
   std::list<Applicant> applicants_;  ///< Oldest first. Changed only on the event loop's thread.
 };
 

@@ -61,12 +61,12 @@ class Planner {
       return {innermost_.name};
     }
     if (options_.store) {
-      // Its ranks need not be the launcher's, so what that says of hosts does not count.
-      return meeting_by("through the caller's store", store_rendezvous, *options_.store, false);
+      return meeting_by("through the caller's store", store_rendezvous, *options_.store,
+                        seems_one_host());
     }
     if (options_.all_gather) {
-      return meeting_by("through the caller's all-gather", all_gather_rendezvous,
-                        options_.all_gather);
+      return meeting_in_private("through the caller's all-gather", all_gather_rendezvous,
+                                options_.all_gather);
     }
     switch (method_.kind) {
       case tcp:
@@ -76,7 +76,7 @@ class Planner {
                           multicast_rendezvous, method_.endpoint);
       case file: {
         const std::string path = method_.path + (self_.job.empty() ? "" : "." + self_.job);
-        return meeting_by("through the file " + path, file_rendezvous, path);
+        return meeting_in_private("through the file " + path, file_rendezvous, path);
       }
       case env:
         return at_master_address();
@@ -142,6 +142,11 @@ class Planner {
             [&self = self_, make, arguments...] { return make(self, arguments...); }};
   }
 
+  Detection meeting_in_private(std::string place, auto make, const auto& argument) {
+    self_.has_private_exchange = true;
+    return meeting_by(std::move(place), make, argument);
+  }
+
   Detection at(const Endpoint& endpoint) {
     if (agent_holds_master_port() && endpoint.port == master_port()) {
       return meeting_by("through the agent's store at " + endpoint.to_string(), store_rendezvous,
@@ -167,12 +172,12 @@ class Planner {
           return in_slurm_step(launcher);
         }
         if (launcher.exchange == pmix) {
-          return meeting_by("through PMIx", launcher_rendezvous,
-                            BoardOpener([&self = self_] { return open_pmix(self); }));
+          return meeting_in_private("through PMIx", launcher_rendezvous,
+                                    BoardOpener([&self = self_] { return open_pmix(self); }));
         }
         const int fd = variable("PMI_FD").integer(0, INT_MAX);
-        return meeting_by("through PMI-1", launcher_rendezvous,
-                          BoardOpener([&self = self_, fd] { return open_pmi(self, fd); }));
+        return meeting_in_private("through PMI-1", launcher_rendezvous,
+                                  BoardOpener([&self = self_, fd] { return open_pmi(self, fd); }));
       }
     }
     return at_master_address();

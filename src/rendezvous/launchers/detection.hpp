@@ -5,7 +5,7 @@
 #include <string>
 
 #include "hocket/options.hpp"
-#include "rendezvous/protocol/method.hpp"
+#include "rendezvous/methods/method.hpp"
 
 namespace hocket::detail::meeting {
 

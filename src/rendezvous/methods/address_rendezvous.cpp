@@ -24,22 +24,21 @@ class AddressRendezvous : public RendezvousMethod {
         is_another_hosts()) {
       return std::nullopt;
     }
-    Descriptor listener = listen_on_first_free(stays_on_loopback() ? ips_ : wildcard_ips(), ports_);
-    return listener ? std::optional(Door{std::move(listener)}) : std::nullopt;
+    for (const std::uint16_t port : ports_) {
+      if (auto door =
+              open_door_at(stays_on_loopback() ? ips_ : wildcard_ips(), port, invitation())) {
+        return door;
+      }
+    }
+    return std::nullopt;
   }
 
   Directions find(TimePoint /*until*/) override {
     look_up();
-    Directions directions{.doubtful = ports_.size() > 1};
-    for (const std::uint16_t port : ports_) {
-      for (const Ip& ip : ips_) {
-        directions.addresses.push_back(ip.at(port));
-      }
-    }
     if (ips_.empty()) {
-      directions.problem = fmt::format("the name \"{}\" does not resolve", host_);
+      return {.problem = fmt::format("the name \"{}\" does not resolve", host_)};
     }
-    return directions;
+    return {invitation(), ports_.size() > 1};
   }
 
   [[nodiscard]] std::string caveat() const override {
@@ -54,6 +53,15 @@ class AddressRendezvous : public RendezvousMethod {
   }
 
  private:
+  /// All can write it for themselves.
+  [[nodiscard]] Invitation invitation() const {
+    Invitation invitation;
+    for (const std::uint16_t port : ports_) {
+      invitation.members.push_back({.id = digest_of(self_.job), .ips = ips_, .port = port});
+    }
+    return invitation;
+  }
+
   /// A name may appear late, as a pod's does, but asking on every round would flood the service.
   void look_up() {
     if (Clock::now() >= next_lookup_) {
@@ -63,10 +71,7 @@ class AddressRendezvous : public RendezvousMethod {
   }
 
   [[nodiscard]] bool is_another_hosts() const {
-    // Only an address of this host can be bound.
-    return !ips_.empty() && std::ranges::none_of(ips_, [](const Ip& ip) {
-      return static_cast<bool>(hold_port(ip.at(0)));
-    });
+    return !ips_.empty() && std::ranges::none_of(ips_, &Ip::is_local);
   }
 
   /// That a name is loopback here, as Debian makes a host's own, says nothing about other hosts.

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "rendezvous/protocol/participant.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::detail::meeting {
 

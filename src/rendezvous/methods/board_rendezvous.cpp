@@ -4,11 +4,13 @@
 #include "base/text.hpp"
 #include "base/wire.hpp"
 #include "rendezvous/methods/methods.hpp"
-#include "rendezvous/methods/signpost.hpp"
 
 namespace hocket::detail::meeting {
 
 namespace {
+
+/// The longest value that PMI-1 carries.
+constexpr std::size_t slot_size = 1000;
 
 class AllGatherBoard : public Board {
  public:
@@ -28,16 +30,15 @@ class AllGatherBoard : public Board {
   }
 
  private:
-  static constexpr std::size_t slot_size = Signpost::longest_text;
-
   AllGather all_gather_;
   std::string all_;
 };
 
 /// Two exchanges: the first tells rank 0 whether loopback will do, and the second where it listens.
-std::optional<Door> exchange_signpost(const Participant& self, Board& board, Signpost& signpost) {
+std::optional<Door> exchange_invitation(const Participant& self, Board& board,
+                                        Invitation& invitation) {
   constexpr std::string_view failure_mark = "failed-";
-  const std::string host = to_hex(encode(own_host_id()));
+  const std::string host = to_hex(encode(self.identity.host));
   board.share(host);
   std::optional<Door> door;
   std::string text;
@@ -47,11 +48,10 @@ std::optional<Door> exchange_signpost(const Participant& self, Board& board, Sig
       ++rank;
     }
     try {
-      door = open_door(self, rank == self.size, signpost);
-      text = signpost.to_text();
+      door = open_new_door(self, rank == self.size);
+      text = door->invitation.to_text();
     } catch (const Error& error) {  // The others are already waiting in the second exchange.
-      text = std::string(failure_mark) +
-             to_hex(reason_in(error).substr(0, Signpost::longest_text / 3));
+      text = std::string(failure_mark) + to_hex(reason_in(error).substr(0, slot_size / 3));
     }
   }
   board.share(text);
@@ -62,12 +62,13 @@ std::optional<Door> exchange_signpost(const Participant& self, Board& board, Sig
                                  from_hex(text.substr(failure_mark.size())).value_or("")),
                      {0});
   }
-  const std::optional<Signpost> received = Signpost::from_text(text);
+  const std::optional<Invitation> received = Invitation::from_text(text);
   if (!received) {
     fail(ErrorCode::rendezvous,
-         "the exchange did not deliver what rank 0 gave it; check that it is in rank order");
+         "the exchange did not deliver what rank 0 gave it; check that it is in rank order, and "
+         "that all run the same release of hocket");
   }
-  signpost = *received;
+  invitation = *received;
   return door;
 }
 
@@ -75,14 +76,14 @@ class AllGatherRendezvous : public RendezvousMethod {
  public:
   AllGatherRendezvous(const Participant& self, AllGather all_gather) {
     AllGatherBoard board(std::move(all_gather), self.size);
-    door_ = exchange_signpost(self, board, signpost_);
+    door_ = exchange_invitation(self, board, invitation_);
   }
 
   std::optional<Door> open() override { return std::exchange(door_, std::nullopt); }
-  Directions find(TimePoint /*until*/) override { return signpost_.directions(); }
+  Directions find(TimePoint /*until*/) override { return {invitation_}; }
 
  private:
-  Signpost signpost_;
+  Invitation invitation_;
   std::optional<Door> door_;
 };
 
@@ -93,13 +94,13 @@ class LauncherRendezvous : public RendezvousMethod {
     Memory& first = memory();
     is_first_ = !std::exchange(first.board_is_spent, true);
     if (is_first_) {
-      Signpost signpost;
-      door_ = exchange_signpost(self, *open_board(), signpost);
-      first.signpost = signpost;
+      Invitation invitation;
+      door_ = exchange_invitation(self, *open_board(), invitation);
+      first.invitation = invitation;
       if (door_) {
-        first.address = SocketAddress::local_end_of(door_->listener);
+        first.address = SocketAddress::local_end_of(door_->tcp);
       }
-    } else if (!first.signpost) {
+    } else if (!first.invitation) {
       fail(ErrorCode::rendezvous,
            "the launcher serves a process once, and the first init() failed; use an init method");
     }
@@ -107,17 +108,17 @@ class LauncherRendezvous : public RendezvousMethod {
 
   std::optional<Door> open() override {
     if (self_.rank == 0 && !is_first_) {
-      if (Descriptor listener = listen_on(memory().address)) {
-        return Door{std::move(listener), memory().signpost->fresh_secret};
-      }
+      const Ip ip = Ip::of(memory().address);
+      const bool is_wildcard = memory().invitation->members.front().ips.size() > 1;
+      return open_door_at(is_wildcard ? wildcard_ips() : std::vector{ip}, memory().address.port(),
+                          *memory().invitation);
     }
     return std::exchange(door_, std::nullopt);
   }
 
   Directions find(TimePoint /*until*/) override {
-    Directions directions = memory().signpost->directions();
-    directions.doubtful = !is_first_;  // A rank that is slow to close may still have the port.
-    return directions;
+    // A rank that is slow to close may still have the port.
+    return {memory().invitation, !is_first_};
   }
 
   void close() override {
@@ -130,7 +131,7 @@ class LauncherRendezvous : public RendezvousMethod {
   struct Memory {
     std::mutex mutex;
     bool board_is_spent = false;
-    std::optional<Signpost> signpost;
+    std::optional<Invitation> invitation;
     SocketAddress address;
     Descriptor held_port;
   };

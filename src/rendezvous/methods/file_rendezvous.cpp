@@ -7,11 +7,10 @@
 
 #include "net/own_user.hpp"
 #include "rendezvous/methods/methods.hpp"
-#include "rendezvous/methods/signpost.hpp"
 
 // Locks end with the process that holds them, so they tell a live leader's file from one that a
 // killed job left behind. The leader locks one byte to claim the file, and another once it has
-// written the signpost.
+// written the invitation. Guests on other hosts lock a third, to ask for a door beyond loopback.
 
 namespace hocket::detail::meeting {
 
@@ -32,16 +31,17 @@ class FileRendezvous : public RendezvousMethod {
     if (self_.rank.value_or(0) != 0) {
       return std::nullopt;
     }
-    Descriptor file = open_file(O_RDWR | O_CREAT);
-    // The last leader may have removed the file between its opening and its locking here.
-    if (!file || !try_lock(file, claim_byte) || !is_still_at_path(file)) {
-      return std::nullopt;
+    if (!claimed_) {
+      Descriptor file = open_file(O_RDWR | O_CREAT);
+      // The last leader may have removed the file between its opening and its locking here.
+      if (!file || !try_lock(file, claim_byte) || !is_still_at_path(file)) {
+        return std::nullopt;
+      }
+      read_invitation(file);  // Refuses to overwrite a file that is not ours.
+      claimed_ = std::move(file);
     }
-    read_signpost(file);  // Refuses to overwrite a file that is not ours.
-    claimed_ = std::move(file);
-    Signpost signpost;
-    Door door = open_door(self_, false, signpost);
-    const std::string text = std::string(heading) + signpost.to_text();
+    Door door = open_new_door(self_, !is_wide_);
+    const std::string text = std::string(heading) + door.invitation.to_text();
     fchmod(claimed_.get(), owner_only);  // It may have existed. Not every file system has modes.
     if (!may_grow_files_to(text.size()) || ftruncate(claimed_.get(), 0) != 0 ||
         pwrite(claimed_.get(), text.data(), text.size(), 0) != std::ssize(text) ||
@@ -56,13 +56,24 @@ class FileRendezvous : public RendezvousMethod {
     if (!file) {
       return {.problem = "the file does not exist"};
     }
-    flock lock{.l_type = F_RDLCK, .l_start = ready_byte, .l_len = 1};
-    if (fcntl(file.get(), F_OFD_GETLK, &lock) != 0) {
-      fail_with_errno("test the lock on " + path_);
+    const bool is_held = is_locked(file, ready_byte);
+    const std::string text = read_invitation(file);
+    if (!is_held) {
+      return {.problem = "no running process holds the file"};
     }
-    const std::string signpost = read_signpost(file);
-    return follow_signpost(lock.l_type == F_UNLCK ? "" : signpost,
-                           "no running process holds the file");
+    // Doubtful, as the leader may be changing doors.
+    return {Invitation::from_text(text), true, "the file holds no invitation of this release"};
+  }
+
+  void ask_from_afar(const Invitation& /*invitation*/) override {
+    Descriptor file = open_file(O_RDONLY);
+    if (file && try_lock(file, afar_byte, F_RDLCK)) {
+      asking_ = std::move(file);
+    }
+  }
+
+  bool remind() override {
+    return !is_wide_ && is_locked(claimed_, afar_byte) && !std::exchange(is_wide_, true);
   }
 
   void close() override { remove_file(); }
@@ -71,6 +82,8 @@ class FileRendezvous : public RendezvousMethod {
   static constexpr std::string_view heading = "hocket rendezvous\n";
   static constexpr off_t claim_byte = 0;
   static constexpr off_t ready_byte = 1;
+  static constexpr off_t afar_byte = 2;
+  static constexpr std::size_t longest_invitation = 1000;
   static constexpr mode_t owner_only = 0600;
 
   /// Empty if there is none yet.
@@ -85,21 +98,27 @@ class FileRendezvous : public RendezvousMethod {
       return file;
     }
     struct stat status{};
-    // Root is let off because NFS gives its files to another user.
-    if (fstat(file.get(), &status) == 0 &&
-        (!S_ISREG(status.st_mode) || (!is_own_file(file) && geteuid() != 0))) {
+    if (fstat(file.get(), &status) == 0 && (!S_ISREG(status.st_mode) || !is_own_file(file))) {
       refuse("{} is not a regular file of this user; expected one, or a path that is free", path_);
     }
     return file;
   }
 
-  [[nodiscard]] bool try_lock(const Descriptor& file, off_t byte) const {
-    flock lock{.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+  [[nodiscard]] bool try_lock(const Descriptor& file, off_t byte, short kind = F_WRLCK) const {
+    flock lock{.l_type = kind, .l_start = byte, .l_len = 1};
     const bool locked = fcntl(file.get(), F_OFD_SETLK, &lock) == 0;
     if (!locked && errno != EAGAIN && errno != EACCES && errno != EINTR) {
       fail_with_errno("lock " + path_);
     }
     return locked;
+  }
+
+  [[nodiscard]] bool is_locked(const Descriptor& file, off_t byte) const {
+    flock lock{.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+    if (fcntl(file.get(), F_OFD_GETLK, &lock) != 0) {
+      fail_with_errno("test the lock on " + path_);
+    }
+    return lock.l_type != F_UNLCK;
   }
 
   [[nodiscard]] bool is_still_at_path(const Descriptor& file) const {
@@ -109,8 +128,8 @@ class FileRendezvous : public RendezvousMethod {
            opened.st_ino == named.st_ino;
   }
 
-  std::string read_signpost(const Descriptor& file) const {
-    std::string text(heading.size() + Signpost::longest_text, '\0');
+  std::string read_invitation(const Descriptor& file) const {
+    std::string text(heading.size() + longest_invitation, '\0');
     const ssize_t length = pread(file.get(), text.data(), text.size(), 0);
     if (length < 0 && errno != ESTALE) {
       fail_with_errno("read " + path_);
@@ -135,6 +154,8 @@ class FileRendezvous : public RendezvousMethod {
   const Participant& self_;
   std::string path_;
   Descriptor claimed_;
+  Descriptor asking_;
+  bool is_wide_ = self_.interface().has_value();
 };
 
 }  // namespace

@@ -6,10 +6,10 @@
 
 #include "rendezvous/launchers/init_method.hpp"
 #include "rendezvous/methods/board.hpp"
-#include "rendezvous/protocol/method.hpp"
+#include "rendezvous/methods/method.hpp"
 
 // Each method keeps a reference to the Participant. `one_host` says that the launcher knows all
-// ranks to be on one host, so that the meeting itself can stay on loopback.
+// ranks to be on one host, so that the door can stay on loopback.
 
 namespace hocket::detail::meeting {
 
@@ -18,11 +18,11 @@ std::unique_ptr<RendezvousMethod> address_rendezvous(const Participant& self, st
                                                      std::vector<std::uint16_t> ports,
                                                      bool one_host);
 
-/// Rank 0 leaves a signpost in the store.
+/// Rank 0 leaves an invitation in the store. There `one_host` is only a hint.
 std::unique_ptr<RendezvousMethod> store_rendezvous(const Participant& self, Store store,
                                                    bool one_host);
 
-/// Rank 0 hands a signpost to all through the caller's all-gather.
+/// Rank 0 hands an invitation to all through the caller's all-gather.
 std::unique_ptr<RendezvousMethod> all_gather_rendezvous(const Participant& self,
                                                         AllGather all_gather);
 
@@ -31,10 +31,10 @@ std::unique_ptr<RendezvousMethod> all_gather_rendezvous(const Participant& self,
 std::unique_ptr<RendezvousMethod> launcher_rendezvous(const Participant& self,
                                                       const BoardOpener& open_board);
 
-/// Whoever locks the file leads, and writes a signpost in it.
+/// Whoever locks the file leads, and writes an invitation in it.
 std::unique_ptr<RendezvousMethod> file_rendezvous(const Participant& self, std::string path);
 
-/// The leader repeats a signpost to the group. Processes without ranks elect it first.
+/// The leader repeats an invitation to the group. Processes without ranks elect it first.
 std::unique_ptr<RendezvousMethod> multicast_rendezvous(const Participant& self,
                                                        const Endpoint& group);
 

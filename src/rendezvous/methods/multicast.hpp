@@ -6,9 +6,20 @@
 #include <vector>
 
 #include "base/clock.hpp"
-#include "rendezvous/addresses.hpp"
+#include "rendezvous/invitation.hpp"
 
 namespace hocket::detail::meeting {
+
+/// A datagram of the multicast method: a candidate's, or with an invitation the leader's.
+struct MulticastCall {
+  Key job{};  ///< A digest of the group's address and the job's name.
+  std::uint64_t id = 0;
+  int size = 0;
+  std::optional<Invitation> invitation{};
+  Key signature{};  ///< Of `id`, once the leader has heard another.
+
+  void fields(auto& visit) { visit(job, id, size, invitation, signature); }
+};
 
 /// Membership of a multicast group, on `only` or else on every interface. Datagrams reach this
 /// host too, and pass no router.

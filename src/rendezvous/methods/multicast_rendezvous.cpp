@@ -5,10 +5,10 @@
 #include "base/wire.hpp"
 #include "rendezvous/methods/methods.hpp"
 #include "rendezvous/methods/multicast.hpp"
-#include "rendezvous/methods/signpost.hpp"
 
 // Processes without ranks each repeat a random id. The one that has heard from a whole world, and
-// has the lowest id in it, leads. Anyone on the link can listen, so no secret is sent.
+// has the lowest id in it, leads. Anyone on the link can listen and speak, so only signed calls
+// can end a leader's meeting.
 
 namespace hocket::detail::meeting {
 
@@ -26,8 +26,8 @@ class MulticastRendezvous : public RendezvousMethod {
     if (self_.rank ? *self_.rank != 0 : !is_elected()) {
       return std::nullopt;
     }
-    Door door = open_door(self_, false, own_.signpost.emplace());
-    door.fresh_secret = own_.signpost->fresh_secret = "";
+    Door door = open_new_door(self_, false);
+    own_.invitation = door.invitation;
     leader_.reset();
     return door;
   }
@@ -39,22 +39,30 @@ class MulticastRendezvous : public RendezvousMethod {
     }
     listen(std::min(until, Clock::now() + std::chrono::milliseconds(10)));
     if (leader_) {
-      return leader_->call.signpost->directions();
+      return {leader_->call.invitation, true};
     }
-    return {.problem = self_.rank ? "no signpost was heard"
+    return {.problem = self_.rank ? "no invitation was heard"
                                   : fmt::format("{} of {} processes were heard",
                                                 candidates_.size() + 1, self_.size)};
   }
 
-  void remind() override {
-    group_.send(encode(own_));
+  bool remind() override {
     listen({});
-    if (leader_ && !std::exchange(clash_reported_, true)) {
+    const std::optional<Heard> rival = std::exchange(leader_, std::nullopt);
+    if (rival) {
+      own_.signature = sign(signing_key(self_, *own_.invitation), encode(own_.id));
+    }
+    group_.send(encode(own_));
+    if (rival &&
+        is_signed(rival->call.signature, signing_key(self_, *rival->call.invitation),
+                  encode(rival->call.id)) &&
+        !std::exchange(clash_reported_, true)) {
       throw make_error(ErrorCode::rendezvous,
                        "two processes claim to be rank 0 in the multicast group; if they belong to "
                        "different jobs, give each a name with ?job=NAME",
                        {0});
     }
+    return false;
   }
 
  private:
@@ -78,7 +86,7 @@ class MulticastRendezvous : public RendezvousMethod {
       if (!call || call->job != own_.job || call->id == own_.id) {
         continue;
       }
-      if (call->signpost) {
+      if (call->invitation && !call->invitation->members.empty()) {
         leader_ = {*call, Clock::now()};
       } else if (std::ssize(candidates_) < 2 * self_.size || candidates_.contains(call->id)) {
         candidates_[call->id] = {*call, Clock::now()};

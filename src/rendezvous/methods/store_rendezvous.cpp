@@ -1,67 +1,112 @@
+#include <algorithm>
 #include <utility>
 
+#include "base/wire.hpp"
 #include "rendezvous/methods/methods.hpp"
-#include "rendezvous/methods/signpost.hpp"
 #include "rendezvous/stream.hpp"
+#include "rendezvous/user_key.hpp"
 
-// A store outlives restarts, and nothing that a launcher provides tells old keys from new. So
-// meetings have names. One key holds the name of the next meeting, and the leader replaces it
-// before anyone leaves. A guest reads that key and then waits for the signpost of that name.
-//
-// An old signpost is read only if its leader was killed during the meeting. It leads nowhere, as
-// its secret died with that leader, and the guest reads again until the new leader overwrites it.
+// A store outlives restarts, and PyTorch's takes anyone's writes. So nothing in it is secret or
+// believed: each side keeps writing its one value and reading the other's. Rank 0's is its
+// invitation, and that of guests on other hosts asks for a door beyond loopback.
 
 namespace hocket::detail::meeting {
 
 namespace {
+
+constexpr std::chrono::milliseconds between_repairs{500};
 
 class StoreRendezvous : public RendezvousMethod {
  public:
   StoreRendezvous(const Participant& self, Store store, bool one_host)
       : self_(self),
         store_(std::move(store)),
-        one_host_(one_host),
+        seems_one_host_(one_host),
         prefix_(fmt::format("hocket/{}{}", self.job, self.job.empty() ? "" : "/")) {}
 
   std::optional<Door> open() override {
     if (self_.rank != 0) {
       return std::nullopt;
     }
-    const std::string key = signpost_key();
-    Signpost signpost;
-    Door door = open_door(self_, one_host_, signpost);
-    set(key, signpost.to_text());
+    Door door = open_new_door(self_, !is_wide_);
+    own_ = door.invitation;
+    publish();
     return door;
   }
 
   Directions find(TimePoint until) override {
-    Directions directions = follow_signpost(get(signpost_key(), until).value_or(""),
-                                            "it has left no signpost in the store");
-    directions.doubtful = true;
-    return directions;
+    return {Invitation::from_text(get("invitation", until)), true,
+            "it has left no invitation of this release in the store"};
   }
 
-  void close() override { set(prefix_ + "next", to_hex(random_bytes(8))); }
+  void ask_from_afar(const Invitation& invitation) override {
+    set("afar", door_in(invitation) + signature_for(invitation));
+  }
+
+  /// Otherwise a stranger's invitation, with a door that refuses all, could end the job.
+  bool vouches_for(const Ip& door) override {
+    const Given master = variable("MASTER_ADDR");
+    return !master || std::ranges::count(resolve(master.text), door) > 0;
+  }
+
+  bool remind() override {
+    if (Clock::now() >= next_repair_) {
+      publish();
+    }
+    const std::string request = is_wide_ ? "" : get("afar", {});
+    if (!request.starts_with(door_in(own_))) {
+      return false;
+    }
+    // Where other hosts are expected, one that lacks the key learns so best at the door.
+    is_wide_ = !seems_one_host_ || request == door_in(own_) + signature_for(own_);
+    was_asked_ = true;
+    return is_wide_;
+  }
+
+  [[nodiscard]] std::string caveat() const override {
+    return was_asked_ && !is_wide_
+               ? "\n  a process on another host asked to come in, but lacks the key" +
+                     advise_on_keys()
+               : "";
+  }
+
+  void close() override { set("invitation", "closed"); }
 
  private:
-  [[nodiscard]] std::string signpost_key() const {
-    return fmt::format("{}invitation-{}", prefix_, get(prefix_ + "next", {}).value_or("first"));
+  static std::string door_in(const Invitation& invitation) {
+    return to_hex(encode(invitation.members.front().id));
   }
 
-  void set(const std::string& key, const std::string& value) const {
-    call_back("Options::store.set", [&] { store_.set(key, value); });
+  [[nodiscard]] std::string signature_for(const Invitation& invitation) const {
+    return to_hex(encode(sign(signing_key(self_, invitation), "afar")));
   }
 
-  [[nodiscard]] std::optional<std::string> get(const std::string& key, TimePoint until) const {
-    return call_back("Options::store.get", [&] {
-      return store_.get(key, std::chrono::milliseconds(milliseconds_until(until)));
-    });
+  void publish() {
+    set("invitation", own_.to_text());
+    next_repair_ = Clock::now() + between_repairs;
+  }
+
+  void set(const std::string& name, const std::string& value) const {
+    call_back("Options::store.set", [&] { store_.set(prefix_ + name, value); });
+  }
+
+  [[nodiscard]] std::string get(const std::string& name, TimePoint until) const {
+    return call_back("Options::store.get",
+                     [&] {
+                       return store_.get(prefix_ + name,
+                                         std::chrono::milliseconds(milliseconds_until(until)));
+                     })
+        .value_or("");
   }
 
   const Participant& self_;
   Store store_;
-  bool one_host_;
+  bool seems_one_host_;
   std::string prefix_;
+  Invitation own_;
+  TimePoint next_repair_;
+  bool is_wide_ = self_.interface().has_value();
+  bool was_asked_ = false;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <poll.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -26,9 +27,11 @@ class AgentClient {
       return std::nullopt;
     }
     request(encode(Query::get) + blob(key));
-    const auto length = reply<std::uint64_t>();
-    require(length <= longest_value);
-    return reply_bytes(length);
+    std::string last_piece;  // Only a stranger's value has several.
+    for (auto left = reply<std::uint64_t>(); left > 0; left -= last_piece.size()) {
+      last_piece = reply_bytes(std::min(left, longest_value));
+    }
+    return last_piece;
   }
 
  private:

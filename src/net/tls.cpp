@@ -1,3 +1,5 @@
+#include "net/tls.hpp"
+
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
@@ -7,13 +9,9 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <cstdlib>
 #include <string>
 
-#include "base/descriptor.hpp"
 #include "base/errors.hpp"
-#include "base/exit.hpp"
-#include "net/tls.hpp"
 
 namespace hocket::detail {
 
@@ -22,23 +20,6 @@ namespace {
 constexpr const char* cipher_name = "TLS_AES_128_GCM_SHA256";
 constexpr std::array<unsigned char, 2> cipher_id{0x13, 0x01};
 constexpr std::array<unsigned char, 6> key_name{'h', 'o', 'c', 'k', 'e', 't'};
-
-std::atomic<bool> has_used_openssl = false;
-
-#ifndef HOCKET_HAS_OWN_OPENSSL
-// Groups outlast the program's exit handlers, so OpenSSL must not clean up in one. If the program
-// has started it before loading us, that cannot be helped, and the groups close first.
-[[gnu::constructor(101)]] void keep_openssl_through_exit() {
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-  on_exit(
-      [](int status, void* /*unused*/) {
-        if (has_used_openssl) {
-          run_exit_handler(status);
-        }
-      },
-      nullptr);
-}
-#endif
 
 /// The reasons for which two ends that nobody meddles with can fail to agree.
 constexpr std::array matters_of_policy{SSL_R_NO_PROTOCOLS_AVAILABLE,
@@ -131,14 +112,10 @@ class OpenSslTls final : public Tls {
   }
 
   static SSL_CTX* make_context() {
-#ifdef HOCKET_HAS_OWN_OPENSSL  // Its idea of where a configuration lies is the build machine's.
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT | OPENSSL_INIT_NO_LOAD_CONFIG, nullptr);
-#else
-    OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
-#endif
-    has_used_openssl = true;
+    start_openssl();
     SSL_CTX* const made = SSL_CTX_new(TLS_method());
     if (made == nullptr || SSL_CTX_set_min_proto_version(made, TLS1_3_VERSION) != 1 ||
+        SSL_CTX_set_max_proto_version(made, TLS1_3_VERSION) != 1 ||
         SSL_CTX_set_ciphersuites(made, cipher_name) != 1 || SSL_CTX_set_num_tickets(made, 0) != 1) {
       SSL_CTX_free(made);
       return nullptr;
@@ -233,58 +210,16 @@ class OpenSslTls final : public Tls {
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};
 };
 
-/// The system's policy shows only in a handshake. Empty if one works.
-std::string why_no_handshake() {
-  if (OpenSslTls::context() == nullptr) {
-    return "it refuses the settings";
-  }
-  std::array<int, 2> pair{-1, -1};
-  const std::array sockets{Descriptor::open([&] {
-                             socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0,
-                                        pair.data());
-                             return pair[0];
-                           }),
-                           Descriptor::open([&] { return pair[1]; })};
-  if (!sockets[0]) {
-    fail_with_errno("make a pair of sockets to try TLS on");
-  }
-  const std::array ends{Tls::start(pair[0], Handshake::Role::dialler, {}),
-                        Tls::start(pair[1], Handshake::Role::listener, {})};
-  if (!ends[0] || !ends[1]) {
-    return "it cannot make a connection";
-  }
-  constexpr int most_flights = 3;
-  for (int flight = 0; flight < most_flights; ++flight) {
-    int finished = 0;
-    for (const auto& end : ends) {
-      if (end->shake_hands() > 0) {
-        ++finished;
-      } else if (errno == EBADMSG) {
-        return describe_tls_error(latest_tls_error);
-      }
-    }
-    if (finished == 2) {
-      return {};
-    }
-  }
-  return "its handshake does not end";
-}
-
 }  // namespace
 
 std::unique_ptr<Tls> Tls::start(int socket, Handshake::Role role, const Key& key,
                                 std::uint64_t records_per_key) {
   auto tls = std::make_unique<OpenSslTls>(socket, key, records_per_key);
-  return tls->open(role) ? std::move(tls) : nullptr;
-}
-
-void Tls::check_available() {
-  if (const std::string reason = why_no_handshake(); !reason.empty()) {
-    fail(ErrorCode::unsupported,
-         "HOCKET_ENCRYPT is on, but {} does not offer TLS 1.3 with {} here: {}; see whether the "
-         "system's configuration of OpenSSL forbids it",
-         OpenSSL_version(OPENSSL_VERSION), cipher_name, reason);
+  if (tls->open(role)) {
+    return tls;
   }
+  latest_tls_error = ERR_peek_last_error();
+  return nullptr;
 }
 
 std::string Tls::explain_latest_failure() {
