@@ -26,7 +26,8 @@ struct Options {
   std::string interface{};
   /// HOCKET_PORT_RANGE: the ports to listen on, such as "30000-30100"; one per process.
   std::string port_range{};
-  /// HOCKET_SECRET: what every connection must prove it knows. Some launchers make one per job.
+  /// HOCKET_SECRET: what every connection must prove it knows. Without it, ranks must be one
+  /// user's, and between hosts the launcher or ~/.config/hocket/key supplies one.
   std::string secret{};
   /// HOCKET_TRACE: a folder in which to write a timeline for Perfetto.
   std::string trace{};
@@ -40,7 +41,7 @@ struct Options {
   /// HOCKET_HOST_TIMEOUT: how long another host's kernel may be silent before its ranks count as
   /// lost. A process that is busy or stopped never trips it. The default is 60 seconds.
   std::optional<std::chrono::nanoseconds> host_timeout{};
-  /// HOCKET_ENCRYPT: TLS on every TCP connection, keyed from `secret`. The default is off.
+  /// HOCKET_ENCRYPT: TLS on every TCP connection, or on none. The default is TLS between hosts.
   std::optional<bool> encrypt{};
 };
 

@@ -47,7 +47,7 @@ void Acceptor::accept_waiting() {
     Descriptor socket = accept_from(listener_, &from);
     if (socket || errno == EAGAIN || errno == ECONNABORTED) {
       watch_.when_readable([this] { accept_waiting(); });
-      if (socket) {
+      if (socket && (!handlers_.may_try || handlers_.may_try(socket))) {
         admit(std::move(socket), from);
       }
       return;

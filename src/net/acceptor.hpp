@@ -22,6 +22,8 @@ class Acceptor {
     std::function<void(const SocketAddress& from, const Handshake&, int error)> on_rejected{};
     /// None can be accepted for now. Without it there is a warning.
     std::function<void(int error)> on_trouble{};
+    /// Asked before a byte is read.
+    std::function<bool(const Descriptor& socket)> may_try{};
   };
 
   Acceptor(EventLoop& loop, Descriptor listener, Credentials credentials, Handlers handlers);

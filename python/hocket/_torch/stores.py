@@ -65,10 +65,8 @@ def keeper_of(whole: Any, store: Any) -> Callable[[], None] | None:
 
     def keep_if_needed() -> None:
         try:
-            if (
-                not dist.is_initialized()
-                and store.compare_set(_LATEST_ARRIVAL, "", "none") != b"none"
-            ):
+            latest = store.compare_set(_LATEST_ARRIVAL, "", "none")  # Unlike `get`, never waits.
+            if not dist.is_initialized() and latest != b"none":
                 _kept_for_next_meeting.append(store)
         except dist.DistError:
             pass  # The server was a launcher's, and has ended.

@@ -66,7 +66,7 @@ class Founding {
         .encrypts = true,
         .name = by_kernel.name,
         .fetch_key = [this, invitation = door.invitation] { return key_for(invitation); }};
-    const Acceptor::Handlers handlers{
+    Acceptor::Handlers handlers{
         [this](std::shared_ptr<Connection> guest) { await_application(std::move(guest)); },
         std::bind_front(&Founding::on_rejected, this),
         std::bind_front(&Founding::on_trouble, this)};
@@ -74,6 +74,7 @@ class Founding {
       key_.reset();
       entrances_.emplace_back(loop_, std::move(door.tcp), by_key, handlers);
       if (door.local) {
+        handlers.may_try = leads_to_own_user;
         entrances_.emplace_back(loop_, std::move(door.local), by_kernel, handlers);
       }
     });
@@ -192,8 +193,7 @@ class Founding {
     const std::string guest = from.family() == AF_UNIX
                                   ? "a process on this host"
                                   : "the process at " + Ip::of(from).at(from.port()).to_string();
-    // Anyone can make the proof that the Unix socket takes, so only TCP's may end the meeting.
-    if (handshake.state() == Handshake::State::wrong_version && from.family() != AF_UNIX) {
+    if (handshake.state() == Handshake::State::wrong_version) {
       end_with(ErrorCode::rendezvous,
                describe_versions(guest, handshake.peer_version(), describe(own_)));
     } else if (error == EBADMSG) {
@@ -207,6 +207,8 @@ class Founding {
           fmt::format("{} was turned away: it speaks protocol version {}, not {}; run the same "
                       "release of hocket on all",
                       guest, handshake.peer_version(), protocol_version));
+    } else if (handshake.agrees_on_name() && from.family() == AF_UNIX) {
+      note_stranger(guest + " was turned away: it has another HOCKET_SECRET");
     } else if (handshake.agrees_on_name()) {
       note_stranger(fmt::format("{} was turned away: it has another key{}. If it is one of ours:{}",
                                 guest, key_trouble_, advise_on_keys()));
@@ -231,9 +233,6 @@ class Founding {
   }
 
   void await_application(std::shared_ptr<Connection> connection) {
-    if (connection->is_unix() && !leads_to_own_user(connection->socket())) {
-      return;
-    }
     const auto entry = unnamed_.insert(unnamed_.end(), std::move(connection));
     (*entry)->set_handlers({
         .on_frame =
