@@ -80,12 +80,15 @@ bool Crew::try_to_do(Seat& seat) {
   return true;
 }
 
-void Crew::share(std::size_t count, std::size_t element_bytes, const Task& task) {
-  const std::unique_lock lock(in_use_, std::try_to_lock);
-  const std::size_t helpers =
-      lock ? std::min(seats_.size(), (count * element_bytes / least_share_bytes) - 1) : 0;
+void Crew::share_elements(std::size_t count, std::size_t element_bytes, const Task& task) {
   constexpr std::size_t whole_lines = 128;  // In elements of any size.
-  const std::size_t each = count / (helpers + 1) / whole_lines * whole_lines;
+  share(count, count * element_bytes / least_share_bytes, whole_lines, task);
+}
+
+void Crew::share(std::size_t count, std::size_t most_shares, std::size_t unit, const Task& task) {
+  const std::unique_lock lock(in_use_, std::try_to_lock);
+  const std::size_t helpers = lock ? std::min(seats_.size(), most_shares - 1) : 0;
+  const std::size_t each = count / (helpers + 1) / unit * unit;
   const std::span seats(seats_.data(), helpers);
   std::size_t first = 0;
   for (Seat& seat : seats) {
@@ -111,7 +114,7 @@ void Crew::copy_together(std::byte* to, const std::byte* from, std::size_t bytes
   const auto copy_share = [&](std::size_t first, std::size_t count) {
     copy_bytes(to + first, from + first, count, stores);
   };
-  share(bytes, 1, std::cref(copy_share));
+  share_elements(bytes, 1, std::cref(copy_share));
 }
 
 void Crew::reduce_together(ReduceKernel kernel, DType dtype, ReduceOp op,
@@ -129,7 +132,7 @@ void Crew::reduce_together(ReduceKernel kernel, DType dtype, ReduceOp op,
     kernel({shares.data(), operands.size()}, out + offset(contributors == unfinished), length,
            contributors);
   };
-  share(count, element_size(dtype), std::cref(reduce_share));
+  share_elements(count, element_size(dtype), std::cref(reduce_share));
 }
 
 }  // namespace hocket::detail

@@ -42,8 +42,12 @@ class Crew {
         : kernel(operands, out, count, contributors);
   }
 
- private:
   using Task = std::function<void(std::size_t first, std::size_t count)>;
+  [[nodiscard]] int threads() const { return static_cast<int>(seats_.size()) + 1; }
+  /// Shares out jobs that are each worth a thread.
+  void share_jobs(std::size_t count, const Task& task) { share(count, count, 1, task); }
+
+ private:
   enum class State : std::uint8_t { idle, offered, taken };
   /// A thread gets the same share of each piece, so the lines that it meets are often its own.
   struct alignas(128) Seat {
@@ -60,7 +64,9 @@ class Crew {
   void reduce_together(ReduceKernel kernel, DType dtype, ReduceOp op,
                        std::span<const Operand> operands, std::byte* out, std::size_t count,
                        int contributors);
-  void share(std::size_t count, std::size_t element_bytes, const Task& task);
+  void share_elements(std::size_t count, std::size_t element_bytes, const Task& task);
+  /// In up to `most_shares`, all but the last of which are multiples of `unit`.
+  void share(std::size_t count, std::size_t most_shares, std::size_t unit, const Task& task);
   static bool try_to_do(Seat& seat);
   void await_offer(const Seat& seat);
   void dismiss();

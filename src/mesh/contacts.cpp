@@ -29,9 +29,7 @@ Contacts::Contacts(EventLoop& loop, Registry& registry, const Liveness& liveness
 
 Credentials Contacts::credentials_for(int peer) const {
   const auto& [process, key] = registry_.entry(peer);
-  const bool is_remote = process.host != registry_[registry_.self()].host;
-  return {key, encryption_ == Encryption::always || (is_remote && encryption_ != Encryption::never),
-          process.id};
+  return {key, encrypts_between(process, registry_[registry_.self()], encryption_), process.id};
 }
 
 void Contacts::accept_from(Listeners listeners, const Key& key) {

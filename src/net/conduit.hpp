@@ -27,14 +27,12 @@ class Conduit {
   /// when the socket is readable.
   ssize_t secure(const Handshake& handshake);
 
-  /// Sends `head` and then `body`. What it does not take must be the next that it is given.
+  /// Sends `head` and then `body`. All that it does not take must be the next that it is given.
   ssize_t send(Bytes head, Bytes body = {});
   /// Less than `most` means that no more can be had until the socket is readable.
   ssize_t receive(void* bytes, std::size_t most);
 
  private:
-  ssize_t send_encrypted(Bytes head, Bytes body);
-
   Descriptor socket_;
   std::unique_ptr<Tls> tls_;
   bool is_secured_ = false;

@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <atomic>
 #include <cerrno>
 #include <string>
+#include <utility>
 
 #include "base/errors.hpp"
 
@@ -17,6 +17,9 @@ namespace hocket::detail {
 
 namespace {
 
+/// A system call for each record would cost more than the cipher does. These fit the largest
+/// packet.
+constexpr std::size_t batch_bytes = 3 * Tls::longest_record;
 constexpr const char* cipher_name = "TLS_AES_128_GCM_SHA256";
 constexpr std::array<unsigned char, 2> cipher_id{0x13, 0x01};
 constexpr std::array<unsigned char, 6> key_name{'h', 'o', 'c', 'k', 'e', 't'};
@@ -81,34 +84,89 @@ class OpenSslTls final : public Tls {
   }
 
   ssize_t shake_hands() override {
-    return attempt([&] { return SSL_do_handshake(ssl_.get()); });
+    const ssize_t result = attempt([&] { return SSL_do_handshake(ssl_.get()); });
+    const int reason = errno;
+    if (!flush() && result > 0) {
+      return -1;
+    }
+    errno = reason;
+    return result;
   }
 
-  ssize_t send(const void* bytes, std::size_t size, bool more_follows) override {
-    send_flags_ = MSG_NOSIGNAL | (more_follows ? MSG_MORE : 0);
-    const ssize_t sent = attempt([&] { return SSL_write(ssl_.get(), bytes, capped(size)); });
-    if (sent > 0 && ++records_ >= records_per_key_) {
-      change_key();
+  ssize_t send(Bytes head, Bytes body) override {
+    ssize_t total = 0;
+    while (!head.empty() || !body.empty()) {
+      if ((sealed_for_ == 0 && !seal_batch(head, body)) ||
+          !flush(sealed_for_ < head.size() + body.size() ? MSG_MORE : 0)) {
+        return total > 0 ? total : -1;
+      }
+      skip(sealed_for_, head, body);
+      total += static_cast<ssize_t>(std::exchange(sealed_for_, 0));
     }
-    return sent;
+    return total;
   }
 
   ssize_t receive(void* bytes, std::size_t most) override {
-    return attempt([&] { return SSL_read(ssl_.get(), bytes, capped(most)); });
+    std::size_t total = 0;
+    while (total < most) {
+      const ssize_t got = attempt([&] {
+        return SSL_read(ssl_.get(), static_cast<std::byte*>(bytes) + total, capped(most - total));
+      });
+      if (got <= 0) {
+        return total > 0 ? static_cast<ssize_t>(total) : got;
+      }
+      total += got;
+    }
+    return static_cast<ssize_t>(total);
   }
 
  private:
   static int capped(std::size_t size) { return static_cast<int>(std::min(size, longest_record)); }
   static OpenSslTls& owner_of(BIO* bio) { return *static_cast<OpenSslTls*>(BIO_get_data(bio)); }
 
-  /// OpenSSL never does so by itself, and a long job would wear a key out. It reads nothing until
-  /// its notice has gone, so two ends with full sockets would wait for each other.
-  void change_key() {
-    pollfd room{.fd = socket_, .events = POLLOUT};
-    if (poll(&room, 1, 0) == 1 && SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1) {
-      records_ = 0;
-      shake_hands();
+  static void skip(std::size_t count, Bytes& head, Bytes& body) {
+    const std::size_t of_head = std::min(count, head.size());
+    head = head.subspan(of_head);
+    body = body.subspan(count - of_head);
+  }
+
+  bool seal_batch(Bytes head, Bytes body) {
+    std::array<std::byte, 1024> joined;  // So that a short message is one record.
+    if (!body.empty() && head.size() + body.size() <= joined.size()) {
+      head = {joined.begin(),
+              std::ranges::copy(body, std::ranges::copy(head, joined.begin()).out).out};
+      body = {};
     }
+    while (sealed_for_ < batch_bytes && !(head.empty() && body.empty())) {
+      const Bytes next = head.empty() ? body : head;
+      // OpenSSL never changes keys by itself, and a long job would wear one out.
+      if (++records_ % records_per_key_ == 0) {
+        SSL_key_update(ssl_.get(), SSL_KEY_UPDATE_NOT_REQUESTED);
+      }
+      const ssize_t taken =
+          attempt([&] { return SSL_write(ssl_.get(), next.data(), capped(next.size())); });
+      if (taken <= 0) {
+        return false;
+      }
+      skip(taken, head, body);
+      sealed_for_ += taken;
+    }
+    return true;
+  }
+
+  /// Says whether all that was sealed has gone, and otherwise sets errno.
+  bool flush(int flags = 0) {
+    while (flushed_ < sealed_.size()) {
+      const ssize_t sent =
+          ::send(socket_, &sealed_[flushed_], sealed_.size() - flushed_, MSG_NOSIGNAL | flags);
+      if (sent < 0) {
+        return false;
+      }
+      flushed_ += sent;
+    }
+    sealed_.clear();
+    flushed_ = 0;
+    return true;
   }
 
   static SSL_CTX* make_context() {
@@ -122,8 +180,7 @@ class OpenSslTls final : public Tls {
     }
     SSL_CTX_set_session_cache_mode(made, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_read_ahead(made, 1);
-    SSL_CTX_set_default_read_buffer_len(made, 4 * longest_record);
-    SSL_CTX_set_mode(made, SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    SSL_CTX_set_default_read_buffer_len(made, 4 * (longest_record + 256));
     SSL_CTX_set_psk_use_session_callback(made, [](SSL* ssl, const EVP_MD*, const unsigned char** id,
                                                   std::size_t* length, SSL_SESSION** session) {
       *id = key_name.data();
@@ -150,39 +207,35 @@ class OpenSslTls final : public Tls {
     return 1;
   }
 
-  /// OpenSSL's own way of writing to a socket raises SIGPIPE.
   static BIO_METHOD* make_socket_method() {
     BIO_METHOD* const method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "hocket");
     if (method == nullptr) {
       return nullptr;
     }
     BIO_meth_set_write(method, [](BIO* bio, const char* bytes, int size) {
-      const OpenSslTls& tls = owner_of(bio);
-      return note(bio, BIO_FLAGS_WRITE, ::send(tls.socket_, bytes, size, tls.send_flags_));
+      owner_of(bio).sealed_.append(bytes, size);
+      return size;
     });
     BIO_meth_set_read(method, [](BIO* bio, char* bytes, int most) {
-      return note(bio, BIO_FLAGS_READ, ::recv(owner_of(bio).socket_, bytes, most, 0));
+      BIO_clear_retry_flags(bio);
+      const ssize_t got = ::recv(owner_of(bio).socket_, bytes, most, 0);
+      if (got > 0) {
+        return static_cast<int>(got);
+      }
+      owner_of(bio).socket_error_ = got < 0 ? errno : 0;
+      BIO_set_retry_read(bio);  // Even at the end, which OpenSSL would take for an attack.
+      return -1;
     });
     BIO_meth_set_ctrl(
         method, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
     return method;
   }
 
-  /// OpenSSL is told to try again even when the socket has ended. Otherwise a failed write would
-  /// keep it from reading the peer's last words.
-  static int note(BIO* bio, int direction, ssize_t result) {
-    BIO_clear_retry_flags(bio);
-    if (result > 0) {
-      return static_cast<int>(result);
-    }
-    owner_of(bio).socket_error_ = result < 0 ? errno : 0;
-    BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
-    return -1;
-  }
-
   ssize_t attempt(const auto& call) {
     if (!has_failed_) {
-      ERR_clear_error();
+      if (ERR_peek_error() != 0) {  // Another user's of this thread. Clearing is slow.
+        ERR_clear_error();
+      }
       socket_error_ = EAGAIN;
       if (const int result = call(); result > 0) {
         return result;
@@ -190,11 +243,10 @@ class OpenSslTls final : public Tls {
       if (const unsigned long error = ERR_peek_last_error(); error != 0) {
         latest_tls_error = error;
         has_failed_ = true;
+        ERR_clear_error();
+        flush();                     // The alert, which tells the other end.
+        shutdown(socket_, SHUT_RD);  // Wakes whoever waits for more.
       }
-      ERR_clear_error();
-    }
-    if (has_failed_) {
-      shutdown(socket_, SHUT_RD);  // Wakes whoever waits for more.
     }
     errno = has_failed_ ? EBADMSG : socket_error_;
     return errno == 0 ? 0 : -1;
@@ -204,7 +256,10 @@ class OpenSslTls final : public Tls {
   Key key_;
   std::uint64_t records_per_key_;
   std::uint64_t records_ = 0;
-  int send_flags_ = MSG_NOSIGNAL;
+  std::string sealed_;
+  std::size_t flushed_ = 0;  ///< Of that.
+  std::size_t sealed_for_ =
+      0;                  ///< The bytes that it stands for, which count as sent once it has gone.
   int socket_error_ = 0;  ///< Zero at the end of the stream.
   bool has_failed_ = false;
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};

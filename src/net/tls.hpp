@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "net/handshake.hpp"
@@ -18,6 +19,8 @@ namespace hocket::detail {
 /// EBADMSG for good once either end has found bytes that were altered, or OpenSSL has given up.
 class Tls {
  public:
+  using Bytes = std::span<const std::byte>;
+
   /// Well within what AES-GCM allows for one key.
   static constexpr std::uint64_t usual_records_per_key = std::uint64_t{1} << 22U;
   static constexpr std::size_t longest_record = 16384;
@@ -32,10 +35,9 @@ class Tls {
 
   /// Positive when done. It only ever waits to read, as its messages fit any socket's buffer.
   virtual ssize_t shake_hands() = 0;
-  /// Takes at most a record. After EAGAIN, it must be given the same bytes again. If
-  /// `more_follows`, the kernel waits for that before it sends a packet.
-  virtual ssize_t send(const void* bytes, std::size_t size, bool more_follows) = 0;
-  /// Gives at most a record.
+  /// Sends `head` and then `body`. All that it does not take must be the next that it is given.
+  virtual ssize_t send(Bytes head, Bytes body) = 0;
+  /// Less than `most` means that no more can be had until the socket is readable.
   virtual ssize_t receive(void* bytes, std::size_t most) = 0;
 };
 

@@ -10,6 +10,7 @@
 #include "base/processors.hpp"
 #include "net/keys.hpp"
 #include "net/socket.hpp"
+#include "rendezvous/settings.hpp"
 
 namespace hocket::detail {
 
@@ -41,6 +42,11 @@ struct Peer {
           has_threads, more_tcp_addresses);
   }
 };
+
+inline bool encrypts_between(const Peer& one, const Peer& other, Encryption encryption) {
+  return encryption == Encryption::between_hosts ? one.host != other.host
+                                                 : encryption == Encryption::always;
+}
 
 /// How the processes of a job compete for cores.
 struct Crowding {

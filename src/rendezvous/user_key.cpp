@@ -105,13 +105,18 @@ std::string user_key() {
   return text;
 }
 
-std::string advise_on_keys(std::string_view address) {
+std::string advise_on_keys(const Ip& other) {
+  const std::string secret =
+      "must share a key. Run this once, and give that one value to every rank:"
+      "\n    export HOCKET_SECRET=$(head -c 32 /dev/urandom | base64)";
+  if (other.is_local()) {
+    return "\n  Different users " + secret;
+  }
+  const std::string address = other.at(0).to_string();
   return fmt::format(
-      "\n  Hosts must share a key. Run this once, and give that one value to every rank:"
-      "\n    export HOCKET_SECRET=$(head -c 32 /dev/urandom | base64)"
-      "\n  Or leave it unset everywhere, and copy the other host's key file to this one:"
-      "\n    scp -p '{0}:{1}' ~/{1}",
-      address, key_below_home);
+      "\n  Hosts {0}\n  Or leave it unset everywhere, and copy that host's key file to this one:"
+      "\n    scp -p '{1}:{2}' ~/{2}",
+      secret, address.substr(0, address.rfind(':')), key_below_home);
 }
 
 }  // namespace hocket::detail::meeting

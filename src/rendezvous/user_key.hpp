@@ -2,7 +2,8 @@
 
 #include <cstddef>
 #include <string>
-#include <string_view>
+
+#include "rendezvous/addresses.hpp"
 
 namespace hocket::detail::meeting {
 
@@ -15,7 +16,7 @@ std::string user_key_path();
 /// use. Throws if it cannot be had, or if others could know it.
 std::string user_key();
 
-/// Lines on how to share a key with the host at `address`.
-std::string advise_on_keys(std::string_view address = "OTHER_HOST");
+/// Lines on how to share a key with a process at `other`.
+std::string advise_on_keys(const Ip& other);
 
 }  // namespace hocket::detail::meeting

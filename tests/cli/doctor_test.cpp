@@ -13,7 +13,22 @@ const std::string all_is_well = "(no problem found|warnings:.*no broken link)\n$
 
 TEST(Doctor, DescribesAWorldOfOne) {
   EXPECT_THAT(output_of("hocket doctor"),
-              ContainsRegex("^launcher: .*\nhosts:\n  .*: rank 0\n" + all_is_well));
+              ContainsRegex("^launcher: .*\nkey: .*same user.*/.config/hocket/key\nencryption: "
+                            "between hosts\nhosts:\n  .*: rank 0\n" +
+                            all_is_well));
+}
+
+TEST(Doctor, SaysWhereTheKeyComesFrom) {
+  EXPECT_THAT(output_of("hocket doctor -n 1"), ContainsRegex("key: made up by hocket run\n"));
+  EXPECT_THAT(output_of("HOCKET_SECRET=mine HOCKET_ENCRYPT=off hocket doctor"),
+              ContainsRegex("key: HOCKET_SECRET\nencryption: none"));
+}
+
+TEST(Doctor, NamesTheVariableNearestToAnUnknownOne) {
+  EXPECT_THAT(output_of("HOCKET_ENCRYPTION=0 HOCKET_timout=5 HOCKET_TRACE= hocket doctor 2>&1 "
+                        ">/dev/null | sort -f"),
+              ContainsRegex("^hocket: HOCKET_ENCRYPTION [^\n]* HOCKET_ENCRYPT\nhocket: "
+                            "HOCKET_timout [^\n]* HOCKET_TIMEOUT\n$"));
 }
 
 TEST(Doctor, MeasuresTheTransportInUse) {

@@ -79,7 +79,7 @@ TEST(Status, ReachesOtherHostsAndTellsABrokenLinkFromASilentHost) {
       nft "add table ip t; add chain ip t in { type filter hook input priority 0; }
            add chain ip t out { type filter hook output priority 0; }
            add rule ip t in ip length > 1400 drop; add rule ip t out ip length > 1400 drop"
-      export MASTER_ADDR=10.77.0.1 MASTER_PORT=29500 WORLD_SIZE=2
+      export HOME=$PWD MASTER_ADDR=10.77.0.1 MASTER_PORT=29500 WORLD_SIZE=2
       touch go
       RANK=0 scene late &
       RANK=1 nsenter -n -t $far scene late &
@@ -94,7 +94,7 @@ TEST(Status, AnswersOnlyItsOwnUser) {
     return skip_without("root");
   }
   EXPECT_EQ(beside(2, "late", "waiting", R"py(python3 -c '
-import hashlib, hmac, os, socket, struct, sys
+import hashlib, hmac, os, socket, sys
 name = next(word for word in open("/proc/net/unix").read().split()
             if word.startswith(f"@hocket-status-{sys.argv[1]}-"))
 def ask():
@@ -107,8 +107,8 @@ def ask():
         door.connect("\0" + name[1:])
         stream, own = door.makefile("rb"), b"hocket\r\n" + version + bytes(20)
         door.send(own)
-        said = b"\0" + b"".join(struct.pack("<I", 32) + each for each in (own, stream.read(32)))
-        door.send(hmac.digest(bytes(32), said, hashlib.sha512)[:32] + bytes(4))
+        said = b"\0" + own + stream.read(32)
+        door.send(hmac.digest(bytes(32), said, hashlib.sha256) + bytes(4))
         assert any(stream.read(32))
         try: return "answered" if stream.read(4) else "refused"
         except ConnectionError: return "refused"

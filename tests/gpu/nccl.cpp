@@ -172,5 +172,28 @@ TEST_P(NcclChoice, AskedForByNameItIsNeverDroppedInSilence) {
   });
 }
 
+using NcclBetweenHosts = OnDoubles;
+HOCKET_ON_CHANNELS(NcclBetweenHosts, "auto");
+
+TEST_P(NcclBetweenHosts, IsPassedOverWithAWordUnlessNothingIsToBeEncrypted) {
+  const Hosts hosts(2);
+  if (!hosts) {
+    return skip_without("network namespaces");
+  }
+  for (const std::string setting : {"", "0"}) {
+    spawn({.count = 2,
+           .environment = {{"MASTER_ADDR", Hosts::address(0)}, {"HOCKET_ENCRYPT", setting}}},
+          [&](int rank) {
+            hosts.enter(rank);
+            CapturedStderr captured;
+            Communicator world = init();
+            warm_up(world);
+            EXPECT_EQ(RankGpu::nccl().kernels > 0, !setting.empty());
+            EXPECT_EQ(captured.finish().find("HOCKET_ENCRYPT=0") != std::string::npos,
+                      setting.empty());
+          });
+  }
+}
+
 }  // namespace
 }  // namespace hocket::test

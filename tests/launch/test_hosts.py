@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from cluster import finish
+from cluster import HERE, finish
 
 MIB = 1 << 20
 
@@ -104,3 +104,18 @@ def test_256_ranks(cluster, programs):
     job = [programs / "hocket", "run", "-n", 256, programs / "launch_probe", "sum"]
     output = cluster.run("node0", "prlimit", "--nofile=1024:", *job)
     assert output.count(f"of 256: sum {256 * 257 // 2}\n") == 256, output
+
+
+@pytest.mark.parametrize("shares_home", [True, False])
+def test_reconfigure_leaves_loopback_only_for_another_host(cluster, shares_home):
+    command = [sys.executable, HERE / "reconfiguring.py"]
+    homes = [cluster.folder, cluster.folder if shares_home else cluster.folder / "far"]
+    homes[1].mkdir(exist_ok=True)
+    ranks = [
+        cluster.start(f"node{host}", *command, RANK=rank, HOME=homes[host], HOCKET_CHANNEL="tcp")
+        for rank, host in enumerate([0, 0, 1])
+    ]
+    output = finish(*ranks)
+    assert output.count("sum 3 at ['127.0.0.1']") == 2, output
+    expected = "sum 6 at ['10.77.0." if shares_home else "export HOCKET_SECRET="
+    assert output.count(expected) == 3, output

@@ -113,3 +113,22 @@ def test_a_batch_script_is_a_world_of_one(slurm, lasting_cluster, programs):
     output = lasting_cluster.folder / "batch.out"
     slurm("sbatch", "--wait", "-n4", f"--output={output}", f"--wrap={programs}/launch_probe sum")
     assert output.read_text() == "rank 0 of 1: sum 1\n"
+
+
+def test_torchrun_outlasts_junk_in_its_store(cluster, programs):
+    scribbler = """if True:
+        import os, socket, struct
+        def blob(text): return struct.pack("<Q", len(text)) + text
+        store = socket.create_connection((os.environ["MASTER_ADDR"], os.environ["MASTER_PORT"]))
+        validate, wait = struct.pack("<BI", 0, 0x3C85F7CE), struct.pack("<BQ", 6, 1)
+        store.sendall(validate + wait + blob(b"hocket/invitation"))
+        assert store.recv(1) == b"\\0"
+        for key in (b"hocket/invitation", b"hocket/afar"):
+            store.sendall(b"\\1" + blob(key) + blob(b"\\xff" * 100_000))
+        store.sendall(b"\\x0dping")
+        assert store.recv(4) == b"ping"
+    """
+    script = '[ "$RANK" = 0 ] || "$1" -c "$2" || exit; exec "$0" sum'
+    command = ["sh", "-c", script, programs / "launch_probe", sys.executable, scribbler]
+    output = cluster.run("node0", *TORCHRUN, "--standalone", "--nproc-per-node=2", *command)
+    assert output.count("sum 3") == 2, output

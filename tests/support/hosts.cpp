@@ -55,7 +55,6 @@ Hosts::~Hosts() {
 std::string Hosts::address(int host) { return fmt::format("10.77.0.{}", host + 1); }
 
 void Hosts::enter(int host) const {
-  setenv("HOME", home_.path().c_str(), 1);
   if (setns(namespaces_.at(host), CLONE_NEWNET) != 0) {
     // Going on would send the test's traffic to the machine's real network.
     std::perror("cannot enter a test host");

@@ -3,8 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "support/scratch_folder.hpp"
-
 namespace hocket::test {
 
 /// Hosts for a test: network namespaces on one bridge, with no way out. They need root, and vanish
@@ -21,8 +19,7 @@ class Hosts {
 
   /// The address of the host's `eth0`.
   static std::string address(int host);
-  /// Moves the calling thread, and the threads and processes that it starts, to `host`. All
-  /// hosts have the same HOME, which is not the real one.
+  /// Moves the calling thread, and the threads and processes that it starts, to `host`.
   void enter(int host) const;
   /// Runs a shell command on `host`, and tells whether it succeeded.
   [[nodiscard]] bool run(int host, const std::string& command) const;
@@ -32,7 +29,6 @@ class Hosts {
 
  private:
   std::vector<int> namespaces_;  // The hosts, then the one that holds the bridge.
-  ScratchFolder home_;
   bool made_ = false;
 };
 

@@ -17,6 +17,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/scratch_folder.hpp"
+
 namespace hocket::test {
 
 namespace {
@@ -126,6 +128,7 @@ void run_processes(const Processes& processes, const std::function<void(int)>& b
   ASSERT_NE(shared, MAP_FAILED);
   auto& failures = *new (shared) std::atomic<int>(0);
   const int port = reserve_port();
+  const ScratchFolder home;  // For the key file.
   const pid_t parent = getpid();
   std::fflush(nullptr);
 
@@ -137,6 +140,7 @@ void run_processes(const Processes& processes, const std::function<void(int)>& b
       if (getppid() != parent) {
         _exit(1);
       }
+      setenv("HOME", home.path().c_str(), 1);
       become_rank(processes, rank, port, failures, body);
     }
     if (child < 0) {

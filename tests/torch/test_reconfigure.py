@@ -16,7 +16,6 @@ pytestmark = pytest.mark.skipif(
 
 def start(rank, size, folder):
     """Every process's handle."""
-    os.environ["HOCKET_INTERFACE"] = "lo"
     dist.init_process_group(
         "hocket", store=dist.HashStore(), rank=0, world_size=1, enable_reconfigure=True
     )

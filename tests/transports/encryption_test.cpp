@@ -265,7 +265,7 @@ TEST(Tls, ChangesKeysWhileBothDirectionsAreFull) {
   std::array<int, 2> heard{};
   for (int round = 0; round < 20; ++round) {
     for (const int end : {0, 1}) {
-      while (pair.ends[end]->send(sent[end].data(), detail::Tls::longest_record, false) > 0) {
+      while (pair.ends[end]->send(std::as_bytes(std::span(sent[end])), {}) > 0) {
         ++sent[end].front();
       }
     }

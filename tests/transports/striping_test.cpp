@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "base/processors.hpp"
 #include "net/socket.hpp"
 #include "support/job.hpp"
 #include "support/shared.hpp"
@@ -202,6 +203,25 @@ TEST(Descriptors, LastUntilTheHardLimitWhichIsNamed) {
           world.barrier();
         });
   }
+}
+
+TEST(EncryptedLinks, OpenAFlowForEachThread) {
+  if (detail::allowed_cpus().size() < 2) {
+    GTEST_SKIP() << "needs two processors";
+  }
+  run_processes({.count = 2, .environment = {{"HOCKET_CHANNEL", "tcp"}}}, [](int) {
+    Communicator clear = init({.threads = 2, .encrypt = false});
+    const std::vector<float> expected = awkward_sum(clear);
+    EXPECT_EQ(awkward_sum(clear), expected);
+    EXPECT_EQ(count_connections(), 1);
+    clear.barrier();
+    Communicator encrypted = init({.threads = 2, .encrypt = true});
+    for (int most = 0, calls_left = 20; calls_left > 0; calls_left -= most >= 3 ? 1 : 0) {
+      ASSERT_EQ(awkward_sum(encrypted), expected);
+      most = count_connections();
+      encrypted.all_reduce(most, ReduceOp::max);
+    }
+  });
 }
 
 }  // namespace

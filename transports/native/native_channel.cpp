@@ -37,7 +37,7 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, Crew& cre
       tuner_(topology_),
       links_(members),
       shm_(members, topology_, links_, crew),
-      tcp_(members, shm_.wakeup(), links_),
+      tcp_(members, shm_.wakeup(), links_, crew),
       matcher_(members, links_, monitor),
       runner_(links_.links(Traffic::collective), crew) {
   if (kind == ChannelKind::shm && topology_.host_count() > 1) {

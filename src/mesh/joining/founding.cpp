@@ -211,7 +211,7 @@ class Founding {
       note_stranger(guest + " was turned away: it has another HOCKET_SECRET");
     } else if (handshake.agrees_on_name()) {
       note_stranger(fmt::format("{} was turned away: it has another key{}. If it is one of ours:{}",
-                                guest, key_trouble_, advise_on_keys()));
+                                guest, key_trouble_, advise_on_keys(Ip::of(from))));
     }
   }
 

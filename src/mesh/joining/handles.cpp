@@ -156,7 +156,8 @@ class Introducer {
     if (const auto ending = visit.ending();
         ending && ending->handshake.state() == Handshake::State::wrong_key) {
       throw ending->handshake.agrees_on_name()
-          ? blame(ErrorCode::rendezvous, "has another key" + meeting::advise_on_keys())
+          ? blame(ErrorCode::rendezvous,
+                  "has another key" + meeting::advise_on_keys(meeting::Ip::of(peer_.tcp_address)))
           : blame(ErrorCode::peer_failed, "has ended");
     }
     return has_entered;

@@ -82,8 +82,7 @@ class Search {
     if (locked == nullptr || !is_meeting_ || locked->is_own_users) {
       return lines;
     }
-    const std::string address = locked->address->to_string();
-    return lines + advise_on_keys(address.substr(0, address.rfind(':')));
+    return lines + advise_on_keys(Ip::of(*locked->address));
   }
 
  private:

@@ -4,7 +4,6 @@
 #include "base/wire.hpp"
 #include "rendezvous/methods/methods.hpp"
 #include "rendezvous/stream.hpp"
-#include "rendezvous/user_key.hpp"
 
 // A store outlives restarts, and PyTorch's takes anyone's writes. So nothing in it is secret or
 // believed: each side keeps writing its one value and reading the other's. Rank 0's is its
@@ -65,8 +64,8 @@ class StoreRendezvous : public RendezvousMethod {
 
   [[nodiscard]] std::string caveat() const override {
     return was_asked_ && !is_wide_
-               ? "\n  a process on another host asked to come in, but lacks the key" +
-                     advise_on_keys()
+               ? "\n  a process on another host asked to come in, but lacks the key; if it is one "
+                 "of ours, give all the same HOCKET_SECRET"
                : "";
   }
 

@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -28,17 +29,6 @@ constexpr std::size_t worth_opening_flows = 1 << 20;
 constexpr unsigned first_flow = 1;
 constexpr unsigned length_bits = 24;
 static_assert(max_message_bytes < 1U << length_bits && Stream::most_flows <= 32 - length_bits);
-
-/// Calls `visit(flow, offset, size)` for each, and says whether all returned true.
-bool for_each_stripe(unsigned flows, std::size_t length, const auto& visit) {
-  const std::size_t count = std::popcount(flows);
-  bool all = true;
-  for (std::size_t index = 0; flows != 0; flows &= flows - 1, ++index) {
-    const std::size_t offset = length * index / count;
-    all = visit(std::countr_zero(flows), offset, (length * (index + 1) / count) - offset) && all;
-  }
-  return all;
-}
 
 Duration shortest_round_trip(const Descriptor& socket) {
   tcp_info path{};
@@ -75,12 +65,33 @@ void TcpLink::add_flow(std::uint8_t number, Conduit conduit) {
   }
 }
 
-bool TcpLink::is_just_not_ready(ssize_t result) {
+bool TcpLink::Flow::is_just_not_ready(ssize_t result) {
   if (result < 0 && (errno == EAGAIN || errno == EINTR)) {
     return true;
   }
-  breakage_ = breakage_.value_or(result < 0 ? errno : 0);
+  breakage = breakage.value_or(result < 0 ? errno : 0);
   return false;
+}
+
+bool TcpLink::for_each_stripe(FlowSet flows, std::size_t length, const auto& visit) {
+  if (flows == first_flow) {
+    return visit(0, 0, length);
+  }
+  const std::size_t count = std::popcount(flows);
+  std::atomic<bool> all = true;
+  const auto visit_some = [&](std::size_t first, std::size_t some) {
+    FlowSet rest = flows;
+    for (std::size_t index = 0; index < first + some; rest &= rest - 1, ++index) {
+      const std::size_t offset = length * index / count;
+      if (index >= first &&
+          !visit(std::countr_zero(rest), offset, (length * (index + 1) / count) - offset)) {
+        all.store(false, std::memory_order_relaxed);
+      }
+    }
+  };
+  striping_.crew != nullptr ? striping_.crew->share_jobs(count, std::cref(visit_some))
+                            : visit_some(0, count);
+  return all;
 }
 
 Duration TcpLink::round_trip() { return shortest_round_trip(flows_[0].conduit->socket()); }
@@ -116,6 +127,15 @@ std::size_t TcpLink::count_unacknowledged() const {
 }
 
 TcpLink::Wish TcpLink::wish_for(const Outgoing& message) {
+  Wish wish = wish_of_network_for(message);
+  if (striping_.crew != nullptr && message.envelope.length >= 2 * shortest_stripe &&
+      written_ >= worth_opening_flows) {
+    wish.flows = std::clamp<int>(striping_.crew->threads(), wish.flows, Stream::most_flows);
+  }
+  return wish;
+}
+
+TcpLink::Wish TcpLink::wish_of_network_for(const Outgoing& message) {
   const Envelope& next = message.envelope;
   if (next.length < shortest_striped) {
     return {};
@@ -164,36 +184,35 @@ bool TcpLink::send(const Outgoing& message) {
   Envelope envelope = message.envelope;
   envelope.length |= (sending_on_ == first_flow ? 0 : sending_on_) << length_bits;
   const Conduit::Bytes head = std::as_bytes(std::span(&envelope, 1));
-  const bool is_announced = (sending_on_ & first_flow) != 0 || send_on(flows_[0], head, {});
+  const bool is_announced = (sending_on_ & first_flow) != 0 || flows_[0].send(head, {});
   const auto send_stripe = [&](int number, std::size_t offset, std::size_t size) {
-    return send_on(flows_[number], number == 0 ? head : Conduit::Bytes(),
-                   {message.payload + offset, size});
+    return flows_[number].send(number == 0 ? head : Conduit::Bytes(),
+                               {message.payload + offset, size});
   };
   if (!for_each_stripe(sending_on_, length, send_stripe) || !is_announced) {
     return false;
   }
   sending_on_ = 0;
+  written_ += head.size() + length;
   std::ranges::for_each(flows_, [](Flow& flow) { flow.sent = 0; });
   return true;
 }
 
-bool TcpLink::send_on(Flow& flow, Conduit::Bytes head, Conduit::Bytes body) {
+bool TcpLink::Flow::send(Conduit::Bytes head, Conduit::Bytes body) {
   const std::size_t total = head.size() + body.size();
-  if (flow.sent < total) {
-    const std::size_t of_head = std::min(flow.sent, head.size());
-    const ssize_t written =
-        flow.conduit->send(head.subspan(of_head), body.subspan(flow.sent - of_head));
-    flow.sent += std::max<ssize_t>(written, 0);
-    written_ += std::max<ssize_t>(written, 0);
-    flow.wants_room = flow.sent < total && (written > 0 || is_just_not_ready(written));
+  if (sent < total) {
+    const std::size_t of_head = std::min(sent, head.size());
+    const ssize_t written = conduit->send(head.subspan(of_head), body.subspan(sent - of_head));
+    sent += std::max<ssize_t>(written, 0);
+    wants_room = sent < total && (written > 0 || is_just_not_ready(written));
   }
-  return flow.sent == total;
+  return sent == total;
 }
 
-std::size_t TcpLink::receive(Flow& flow, std::byte* destination, std::size_t most) {
-  const ssize_t got = flow.conduit->receive(destination, most);
+std::size_t TcpLink::Flow::receive(std::byte* destination, std::size_t most) {
+  const ssize_t got = conduit->receive(destination, most);
   // An ended socket is always readable, so waiting on it would spin.
-  flow.wants_data = got > 0 ? static_cast<std::size_t>(got) < most : is_just_not_ready(got);
+  wants_data = got > 0 ? static_cast<std::size_t>(got) < most : is_just_not_ready(got);
   return std::max<ssize_t>(got, 0);
 }
 
@@ -208,7 +227,7 @@ bool TcpLink::buffer(std::size_t needed, std::size_t most) {
   if (buffer_.size() < begin_ + most) {
     buffer_.resize(begin_ + most + sizeof(Envelope));
   }
-  end_ += receive(flows_[0], buffer_.data() + end_, most - buffered());
+  end_ += flows_[0].receive(buffer_.data() + end_, most - buffered());
   return buffered() >= needed;
 }
 
@@ -226,8 +245,11 @@ const Envelope* TcpLink::peek() {
 }
 
 bool TcpLink::has_whole_message() {
-  return arriving_on_ != 0 &&
-         collected_ + (arriving_on_ == first_flow ? buffered() : 0) >= envelope_.length;
+  std::size_t collected = arriving_on_ == first_flow ? buffered() : 0;
+  for (const Flow& flow : flows_) {
+    collected += flow.received;
+  }
+  return arriving_on_ != 0 && collected >= envelope_.length;
 }
 
 bool TcpLink::collect(std::byte* destination) {
@@ -242,9 +264,8 @@ bool TcpLink::collect(std::byte* destination) {
     }
     // The sender may have a flow a moment before we do.
     if (flow.received < size && flow.conduit) {
-      flow.received += receive(flow, destination + offset + flow.received, size - flow.received);
+      flow.received += flow.receive(destination + offset + flow.received, size - flow.received);
     }
-    collected_ += flow.received - before;
     return flow.received == size;
   };
   return for_each_stripe(arriving_on_, envelope_.length, collect_stripe);
@@ -252,7 +273,6 @@ bool TcpLink::collect(std::byte* destination) {
 
 void TcpLink::move_on() {
   arriving_on_ = 0;
-  collected_ = 0;
   is_joining_ = false;
   std::ranges::for_each(flows_, [](Flow& flow) { flow.received = 0; });
 }
@@ -294,11 +314,20 @@ std::shared_ptr<const Descriptor> TcpLink::socket_of(std::uint8_t flow) const {
   return {flows_[flow].conduit, &flows_[flow].conduit->socket()};
 }
 
-int TcpLink::note_end_of(std::uint8_t flow) {
-  if (!breakage_) {
-    breakage_ = connect_result(*socket_of(flow));
+std::optional<int> TcpLink::breakage() const {
+  // Where one flow has a reason, the others' ends follow from it.
+  std::optional<int> worst;
+  for (const Flow& flow : flows_) {
+    worst = worst.value_or(0) == 0 && flow.breakage ? flow.breakage : worst;
   }
-  return *breakage_;
+  return worst;
+}
+
+int TcpLink::note_end_of(std::uint8_t flow) {
+  if (!breakage()) {
+    flows_[flow].breakage = connect_result(*socket_of(flow));
+  }
+  return *breakage();
 }
 
 void TcpLink::take_stalls(std::vector<Stall>& stalls) {

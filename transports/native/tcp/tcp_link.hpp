@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/crew.hpp"
 #include "mesh/messages.hpp"
 #include "native/link.hpp"
 #include "native/tcp/flow_trial.hpp"
@@ -36,6 +37,8 @@ class TcpLink final : public Link {
     // Messages that take turns may have flows enough where one stream does not.
     FlowTrial* of_turns = nullptr;
     FlowTrial* of_streams = nullptr;
+    /// Of several threads. A flow is encrypted by one at a time, so each gets its own.
+    Crew* crew = nullptr;
   };
 
   struct Wish {
@@ -64,7 +67,7 @@ class TcpLink final : public Link {
   bool release() override;
 
   /// The errno that ended a connection, or zero if the peer closed it.
-  [[nodiscard]] std::optional<int> breakage() const { return breakage_; }
+  [[nodiscard]] std::optional<int> breakage() const;
   /// For an open flow.
   [[nodiscard]] std::shared_ptr<const Descriptor> socket_of(std::uint8_t flow) const;
   /// Makes it a breakage that this flow's connection has ended, and returns that.
@@ -85,18 +88,24 @@ class TcpLink final : public Link {
     bool wants_room = false;
     std::size_t sent = 0;      ///< Of the message being sent, envelope included.
     std::size_t received = 0;  ///< Of the payload being collected.
+    std::optional<int> breakage;
+
+    /// Whether all of both has gone.
+    bool send(Conduit::Bytes head, Conduit::Bytes body);
+    /// Returns how many bytes came.
+    std::size_t receive(std::byte* destination, std::size_t most);
+    /// Takes the result of a send or receive that moved nothing, and notes it if it is final.
+    bool is_just_not_ready(ssize_t result);
   };
 
   Wish wish_for(const Outgoing& message);
+  Wish wish_of_network_for(const Outgoing& message);
   FlowSet choose_flows(const Outgoing& message);
   void hold_back(bool is_on_trial);
   [[nodiscard]] std::size_t count_unacknowledged() const;
-  /// Whether all of both has gone.
-  bool send_on(Flow& flow, Conduit::Bytes head, Conduit::Bytes body);
-  /// Takes the result of a send or receive that moved nothing, and notes it if it is final.
-  bool is_just_not_ready(ssize_t result);
-  /// Returns how many bytes came.
-  std::size_t receive(Flow& flow, std::byte* destination, std::size_t most);
+  /// Calls `visit(flow, offset, size)` for each, and says whether all returned true. A call may
+  /// touch only its own flow, since the crew may make them at once.
+  bool for_each_stripe(FlowSet flows, std::size_t length, const auto& visit);
   /// Tries to have `needed` bytes of flow 0 buffered in one run, reading up to `most` if more are
   /// waiting.
   bool buffer(std::size_t needed, std::size_t most);
@@ -107,7 +116,6 @@ class TcpLink final : public Link {
 
   std::array<Flow, Stream::most_flows> flows_;
   FlowSet open_ = 0;
-  std::optional<int> breakage_;
   Striping striping_;
   std::function<void(Wish)> ask_for_flows_;
   std::array<Wish, 2> asked_for_;  ///< For streams, and for turns.
@@ -121,8 +129,7 @@ class TcpLink final : public Link {
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
   Envelope envelope_;
-  FlowSet arriving_on_ = 0;  ///< Empty until the envelope has come.
-  std::size_t collected_ = 0;
+  FlowSet arriving_on_ = 0;        ///< Empty until the envelope has come.
   std::vector<std::byte> joined_;  ///< Where stripes meet for a view.
   bool is_joining_ = false;
 };

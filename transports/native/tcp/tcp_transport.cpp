@@ -54,20 +54,24 @@ void TcpTransport::connect(int peer, Traffic traffic) {
 
 TcpLink::Striping TcpTransport::striping_to(int peer) {
   const Peer& self = members_.peer(members_.rank());
+  const bool is_encrypted = encrypts_between(self, members_.peer(peer),
+                                             members_.mesh()->participant().settings.encryption);
+  TcpLink::Striping striping{.crew = is_encrypted && crew_.threads() > 1 ? &crew_ : nullptr};
   if (!self.more_tcp_addresses.empty()) {  // The user has asked for several interfaces.
-    return {.is_forced = true};
+    striping.is_forced = true;
+  } else if (members_.peer(peer).host != self.host) {
+    striping.of_turns = &trial_of_turns_;
+    striping.of_streams = &trial_of_streams_;
   }
-  if (members_.peer(peer).host == self.host) {
-    return {};
-  }
-  return {.of_turns = &trial_of_turns_, .of_streams = &trial_of_streams_};
+  return striping;
 }
 
 TcpTransport::Stripes* TcpTransport::offer_stripes(int peer, Traffic traffic, TcpLink::Wish wish) {
   if (!stripes_.contains({peer, traffic})) {
     const TcpLink::Striping striping = striping_to(peer);
     if (stripes_.size() == most_striped_links ||
-        (!striping.is_forced && striping.of_turns == nullptr) || !has_descriptors_to_spare()) {
+        (!striping.is_forced && striping.of_turns == nullptr && striping.crew == nullptr) ||
+        !has_descriptors_to_spare()) {
       return nullptr;
     }
     ++striped_links_in_process;

@@ -19,8 +19,9 @@ namespace hocket::detail {
 /// rank of the pair. Clouds cap each connection, so a link that gains from it gets more.
 class TcpTransport final : public Transport {
  public:
-  TcpTransport(const Members& members, FutexEvent& wakeup, Observer& observer)
-      : members_(members), wakeup_(wakeup), observer_(observer) {}
+  TcpTransport(const Members& members, FutexEvent& wakeup, Observer& observer,
+               Crew& crew = Crew::none())
+      : members_(members), wakeup_(wakeup), observer_(observer), crew_(crew) {}
 
   [[nodiscard]] std::string_view name() const override { return "tcp"; }
   [[nodiscard]] bool can_reach(int /*peer*/) const override { return true; }
@@ -67,6 +68,7 @@ class TcpTransport final : public Transport {
   const Members& members_;
   FutexEvent& wakeup_;
   Observer& observer_;
+  Crew& crew_;
   FlowTrial trial_of_turns_;
   FlowTrial trial_of_streams_;
   std::map<LinkId, TcpLink> links_;
