@@ -9,7 +9,7 @@
 int main(int argc, char** argv) try {
   const fashion::Settings settings = fashion::read_settings(argc, argv);
   hocket::Communicator world = hocket::init();
-  fashion::Training training(settings, world);
+  fashion::Training training(settings, world.rank());
   training.run(world);
   training.report(world);
   world.close();

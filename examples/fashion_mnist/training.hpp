@@ -7,25 +7,26 @@
 
 namespace fashion {
 
-/// One rank's part in data-parallel training. Every method is collective.
-class Training {
- public:
-  Training(Settings settings, const hocket::Communicator& world);
+/// A rank's rows. Shares may differ by one.
+hocket::Tensor share_of(const hocket::Tensor& samples, int rank, int size);
 
-  /// Trains to the end, from wherever rank 0 of `world` has got to. If this throws, it may be
-  /// called again with the survivors. Returns false if it has stopped early for newcomers.
-  bool run(hocket::Communicator& world, bool until_newcomers = false);
+/// One rank's part in data-parallel training. Every method that takes a world is collective.
+struct Training {
+  Training(Settings given, unsigned seed) : settings(std::move(given)), network(seed) {}
+
+  /// Trains from rank 0's weights to the end.
+  void run(hocket::Communicator& world);
+  void take_step(hocket::Communicator& world, const hocket::Tensor& shard);
   /// Checks that the ranks hold the same weights, and prints their digest and the test accuracy.
   void report(hocket::Communicator& world) const;
-
- private:
-  float take_step(hocket::Communicator& world, const hocket::Tensor& shard);
   [[nodiscard]] int total_steps() const;
 
-  Settings settings_;
-  bool is_victim_;
-  Network network_;
-  int step_ = 0;
+  Settings settings;
+  Network network;
+  int step = 0;
 };
+
+/// Throws if `--kill` names no rank.
+void check_victim(const Settings& settings, int size);
 
 }  // namespace fashion

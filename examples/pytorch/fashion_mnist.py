@@ -57,15 +57,22 @@ def main() -> None:
     model = DistributedDataParallel(network)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
 
-    for epoch in range(1, arguments.epochs + 1):
-        for batch in torch.randperm(len(labels)).split(BATCH):
-            mine = my_share(batch)
-            optimizer.zero_grad()
-            nn.functional.cross_entropy(model(images[mine] / 255), labels[mine]).backward()
-            optimizer.step()
-        score = accuracy(network, *test_set)
-        if dist.get_rank() == 0:
-            print(f"epoch {epoch}: test accuracy {score:.1%}")
+    epochs = [torch.randperm(len(labels)).split(BATCH) for _ in range(arguments.epochs)]
+    steps = sum(map(len, epochs))
+
+    def train(step: int) -> None:
+        epoch, position = divmod(step, len(epochs[0]))
+        mine = my_share(epochs[epoch][position])
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(model(images[mine] / 255), labels[mine]).backward()
+        optimizer.step()
+        if position + 1 == len(epochs[0]):
+            score = accuracy(network, *test_set)
+            if dist.get_rank() == 0:
+                print(f"epoch {epoch + 1}: test accuracy {score:.1%}")
+
+    for step in range(steps):
+        train(step)
 
     dist.destroy_process_group()
 

@@ -6,6 +6,7 @@
 #include "hocket/device.hpp"
 #include "hocket/dlpack.hpp"
 #include "hocket/dtype.hpp"
+#include "hocket/elastic.hpp"
 #include "hocket/error.hpp"
 #include "hocket/export.hpp"
 #include "hocket/options.hpp"

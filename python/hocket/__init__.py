@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hocket._api import (
         Communicator,
+        Elastic,
         Error,
         Recv,
         ReduceOp,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Communicator",
+    "Elastic",
     "Error",
     "Recv",
     "ReduceOp",

@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from hocket import _native, _objects
+from hocket._elastic import Elastic
 from hocket._errors import Error
 from hocket._init import Store, init
 from hocket._messages import Recv, Send, Status
@@ -16,6 +17,7 @@ from hocket._outputs import resized, view_like
 
 __all__ = [
     "Communicator",
+    "Elastic",
     "Error",
     "Recv",
     "ReduceOp",

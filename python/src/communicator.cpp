@@ -51,8 +51,7 @@ PyTensor shared_empty(PyCommunicator& self, nb::handle shape, nb::handle dtype) 
   return {run_collectively<Tensor>(self, [&] { return self.get().shared_empty(sizes, type); })};
 }
 
-template <Communicator (Communicator::*change)()>
-nb::object regroup(PyCommunicator& self) {
+nb::object regroup_by(PyCommunicator& self, const std::function<Communicator()>& change) {
   std::optional<Communicator> next;
   const auto give_up = [&] {
     try {
@@ -61,8 +60,13 @@ nb::object regroup(PyCommunicator& self) {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the caller hears of Ctrl-C instead.
     }
   };
-  run_interruptibly([&] { next = (self.get().*change)(); }, give_up);
+  run_interruptibly([&] { next = change(); }, give_up);
   return PyCommunicator::make(std::move(*next));
+}
+
+template <Communicator (Communicator::*change)()>
+nb::object regroup(PyCommunicator& self) {
+  return regroup_by(self, [&] { return (self.get().*change)(); });
 }
 
 int newcomers(PyCommunicator& self) {
@@ -236,10 +240,11 @@ CommunicatorClass bind_groups(nb::module_& module) {
              Communicator made = (WithoutGil(), detail::configure(self.get(), epoch, handles));
              return Self::make(std::move(made));
            })
-      .def("_carry_on_with",
-           [](Self& self, const std::vector<int>& ranks) {
-             Communicator made = (WithoutGil(), detail::carry_on_with(self.get(), ranks));
-             return Self::make(std::move(made));
+      .def("_shrink_without",
+           [](Self& self, std::vector<int> excluded) {
+             nb::object next =
+                 regroup_by(self, [&] { return detail::shrink_without(self.get(), excluded); });
+             return nb::make_tuple(next, excluded);
            })
       .def("_make_twin", [](Self& self) {
         Communicator made = (WithoutGil(), detail::make_twin(self.get()));

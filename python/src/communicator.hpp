@@ -51,5 +51,6 @@ using CommunicatorClass = nb::class_<PyCommunicator>;
 CommunicatorClass bind_groups(nb::module_& module);
 void bind_calls(CommunicatorClass& communicator);
 void bind_init(nb::module_& module);
+void bind_keeper(nb::module_& module);
 
 }  // namespace hocket::python

@@ -80,6 +80,8 @@ nb::object meet(std::string channel, nb::handle timeout, std::string init_method
 }  // namespace
 
 void bind_init(nb::module_& module) {
+  module.def("note_meeting", detail::note_meeting);
+  module.def("invites_to_elastic_job", detail::invites_to_elastic_job);
   module.def("init", meet, "channel"_a, "timeout"_a.none(), "init_method"_a, "rank"_a.none(),
              "world_size"_a.none(), "interface"_a, "port_range"_a, "secret"_a, "trace"_a,
              "store"_a.none(), "all_gather"_a.none(), "threads"_a.none(), "host_timeout"_a.none(),

@@ -37,5 +37,6 @@ NB_MODULE(_native, module) {
   CommunicatorClass communicator = bind_groups(module);
   bind_calls(communicator);
   bind_init(module);
+  bind_keeper(module);
   bind_gpu_cache(module);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include "rendezvous/invitation.hpp"
 
 #include "api/calls.hpp"
 #include "api/entry.hpp"
@@ -107,6 +108,17 @@ void check_healthy(Communicator& communicator) {
 
 void work_for(Communicator& communicator, std::chrono::nanoseconds limit) {
   CommunicatorAccess::group_of(communicator).engine().work_for(limit);
+}
+
+void note_meeting(int size) {
+  if (size < 0 || is_launchers_size(size)) {
+    tell_launcher({Report::Kind::meeting});
+  }
+}
+
+bool invites_to_elastic_job(const std::string& init_method) {
+  return Invitation::from_text(init_method).value_or(Invitation()).enclosure ==
+         Invitation::to_elastic_job;
 }
 
 Communicator make_twin(Communicator& communicator) {

@@ -89,7 +89,12 @@ HOCKET_API std::string handle_of(Communicator& anchor);
 /// Waits, for the timeout of `anchor`, only for those that it has not met before.
 HOCKET_API Communicator configure(Communicator& anchor, std::int64_t epoch,
                                   const std::vector<std::string>& handles);
-/// Like `subgroup`, for ranks that the caller has checked, and though the group may have failed.
-HOCKET_API Communicator carry_on_with(Communicator& communicator, const std::vector<int>& ranks);
+/// Like `shrink`, but `excluded` take no part. It then holds all who were left out.
+HOCKET_API Communicator shrink_without(Communicator& communicator, std::vector<int>& excluded);
+
+/// Tells `hocket run` that this rank waits in another meeting, if that is of the whole job. A
+/// negative `size` is the launcher's.
+HOCKET_API void note_meeting(int size);
+HOCKET_API bool invites_to_elastic_job(const std::string& init_method);
 
 }  // namespace hocket::detail

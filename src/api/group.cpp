@@ -5,7 +5,6 @@
 
 #include "base/errors.hpp"
 #include "failure/explain.hpp"
-#include "failure/survivor_vote.hpp"
 
 namespace hocket::detail {
 
@@ -48,8 +47,32 @@ Group::Heritage Group::heritage() {
 
 int Group::count_own_newcomers() {
   int count = 0;
-  engine_.while_open([&] { count = members_.mesh()->reception().count(charter().lineage.id); });
+  engine_.while_open([&] {
+    members_.mesh()->note_healer(Mesh::Healer::program);
+    count = members_.mesh()->reception().count(charter().lineage.id);
+  });
   return count;
+}
+
+std::vector<std::shared_ptr<const Arrival>> Group::await_mail(std::int64_t expected) {
+  TagMatcher& matcher = channels_.native().matcher();
+  std::vector<std::shared_ptr<const Arrival>> mail;
+  bool has_all = false;
+  const auto is_over = [&] {
+    has_all = !monitor_.has_cause() && matcher.count_come_at_once() >= expected;
+    mail = has_all ? matcher.arrivals().whole_ones() : mail;
+    return has_all || monitor_.has_cause();
+  };
+  engine_.wait_until(is_over, heritage().timeout);
+  if (!has_all) {
+    engine_.abort(make_error(
+        ErrorCode::timeout,
+        fmt::format(
+            "grow() timed out in group \"{}\" waiting for messages that were sent before it",
+            members_.name())));
+    engine_.check_healthy();
+  }
+  return mail;
 }
 
 Communicator Group::derive(const std::vector<int>& ranks, const std::string& purpose) {
@@ -68,7 +91,8 @@ Communicator Group::derive(const std::vector<int>& ranks, const std::string& pur
                 timeout);
 }
 
-Decision Group::vote(std::vector<Peer> newcomers) {
+Decision Group::vote(SurvivorVote::Terms terms) {
+  terms.unproved = unproved_;
   engine_.abort();
   if (const std::unique_lock lock(closing_, std::try_to_lock); lock && reason_for_giving_up_) {
     throw Error(*reason_for_giving_up_);
@@ -76,7 +100,7 @@ Decision Group::vote(std::vector<Peer> newcomers) {
   std::optional<SurvivorVote> vote;
   std::optional<Decision> decision;
   engine_.while_open(
-      [&] { vote.emplace(monitor_.bulletin(), monitor_.timeout(), std::move(newcomers)); });
+      [&] { vote.emplace(monitor_.bulletin(), monitor_.timeout(), std::move(terms)); });
   engine_.wait_until([&] { return decision || (decision = vote->advance(Clock::now())); });
   if (!decision) {
     refuse("this communicator was closed during shrink() or grow()");

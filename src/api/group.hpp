@@ -9,6 +9,7 @@
 
 #include "api/channels.hpp"
 #include "engine/engine.hpp"
+#include "failure/survivor_vote.hpp"
 #include "hocket/communicator.hpp"
 #include "rendezvous/settings.hpp"
 
@@ -52,11 +53,18 @@ class Group : private Mesh::Recipient {
   /// The newcomers that wait at this process for this group.
   int count_own_newcomers();
 
+  /// Waits until `expected` messages that were sent at once have come, ever, and returns those that
+  /// no receive has taken. Throws if the group fails first.
+  std::vector<std::shared_ptr<const Arrival>> await_mail(std::int64_t expected);
+
   /// A group of `ranks`, this one among them. Every call with one `purpose` and list makes another.
   Communicator derive(const std::vector<int>& ranks, const std::string& purpose);
-  /// Aborts this group and agrees with the others on who is in the next. `newcomers` are if this
-  /// rank decides. May be repeated, with the same result.
-  Decision vote(std::vector<Peer> newcomers);
+  /// Aborts this group and agrees with the others on who is in the next. May be repeated, with the
+  /// same result.
+  Decision vote(SurvivorVote::Terms terms);
+  /// As `SurvivorVote::Terms::unproved`. Only before the group is handed out.
+  void set_unproved(std::size_t count) { unproved_ = count; }
+  [[nodiscard]] std::size_t unproved() const { return unproved_; }
   /// Closes the group, and has any later `vote` throw `error` too.
   void give_up(const Error& error);
   /// Throws if the decision leaves ranks out. The others hear it first, as the group stays open.
@@ -85,6 +93,7 @@ class Group : private Mesh::Recipient {
   Engine engine_;
   std::map<GroupId, std::uint64_t> times_derived_;
   std::recursive_timed_mutex closing_;
+  std::size_t unproved_ = 0;
   bool close_begun_ = false;
   std::optional<Error> reason_for_giving_up_;  ///< Under `closing_`.
 };

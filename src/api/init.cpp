@@ -72,6 +72,9 @@ Communicator detail::open_world(const meeting::Participant& self, Admission admi
     job.trace = std::make_shared<Trace>(settings.trace_folder, met);
   }
   job.mesh = std::make_shared<Mesh>(self, std::move(met));
+  if (self.is_newcomer ? charter.lineage.id == Lineage::world : is_launchers_size(self.size)) {
+    job.mesh->become_launchers_job();
+  }
   Communicator communicator =
       Group::create(job, std::move(charter), std::min(settings.timeout, longest_wait));
   // Only a rank that we have greeted can tell our death from a clean exit. If one is stopped,

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/bindings.hpp"
 #include "api/entry.hpp"
 #include "api/group.hpp"
 #include "base/errors.hpp"
@@ -13,6 +14,7 @@
 namespace hocket {
 
 using detail::Charter;
+using detail::CommunicatorAccess;
 using detail::Decision;
 using detail::Group;
 using detail::Peer;
@@ -61,41 +63,73 @@ Charter with_newcomers(Charter charter, const Decision& decision, detail::Mesh& 
 }
 
 /// Across a partition two votes can overlap, so a group starts only if all its members chose it.
-/// Says whether that is proved.
-bool confirm(Communicator& survivors) {
+/// Returns why that is not proved. Others may have passed the barrier and returned this group, so
+/// the failure is left for the next call to report.
+std::optional<Error> confirm(Communicator& survivors) {
   try {
     survivors.barrier();
-    return true;
+    return std::nullopt;
   } catch (const Error& error) {
-    // Others may have passed the barrier and returned this group, so a member that died after it
-    // was counted is left for the next call to report.
-    if (error.code() == ErrorCode::timeout) {
-      throw;
+    return error;
+  }
+}
+
+void tell_launcher_of(const Decision& decision, const Charter& old, detail::Mesh& mesh) {
+  detail::Report report{detail::Report::Kind::regrouped};
+  const detail::Registry& registry = mesh.registry();
+  for (int rank = 0; rank < std::ssize(old.processes); ++rank) {
+    const Peer& peer = registry[old.processes[rank]];
+    if (!std::ranges::binary_search(decision.survivors, rank) &&
+        peer.host == registry[registry.self()].host) {
+      report.left_out.push_back(peer.pid);
+      if (std::ranges::count(decision.silent, rank) > 0) {
+        report.silent.push_back(peer.pid);
+      }
     }
-    return false;
+  }
+  if (old.lineage.id == detail::Lineage::world && !report.left_out.empty()) {
+    mesh.report(std::move(report));
   }
 }
 
 Communicator succeed(Group& old, const Decision& decision) {
   const auto [job, timeout] = old.heritage();
-  detail::Reception& reception = job.mesh->reception();
   const Charter charter = of_survivors(old.charter(), decision);
   Communicator survivors = Group::create(job, charter, timeout);
   old.close(Group::hurried);
-  if (decision.newcomers.empty()) {
-    reception.conclude(charter.lineage.id, std::nullopt);
-    confirm(survivors);
-    return survivors;
-  }
   // The old ranks confirm among themselves, so that no newcomer can keep them waiting. Without
   // proof none is admitted, lest newcomers outvote ranks that chose otherwise.
   detail::Notice admission;
-  Communicator grown =
-      Group::create(job, with_newcomers(charter, decision, *job.mesh, admission), timeout);
-  const bool is_proved = confirm(survivors);
-  reception.conclude(charter.lineage.id, is_proved ? std::optional(admission) : std::nullopt);
-  detail::CommunicatorAccess::group_of(survivors).close(Group::hurried);
-  return grown;
+  std::optional<Communicator> grown;
+  if (!decision.newcomers.empty()) {
+    grown = Group::create(job, with_newcomers(charter, decision, *job.mesh, admission), timeout);
+  }
+  const std::optional<Error> doubt = confirm(survivors);
+  job.mesh->reception().conclude(charter.lineage.id,
+                                 grown && !doubt ? std::optional(admission) : std::nullopt);
+  Group& next = CommunicatorAccess::group_of(grown ? *grown : survivors);
+  if (doubt && doubt->code() == ErrorCode::timeout) {
+    next.set_unproved(old.unproved() + decision.silent.size());
+    next.engine().abort(doubt);
+  }
+  tell_launcher_of(decision, old.charter(), *job.mesh);
+  if (!grown) {
+    return survivors;
+  }
+  CommunicatorAccess::group_of(survivors).close(Group::hurried);
+  return std::move(*grown);
+}
+
+/// The messages whose sends have returned, and that no receive has taken.
+std::vector<std::shared_ptr<const detail::Arrival>> take_mail(Communicator& communicator) {
+  Group& group = CommunicatorAccess::group_of(communicator);
+  std::vector<std::int64_t> sent;
+  group.inspect([&](const auto&, detail::Channels& channels) {
+    sent = channels.native().matcher().count_sent_at_once();
+  });
+  std::int64_t expected = 0;
+  communicator.reduce_scatter(sent, expected);
+  return group.await_mail(expected);
 }
 
 /// Everyone's newcomers on rank 0, and none elsewhere.
@@ -121,7 +155,9 @@ std::vector<Peer> collect(Communicator& group, const std::vector<Peer>& own) {
 }  // namespace
 
 std::string Communicator::invitation() const {
-  return group().heritage().job.mesh->invitation_to(group().charter());
+  const std::shared_ptr<detail::Mesh> mesh = group().heritage().job.mesh;
+  mesh->note_healer(detail::Mesh::Healer::program);
+  return mesh->invitation_to(group().charter());
 }
 
 int Communicator::newcomers() {
@@ -132,14 +168,21 @@ int Communicator::newcomers() {
 
 Communicator Communicator::grow() {
   detail::run(group(), {Verb::grow});
+  const auto mail = take_mail(*this);
   const auto [job, timeout] = group().heritage();
+  job.mesh->note_healer(detail::Mesh::Healer::program);
   const std::vector<Peer> own =
       job.mesh->reception().call_up(group().charter().lineage.id, most_newcomers_at_once,
                                     std::min(time_for_newcomers_to_answer, timeout / 2));
-  const Decision decision = group().vote(collect(*this, own));
+  const Decision decision = group().vote({collect(*this, own)});
   group().insist_on_everyone(decision);
   try {
-    return succeed(group(), decision);
+    Communicator next = succeed(group(), decision);
+    for (auto each = mail.rbegin(); each != mail.rend(); ++each) {
+      next.group().engine().put_back(
+          {(*each)->signature, (*each)->source, const_cast<std::byte*>((*each)->payload.data())});
+    }
+    return next;
   } catch (const Error& error) {
     group().give_up(error);  // So that the caller's shrink() names the cause.
     throw;
@@ -147,10 +190,23 @@ Communicator Communicator::grow() {
 }
 
 Communicator Communicator::shrink() {
+  std::vector<int> none;
+  return detail::shrink_without(*this, none);
+}
+
+Communicator detail::shrink_without(Communicator& communicator, std::vector<int>& excluded) {
+  Group& group = CommunicatorAccess::group_of(communicator);
   try {
-    return succeed(group(), group().vote({}));
+    const Decision decision = group.vote({.excluded = excluded});
+    excluded.clear();
+    for (int rank = 0; rank < group.size(); ++rank) {
+      if (!std::ranges::binary_search(decision.survivors, rank)) {
+        excluded.push_back(rank);
+      }
+    }
+    return succeed(group, decision);
   } catch (const Error&) {
-    group().close(Group::hurried);
+    group.close(Group::hurried);
     throw;
   }
 }

@@ -1,4 +1,4 @@
-// Groups whose members the caller names, as PyTorch's `reconfigure` and `shrink_group` do.
+// Groups whose members the caller names, as PyTorch's `reconfigure` does.
 
 #include "api/bindings.hpp"
 #include "api/group.hpp"
@@ -25,10 +25,6 @@ Communicator configure(Communicator& anchor, std::int64_t epoch,
   charter.lineage = {charter.id, fmt::format("configuration {}", epoch)};
   charter.crowding = crowding_among(peers, registry[registry.self()]);
   return Group::create(job, std::move(charter), timeout);
-}
-
-Communicator carry_on_with(Communicator& communicator, const std::vector<int>& ranks) {
-  return CommunicatorAccess::group_of(communicator).derive(ranks, "survivors");
 }
 
 }  // namespace hocket::detail

@@ -1,7 +1,8 @@
 add_library(hocket_commands STATIC
   bench.cpp bench_call.cpp bench_pattern.cpp cores.cpp doctor.cpp doctor_warnings.cpp
-  job_environment.cpp run_job.cpp rank_processes.cpp relay.cpp replacements.cpp stopwatch.cpp
-  status/doors.cpp status/picture.cpp status/status.cpp status/survey.cpp)
+  front_desk.cpp job_environment.cpp leftovers.cpp run_job.cpp rank_processes.cpp recovery.cpp
+  relay.cpp stopwatch.cpp supervisor.cpp
+  status/doors.cpp status/picture.cpp status/status.cpp status/stragglers.cpp status/survey.cpp)
 # Optimising the JSON library would take far longer to compile and gain nothing.
 set_source_files_properties(status/status.cpp PROPERTIES COMPILE_OPTIONS -O0)
 target_link_libraries(hocket_commands PUBLIC hocket_internals PRIVATE hocket_json)

@@ -1,6 +1,7 @@
 #include "cli/job_environment.hpp"
 
 #include <netinet/in.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <string>
@@ -9,6 +10,8 @@
 #include "base/text.hpp"
 #include "net/keys.hpp"
 #include "net/socket.hpp"
+#include "rendezvous/invitation.hpp"
+#include "rendezvous/launchers/reports.hpp"
 #include "rendezvous/participant.hpp"
 
 namespace hocket::cli {
@@ -51,9 +54,33 @@ void export_unless_set(const char* name, const std::string& value) {
   }
 }
 
+/// That may be this launcher's last start, too.
+void forget_outer_job() {
+  using detail::meeting::variable;
+  if (variable("HOCKET_SECRET").text.starts_with(detail::meeting::made_up_secret_prefix)) {
+    unsetenv("HOCKET_SECRET");
+  }
+  if (variable(detail::desk_variable) &&
+      detail::Invitation::from_text(variable("HOCKET_INIT_METHOD").text)) {
+    unsetenv("HOCKET_INIT_METHOD");
+  }
+  for (const char* name :
+       {"TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_MAX_RESTARTS", "TORCHELASTIC_RESTART_COUNT",
+        "TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE"}) {
+    unsetenv(name);
+  }
+}
+
 }  // namespace
 
-detail::Descriptor export_job_variables(int ranks) {
+detail::Descriptor export_job_variables(int ranks, int restarts_so_far, int most_restarts) {
+  forget_outer_job();
+  setenv(detail::desk_variable, detail::to_hex(detail::random_bytes(8)).c_str(), 1);
+  if (most_restarts > 0) {
+    export_number({"TORCHELASTIC_RESTART_COUNT"}, restarts_so_far);
+    export_number({"TORCHELASTIC_MAX_RESTARTS"}, most_restarts);
+    setenv("TORCHELASTIC_RUN_ID", fmt::format("hocket-{}", getpid()).c_str(), 1);
+  }
   detail::Descriptor port_holder = reserve_port();
   setenv("MASTER_ADDR", "127.0.0.1", 1);
   export_number({"MASTER_PORT"}, detail::SocketAddress::local_end_of(port_holder).port());
@@ -61,7 +88,6 @@ detail::Descriptor export_job_variables(int ranks) {
   export_number({"GROUP_RANK"}, 0);
   export_number({"GROUP_WORLD_SIZE"}, 1);
   setenv("ROLE_NAME", "default", 1);
-  unsetenv("TORCHELASTIC_USE_AGENT_STORE");  // An outer torchrun's store is not on our port.
 
   export_unless_set("HOCKET_SECRET", fresh_secret());
   export_unless_set("PYTHONUNBUFFERED", "1");

@@ -57,8 +57,11 @@ CLI::App& add_run(CLI::App& app, Job& job) {
   add_ranks_option(run, job, "How many ranks to start (also -np)")->required();
   run.add_flag("--tag-output", job.tag_output, "Put the rank before each line of output");
   run.add_flag("--keep-going", job.keep_going, "Leave the other ranks running when one fails");
-  add_parsed(run, "--restarts", "N", job.restarts, whole_number(0, std::numeric_limits<int>::max()),
-             "Replace a failed rank with a newcomer, up to N times in all (default 0)");
+  add_parsed(
+      run, "--restarts", "N", job.restarts, whole_number(0, std::numeric_limits<int>::max()),
+      "Replace a failed rank, or else start the job again, up to N times in all (default 0)");
+  run.add_flag("--summary", job.summary,
+               "At the end, show how long each rank waited, and for whom");
   run.add_flag_callback("--no-bind", [&job] { job.bind = false; }, "Do not bind ranks to cores");
   add_parsed(run, "--grace", "SECONDS", job.grace_seconds, whole_number(0, 86'400),
              "How long ranks get to end before they are made to (default 3)");

@@ -12,6 +12,7 @@
 
 #include "base/errors.hpp"
 #include "cli/job_environment.hpp"
+#include "cli/leftovers.hpp"
 #include "cli/relay.hpp"
 
 namespace hocket::cli {
@@ -60,26 +61,31 @@ void let_read_terminal() {
 
 }  // namespace
 
-RankProcesses::RankProcesses(std::vector<std::string> command, const sigset_t& signal_mask)
-    : command_(std::move(command)), signal_mask_(signal_mask), keeper_(start_keeper()) {}
+RankProcesses::RankProcesses(std::vector<std::string> command, const sigset_t& signal_mask,
+                             bool apart)
+    : command_(std::move(command)), signal_mask_(signal_mask), apart_(apart) {}
 
 RankProcesses::~RankProcesses() {
   signal_all(SIGKILL);
   for (const int rank : running()) {
     waitpid(pids_[rank], nullptr, 0);
   }
-  waitpid(keeper_, nullptr, 0);
+  for (const pid_t keeper : keepers_) {
+    waitpid(keeper, nullptr, 0);
+  }
 }
 
 int RankProcesses::start(int rank, const Cpus& cpus, const detail::Descriptor& out,
                          const detail::Descriptor& err) {
+  const pid_t keeper =
+      apart_ || keepers_.empty() ? *keepers_.insert(start_keeper()).first : *keepers_.begin();
   Pipe report = open_pipe();
   const pid_t launcher = getpid();
   const pid_t pid = fork_keeping_descriptors();
   if (pid == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // For a rank that leaves the keeper's group.
     if (getppid() == launcher) {
-      become_rank(rank, cpus, out.get(), err.get());
+      become_rank(rank, keeper, cpus, out.get(), err.get());
     }
     const int error = errno;
     _exit(write(report.write_end.get(), &error, sizeof error) > 0 ? 0 : 1);
@@ -95,11 +101,12 @@ int RankProcesses::start(int rank, const Cpus& cpus, const detail::Descriptor& o
   }
   pids_.resize(std::max<std::size_t>(pids_.size(), rank + 1));
   pids_[rank] = pid;
+  keeper_of_rank_[rank] = keeper;
   return 0;
 }
 
-void RankProcesses::become_rank(int rank, const Cpus& cpus, int out, int err) {
-  setpgid(0, keeper_);
+void RankProcesses::become_rank(int rank, pid_t keeper, const Cpus& cpus, int out, int err) {
+  setpgid(0, keeper);
   if (rank == 0) {
     let_read_terminal();
   } else {
@@ -124,6 +131,7 @@ std::optional<Exit> RankProcesses::collect(pid_t likeliest) {
   for (const int rank : ranks) {
     int status = 0;
     if (waitpid(pids_[rank], &status, WNOHANG) > 0) {
+      keeper_of_rank_.erase(rank);
       const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
       return Exit{.rank = rank,
                   .pid = std::exchange(pids_[rank], 0),
@@ -135,13 +143,42 @@ std::optional<Exit> RankProcesses::collect(pid_t likeliest) {
 }
 
 void RankProcesses::signal_all(int signal) const {
-  kill(-keeper_, signal);
+  for (const pid_t keeper : keepers_) {
+    kill(-keeper, signal);
+  }
   for (const int rank : running()) {
     // Some programs, such as timeout(1), make a group of their own.
-    if (const pid_t pid = pids_[rank], group = getpgid(pid); group != keeper_) {
+    if (const pid_t pid = pids_[rank], group = getpgid(pid); !keepers_.contains(group)) {
       kill(group == pid ? -pid : pid, signal);
     }
   }
+}
+
+void RankProcesses::notify_all(int signal) const {
+  for (const int rank : running()) {
+    kill(pids_[rank], signal);
+  }
+}
+
+void RankProcesses::kill_rank(int rank) const {
+  const pid_t pid = pids_[rank];
+  kill(getpgid(pid) == pid ? -pid : pid, SIGKILL);
+}
+
+bool RankProcesses::clear_up() {
+  std::set<pid_t> deserted = keepers_;
+  for (const auto& [rank, keeper] : keeper_of_rank_) {
+    deserted.erase(keeper);
+  }
+  if (!deserted.empty() && kill_all_but_filters(deserted) > 0) {
+    return true;
+  }
+  for (const pid_t keeper : deserted) {
+    kill(-keeper, SIGKILL);
+    waitpid(keeper, nullptr, 0);
+    keepers_.erase(keeper);
+  }
+  return false;
 }
 
 std::vector<int> RankProcesses::running() const {

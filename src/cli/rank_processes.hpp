@@ -3,7 +3,9 @@
 #include <sys/types.h>
 
 #include <csignal>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,8 +26,9 @@ struct Exit {
 /// even if it is killed.
 class RankProcesses {
  public:
-  /// Ranks start with `signal_mask`.
-  RankProcesses(std::vector<std::string> command, const sigset_t& signal_mask);
+  /// Ranks start with `signal_mask`. If they are kept `apart`, each one's children can be ended
+  /// alone.
+  RankProcesses(std::vector<std::string> command, const sigset_t& signal_mask, bool apart);
   RankProcesses(const RankProcesses&) = delete;
   RankProcesses& operator=(const RankProcesses&) = delete;
   ~RankProcesses();
@@ -37,16 +40,23 @@ class RankProcesses {
   /// Collects a rank that has ended, if there is one: `likeliest` before any other.
   std::optional<Exit> collect(pid_t likeliest);
   void signal_all(int signal) const;
+  /// Without their children, which would have no handler.
+  void notify_all(int signal) const;
+  void kill_rank(int rank) const;
+  /// Kills what the ranks that have ended have left, as far as it can be told from the others', but
+  /// spares filters on their output. Says whether any of those is still running.
+  bool clear_up();
   [[nodiscard]] std::vector<int> running() const;
-  [[nodiscard]] pid_t pid_of(int rank) const { return pids_[rank]; }
 
  private:
-  void become_rank(int rank, const Cpus& cpus, int out, int err);
+  void become_rank(int rank, pid_t keeper, const Cpus& cpus, int out, int err);
 
   std::vector<std::string> command_;
   sigset_t signal_mask_;
-  pid_t keeper_;             // Leads the job's process group.
-  std::vector<pid_t> pids_;  // By rank; zero once collected.
+  bool apart_;
+  std::set<pid_t> keepers_;              // Each leads a process group.
+  std::map<int, pid_t> keeper_of_rank_;  // Those that are running.
+  std::vector<pid_t> pids_;              // By rank; zero once collected.
 };
 
 }  // namespace hocket::cli

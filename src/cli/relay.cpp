@@ -12,6 +12,7 @@
 #include <climits>
 #include <cstdlib>
 #include <optional>
+#include <utility>
 
 #include "base/errors.hpp"
 
@@ -23,6 +24,8 @@ using detail::Descriptor;
 
 constexpr std::size_t read_size = 64 << 10;
 constexpr std::size_t longest_whole_line = 4 << 20;
+constexpr std::size_t longest_prompt = 1024;
+constexpr std::chrono::milliseconds longest_hold{250};
 constexpr std::size_t largest_pipe = 1 << 20;
 
 std::optional<Pipe> open_terminal_like(int original) {
@@ -77,7 +80,14 @@ Descriptor Relay::add_source(int destination, std::string tag) {
 }
 
 void Relay::say(std::string_view message) {
-  queue_.push_back({STDERR_FILENO, fmt::format("hocket run: {}\n", message)});
+  const bool is_mid_line = open_lines_.erase(STDERR_FILENO) > 0;
+  queue_.push_back(
+      {STDERR_FILENO, fmt::format("{}hocket run: {}\n", is_mid_line ? "\n" : "", message)});
+}
+
+bool Relay::holds_text_back() const {
+  return std::ranges::any_of(sources_,
+                             [](const Source& source) { return !source.unfinished.empty(); });
 }
 
 std::vector<pollfd> Relay::interests() const {
@@ -96,6 +106,14 @@ void Relay::transfer(const std::vector<pollfd>& polled) {
   for (std::size_t index = 0; index < polled.size(); ++index) {
     if (polled[index].events == POLLIN && polled[index].revents != 0) {
       read_from(sources_[index]);
+    }
+  }
+  for (Source& source : sources_) {
+    // The rest of a line may have been waiting for us.
+    if (!source.unfinished.empty() && source.unfinished.size() <= longest_prompt &&
+        !polled.empty() && polled.front().events == POLLIN &&
+        detail::Clock::now() - source.unfinished_since > longest_hold && !read_from(source)) {
+      release_unfinished(source);
     }
   }
   write_queued();
@@ -121,6 +139,8 @@ bool Relay::read_from(Source& source) {
   std::array<char, read_size> bytes;
   const ssize_t count = read(source.input.get(), bytes.data(), bytes.size());
   if (count > 0) {
+    source.unfinished_since =
+        source.unfinished.empty() ? detail::Clock::now() : source.unfinished_since;
     source.unfinished.append(bytes.data(), count);
     queue_lines(source);
   } else if (count == 0 || errno != EAGAIN) {
@@ -129,23 +149,43 @@ bool Relay::read_from(Source& source) {
   return count > 0;
 }
 
+void Relay::queue(const Source& source, std::string_view text) {
+  if (queue_.empty() || queue_.back().destination != source.destination) {
+    queue_.push_back({source.destination});
+  }
+  std::string& bytes = queue_.back().bytes;
+  const auto open = open_lines_.extract(source.destination);
+  if (!source.tag.empty() && (!open || open.mapped() != &source)) {
+    bytes.append(open ? "\n" : "").append(source.tag);
+  }
+  bytes += text;
+  if (!text.ends_with('\n') && !text.ends_with('\r')) {
+    open_lines_[source.destination] = &source;
+  }
+}
+
 void Relay::queue_lines(Source& source) {
-  std::string lines;
   std::string_view rest = source.unfinished;
   while (const std::size_t length = first_line_length(rest)) {
-    lines.append(source.tag).append(rest.substr(0, length));
+    queue(source, rest.substr(0, length));
     rest.remove_prefix(length);
   }
+  source.unfinished_since =
+      rest.size() < source.unfinished.size() ? detail::Clock::now() : source.unfinished_since;
   source.unfinished.erase(0, source.unfinished.size() - rest.size());
-  if (!lines.empty()) {
-    queue_.push_back({source.destination, std::move(lines)});
+}
+
+void Relay::release_unfinished(Source& source) {
+  if (!source.unfinished.empty()) {
+    queue(source, std::exchange(source.unfinished, {}));
   }
 }
 
 void Relay::close(Source& source) {
-  if (!source.unfinished.empty()) {
-    source.unfinished += '\n';
-    queue_lines(source);
+  release_unfinished(source);
+  if (!source.tag.empty() && open_lines_.contains(source.destination) &&
+      open_lines_[source.destination] == &source) {
+    queue(source, "\n");
   }
   source.input = {};
 }

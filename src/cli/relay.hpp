@@ -3,10 +3,12 @@
 #include <poll.h>
 
 #include <deque>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "base/descriptor.hpp"
 
 namespace hocket::cli {
@@ -19,8 +21,10 @@ struct Pipe {
 /// Both ends close on exec. Throws `system`.
 Pipe open_pipe();
 
-/// Carries the ranks' output to ours in whole lines. It never blocks, so a reader that stalls holds
-/// back the ranks but not the launcher, which must go on answering signals.
+/// Carries the ranks' output to ours, in whole lines unless one is left
+/// unfinished for a moment, as a prompt is. Without tags it adds nothing. It never blocks, so a
+/// reader that stalls holds back the ranks but not the launcher, which must go on answering
+/// signals.
 class Relay {
  public:
   /// Returns where a rank should write what belongs on `destination`. If that is a terminal then so
@@ -35,9 +39,11 @@ class Relay {
   void transfer(const std::vector<pollfd>& polled);
   /// Takes what the ranks have written so far.
   void drain();
-  /// Drains and closes every source, ending unfinished lines.
+  /// Drains and closes every source.
   void close_sources();
 
+  /// Whether `transfer` should be called again soon, though nothing is ready.
+  [[nodiscard]] bool holds_text_back() const;
   [[nodiscard]] bool all_written() const { return queue_.empty(); }
   /// Zero, or the errno of the first write that failed.
   [[nodiscard]] int write_error() const { return write_error_; }
@@ -48,6 +54,7 @@ class Relay {
     int destination = 0;
     std::string tag;
     std::string unfinished;
+    detail::TimePoint unfinished_since;
   };
   struct Text {
     int destination = 0;
@@ -57,11 +64,14 @@ class Relay {
 
   bool read_from(Source& source);
   void queue_lines(Source& source);
+  void queue(const Source& source, std::string_view text);
+  void release_unfinished(Source& source);
   void close(Source& source);
   void write_queued();
 
-  std::vector<Source> sources_;
-  std::deque<Text> queue_;  // One for both streams, which may be the same file.
+  std::deque<Source> sources_;
+  std::map<int, const Source*> open_lines_;  // By destination: whose line has not ended there.
+  std::deque<Text> queue_;                   // One for both streams, which may be the same file.
   int write_error_ = 0;
 };
 

@@ -12,6 +12,7 @@ struct Job {
   bool tag_output = false;
   bool keep_going = false;
   int restarts = 0;
+  bool summary = false;
   bool bind = true;
   /// How long ranks get to end by themselves, and again to obey a signal.
   int grace_seconds = 3;

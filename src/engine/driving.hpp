@@ -90,12 +90,15 @@ bool Engine::drive(const Done& done, Patience patience, Duration limit) {
         const Unlocked unlocked(mutex_);
         sched_yield();
       }
-      yield_judge_.note_yield(now, Clock::now());
+      const TimePoint back = Clock::now();
+      yield_judge_.note_yield(now, back);
+      note_wait(now, back);
     } else {
       const Duration nap = channel_.collectives->idling() == Idling::sleep
                                ? Patience::deepest_sleep
                                : Patience::longest_sleep(now - stalled_since, needs_polling());
       moved = sleep_unless_moving(done, std::min(nap, *deadline - now));
+      note_wait(now, Clock::now());
     }
   }
   return true;

@@ -48,6 +48,12 @@ bool Engine::step() {
   return moved;
 }
 
+void Engine::note_wait(TimePoint from, TimePoint until) {
+  if (!closing_ && !on_helper_thread()) {
+    monitor_.bulletin().members.mesh()->waits().note_wait(from, until);
+  }
+}
+
 void Engine::stand_in() {
   const std::lock_guard lock(mutex_);
   drive([&] { return !queue_.has_work(); }, Patience::of_helper());

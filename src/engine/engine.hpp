@@ -89,6 +89,7 @@ class Engine {
   template <class Done>
   bool sleep_unless_moving(const Done& done, Duration limit);
   void read_news();
+  void note_wait(TimePoint from, TimePoint until);
   bool step();
   void review(TimePoint now);
   std::optional<Helper::Rest> help();

@@ -63,6 +63,7 @@ const Sighting& Bulletin::hear(int peer, Notes notes) {
   drop_strangers(notes.blockers);
   if (notes.decision) {
     drop_strangers(notes.decision->survivors);
+    drop_strangers(notes.decision->silent);
   }
   Sighting& sighting = sightings_[peer];
   sighting.heard_at = Clock::now();

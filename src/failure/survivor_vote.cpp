@@ -22,10 +22,12 @@ bool holds_rank(const std::vector<int>& ranks, int rank) {
 
 }  // namespace
 
-SurvivorVote::SurvivorVote(Bulletin& bulletin, Duration timeout, std::vector<Peer> newcomers)
-    : bulletin_(bulletin),
-      timeout_(std::max(timeout, least_patience)),
-      newcomers_(std::move(newcomers)) {}
+SurvivorVote::SurvivorVote(Bulletin& bulletin, Duration timeout, Terms terms)
+    : bulletin_(bulletin), timeout_(std::max(timeout, least_patience)), terms_(std::move(terms)) {}
+
+bool SurvivorVote::is_gone(int peer) const {
+  return bulletin_.of(peer).left_at || holds_rank(terms_.excluded, peer);
+}
 
 bool SurvivorVote::may_yet_come(int peer, TimePoint now) {
   const bool is_just_asked =
@@ -40,7 +42,7 @@ bool SurvivorVote::may_yet_come(int peer, TimePoint now) {
   const bool has_failed_us = sighting.is_host_silent || (is_named && cause.is_lost_host)
                                  ? unheard_for >= least_patience
                                  : is_named && awaited_for >= least_patience;
-  return !sighting.left_at && (is_just_asked || (!has_failed_us && awaited_for < timeout_));
+  return !is_gone(peer) && (is_just_asked || (!has_failed_us && awaited_for < timeout_));
 }
 
 void SurvivorVote::follow(int leader, TimePoint now) {
@@ -69,7 +71,7 @@ std::optional<Decision> SurvivorVote::advance(TimePoint now) {
       follow(leader, now);
       return std::nullopt;
     }
-    has_met_silence_ = has_met_silence_ || !bulletin_.of(leader).left_at;
+    has_met_silence_ = has_met_silence_ || !is_gone(leader);
   }
   bulletin_.follows = bulletin_.members.rank();
   return lead(now);
@@ -85,7 +87,7 @@ std::optional<Decision> SurvivorVote::lead(TimePoint now) {
     if (sighting.notes && sighting.notes->decision) {
       return settle_on(*sighting.notes->decision);
     }
-    if (sighting.left_at) {
+    if (is_gone(rank)) {
       continue;
     }
     const int its_leader = sighting.notes ? sighting.notes->follows.value_or(-1) : -1;
@@ -101,16 +103,18 @@ std::optional<Decision> SurvivorVote::lead(TimePoint now) {
   if (undecided) {
     return std::nullopt;
   }
-  if (present.size() < silent.size() ||
-      (present.size() == silent.size() && present.front() > silent.front())) {
+  const std::size_t against = silent.size() + terms_.unproved;
+  if (present.size() < against ||
+      (present.size() == against && (terms_.unproved > 0 || present.front() > silent.front()))) {
     throw make_error(
         ErrorCode::timeout,
         fmt::format("cannot shrink group \"{}\" without a majority: only {} came, and {} may "
                     "be carrying on beyond a partition",
-                    bulletin_.members.name(), describe_ranks(present), describe_ranks(silent)),
+                    bulletin_.members.name(), describe_ranks(present),
+                    silent.empty() ? "those left out before" : describe_ranks(silent)),
         silent);
   }
-  return settle_on({std::move(present), newcomers_});
+  return settle_on({std::move(present), terms_.newcomers, std::move(silent)});
 }
 
 Decision SurvivorVote::settle_on(Decision decision) {
@@ -124,6 +128,13 @@ Decision SurvivorVote::settle_on(Decision decision) {
         fmt::format("rank {} came too late to shrink group \"{}\": {} went on without it", self,
                     bulletin_.members.name(), describe_ranks(survivors)),
         {self});
+  }
+  if (const auto kept = std::ranges::find_first_of(survivors, terms_.excluded);
+      kept != survivors.end()) {
+    throw make_error(ErrorCode::mismatch,
+                     fmt::format("ranks disagree on whether rank {} stays in group \"{}\"", *kept,
+                                 bulletin_.members.name()),
+                     {self});
   }
   return decision;
 }

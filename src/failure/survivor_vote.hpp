@@ -18,14 +18,22 @@ namespace hocket::detail {
 /// that may be alive. At most one side can have it.
 class SurvivorVote {
  public:
-  /// `newcomers` become part of the decision if this rank makes it.
-  SurvivorVote(Bulletin& bulletin, Duration timeout, std::vector<Peer> newcomers);
+  struct Terms {
+    std::vector<Peer> newcomers{};  ///< They become part of the decision if this rank makes it.
+    std::vector<int> excluded{};    ///< Ranks that count as ended, whatever they do.
+    /// Silent ones that earlier votes left out, for want of proof that this group was all that came
+    /// of those. They weigh against it too.
+    std::size_t unproved = 0;
+  };
+
+  SurvivorVote(Bulletin& bulletin, Duration timeout, Terms terms);
 
   /// Call until it gives the decision, which a later vote gives again. Throws `timeout` if this
   /// rank is left out or is in a minority.
   std::optional<Decision> advance(TimePoint now);
 
  private:
+  [[nodiscard]] bool is_gone(int peer) const;
   [[nodiscard]] bool may_yet_come(int peer, TimePoint now);
   void follow(int leader, TimePoint now);
   std::optional<Decision> lead(TimePoint now);
@@ -33,7 +41,7 @@ class SurvivorVote {
 
   Bulletin& bulletin_;
   Duration timeout_;
-  std::vector<Peer> newcomers_;
+  Terms terms_;
   TimePoint started_ = Clock::now();
   std::unordered_map<int, TimePoint> first_asked_at_;
   bool has_met_silence_ = false;

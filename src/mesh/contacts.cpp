@@ -29,7 +29,11 @@ Contacts::Contacts(EventLoop& loop, Registry& registry, const Liveness& liveness
 
 Credentials Contacts::credentials_for(int peer) const {
   const auto& [process, key] = registry_.entry(peer);
-  return {key, encrypts_between(process, registry_[registry_.self()], encryption_), process.id};
+  // A newcomer on a clone of this virtual machine claims this host, but has another address.
+  const bool encrypts = encrypts_between(process, registry_[registry_.self()], encryption_) ||
+                        (encryption_ != Encryption::never && process.tcp_address.port() != 0 &&
+                         !meeting::Ip::of(process.tcp_address).is_local());
+  return {key, encrypts, process.id};
 }
 
 void Contacts::accept_from(Listeners listeners, const Key& key) {

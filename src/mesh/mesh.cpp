@@ -48,6 +48,10 @@ Mesh::Mesh(meeting::Participant self, Roster roster)
 }
 
 Mesh::~Mesh() {
+  const WaitBoard::Totals totals = waits_.totals();
+  report({.kind = Report::Kind::totals,
+          .waited_ns = totals.waited.count(),
+          .lived_ns = totals.of.count()});
   flush();
   loop_.run_and_wait([this] {
     reception_.close();
@@ -56,12 +60,14 @@ Mesh::~Mesh() {
   });
 }
 
-void Mesh::start_listening(const std::optional<Key>& key) {
+void Mesh::start_listening(const std::function<Key(const Peer&)>& key_for) {
   loop_.run_and_wait([&] {
     Registry::Entry own = registry_.entry(registry_.self());
     if (own.peer.tcp_address.port() == 0) {
-      contacts_->accept_from(self_.listen_as(own.peer, {}), key.value_or(own.key));
-      registry_.introduce(own.peer, key.value_or(own.key));
+      Listeners listeners = self_.listen_as(own.peer, {});
+      const Key key = key_for ? key_for(own.peer) : own.key;
+      contacts_->accept_from(std::move(listeners), key);
+      registry_.introduce(own.peer, key);
     }
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -16,6 +17,7 @@
 #include "net/end_watch.hpp"
 #include "net/event_loop.hpp"
 #include "net/pulse.hpp"
+#include "rendezvous/launchers/reports.hpp"
 #include "rendezvous/participant.hpp"
 
 namespace hocket::detail {
@@ -60,13 +62,20 @@ class Mesh : private Contacts::Observer {
   [[nodiscard]] EventLoop& loop() { return loop_; }
   [[nodiscard]] WaitBoard& waits() { return waits_; }
 
-  /// A world of one listens only once this has been called: for `key`, or else for the job's. It
+  /// A world of one listens only once this has been called: for that key, or else for the job's. It
   /// stays on loopback unless it was given an interface. Both throw if they cannot.
-  void start_listening(const std::optional<Key>& key = {});
+  void start_listening(const std::function<Key(const Peer&)>& key_for = {});
   /// Makes `address` this process's own, unless it is that already.
   void listen_also_at(const SocketAddress& address, const Key& key);
   /// The text that lets a newcomer find the group's members.
   std::string invitation_to(const Charter& charter);
+
+  /// Who will take newcomers in, as far as the program has shown.
+  enum class Healer : std::uint8_t { nobody, program, elastic };
+  void note_healer(Healer healer);
+  /// From now on `report` reaches the launcher.
+  void become_launchers_job();
+  void report(Report news) const;
 
   void attach(Charter charter, Recipient& recipient);
   /// The others have gone on without this process, so newcomers should not wait here.
@@ -129,6 +138,8 @@ class Mesh : private Contacts::Observer {
   meeting::Participant self_;
   JobKeys keys_;
   Registry registry_;
+  std::atomic<Healer> healer_ = Healer::nobody;
+  bool is_launchers_job_ = false;
   Liveness liveness_;
   WaitBoard waits_;
   std::unordered_map<GroupId, Address> groups_;

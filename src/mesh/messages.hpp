@@ -91,8 +91,9 @@ struct Cause {
 struct Decision {
   std::vector<int> survivors;  ///< Ascending.
   std::vector<Peer> newcomers;
+  std::vector<int> silent{};  ///< Those that it leaves out and that may be running.
 
-  void fields(auto& visit) { visit(survivors, newcomers); }
+  void fields(auto& visit) { visit(survivors, newcomers, silent); }
 };
 
 /// Where a rank stands in a group. It serves as question, answer, alarm and farewell.

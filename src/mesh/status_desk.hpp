@@ -35,7 +35,7 @@ struct Introduction {
   };
 
   std::vector<Process> processes;  ///< The sender, and all who share an open group with it.
-  std::string invitation;          ///< To the world, if that is open.
+  std::string invitation;          ///< To the world, if that is open and takes newcomers.
 
   void fields(auto& visit) { visit(processes, invitation); }
 };
@@ -53,8 +53,9 @@ struct StatusReport {
   std::int64_t now_ns = 0;
   std::vector<Wait> waits;
   std::vector<Group> groups;
+  int waiting_share = 0;  ///< In thousandths.
 
-  void fields(auto& visit) { visit(now_ns, waits, groups); }
+  void fields(auto& visit) { visit(now_ns, waits, groups, waiting_share); }
 };
 
 /// Answers `hocket status`. Lives on the event loop's thread.

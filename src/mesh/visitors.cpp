@@ -1,4 +1,5 @@
-// The members of Mesh that serve processes outside the job: newcomers and `hocket status`.
+// The members of Mesh that serve processes outside the job: newcomers, `hocket status` and
+// `hocket run`.
 
 #include <set>
 #include <utility>
@@ -78,6 +79,24 @@ const Charter* Mesh::latest_of(GroupId lineage) const {
   return latest;
 }
 
+void Mesh::note_healer(Healer healer) {
+  if (healer_ < healer) {
+    healer_ = healer;
+    report({Report::Kind::heals});
+  }
+}
+
+void Mesh::become_launchers_job() {
+  is_launchers_job_ = true;
+  report({Report::Kind::joined});
+}
+
+void Mesh::report(Report news) const {
+  if (is_launchers_job_) {
+    tell_launcher(std::move(news));
+  }
+}
+
 std::string Mesh::invitation_to(const Charter& charter) {
   start_listening();
   std::string text;
@@ -92,7 +111,9 @@ std::string Mesh::write_invitation(const Charter& charter) const {
       living.push_back(&registry_[process]);
     }
   }
-  return Invitation::naming(living, charter.lineage.id, keys_).to_text();
+  Invitation invitation = Invitation::naming(living, charter.lineage.id, keys_);
+  invitation.enclosure = healer_ == Healer::elastic ? Invitation::to_elastic_job : "";
+  return invitation.to_text();
 }
 
 Introduction Mesh::introduce_job() {
@@ -106,7 +127,8 @@ Introduction Mesh::introduce_job() {
   for (const int process : processes) {
     introduction.processes.push_back({registry_[process], contacts_->credentials_for(process)});
   }
-  if (const Charter* world = latest_of(Lineage::world)) {
+  if (const Charter* world = latest_of(Lineage::world);
+      world != nullptr && healer_ != Healer::nobody) {
     introduction.invitation = write_invitation(*world);
   }
   return introduction;
@@ -114,6 +136,7 @@ Introduction Mesh::introduce_job() {
 
 void Mesh::report_status(std::shared_ptr<Connection> connection) {
   StatusReport report{Clock::now().time_since_epoch().count(), waits_.own()};
+  report.waiting_share = waits_.recent_totals().share();
   for (const auto& [group, address] : groups_) {
     if (address.recipient != nullptr) {
       StatusReport::Group& entry = report.groups.emplace_back(group, address.charter.name());

@@ -29,6 +29,25 @@ std::vector<Wait> WaitBoard::own() {
   return all;
 }
 
+void WaitBoard::note_wait(TimePoint from, TimePoint until) {
+  constexpr Duration between_marks = std::chrono::seconds(10);
+  const std::scoped_lock lock(mutex_);
+  if (from - recent_.back().at > between_marks) {
+    recent_ = {recent_.back(), {from, waited_}};
+  }
+  waited_ += until - from;
+}
+
+WaitBoard::Totals WaitBoard::totals() {
+  const std::scoped_lock lock(mutex_);
+  return {waited_, Clock::now() - start_.at};
+}
+
+WaitBoard::Totals WaitBoard::recent_totals() {
+  const std::scoped_lock lock(mutex_);
+  return {waited_ - recent_.front().waited, Clock::now() - recent_.front().at};
+}
+
 void WaitBoard::hear(int process, std::vector<Wait> waits) {
   const std::scoped_lock lock(mutex_);
   heard_[process] = {Clock::now(), std::move(waits)};

@@ -246,6 +246,11 @@ bool Connection::read_frame() {
 }
 
 void Connection::end(Ending ending, int error) {
+  // Once connected, only ICMP can give this errno.
+  if (error == ECONNREFUSED && !is_unix_ && (is_authenticated_ || was_refused_by_icmp(socket()))) {
+    ending = Ending::silenced;
+    error = EHOSTUNREACH;
+  }
   release();
   const auto handlers = handlers_;
   handlers->on_end(ending, error);

@@ -94,7 +94,7 @@ bool Liveness::is_still_connecting(const Descriptor& socket) {
 
 bool Liveness::means_silence(int error) {
   return error == ETIMEDOUT || error == EHOSTUNREACH || error == EHOSTDOWN ||
-         error == ENETUNREACH || error == ENETDOWN;
+         error == ENETUNREACH || error == ENETDOWN || error == EACCES || error == ENOPROTOOPT;
 }
 
 }  // namespace hocket::detail

@@ -128,6 +128,11 @@ int connect_result(const Descriptor& socket) {
   return getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &result, &length) == 0 ? result : errno;
 }
 
+bool was_refused_by_icmp(const Descriptor& socket) {
+  char quoted = 0;
+  return recv(socket.get(), &quoted, sizeof quoted, MSG_ERRQUEUE) >= 0;
+}
+
 std::size_t unacknowledged_on(const Descriptor& socket) {
   int queued = 0;
   ioctl(socket.get(), SIOCOUTQ, &queued);

@@ -57,6 +57,10 @@ Descriptor start_connecting(const SocketAddress& address, const SocketAddress& s
 /// Zero, or the errno with which connecting failed.
 int connect_result(const Descriptor& socket);
 
+/// Whether an ICMP message is what refused a connection. Firewalls send those, and a host that
+/// lacks the listener sends a reset.
+bool was_refused_by_icmp(const Descriptor& socket);
+
 /// The bytes that TCP has taken and has no acknowledgement for. They still count after a reset.
 std::size_t unacknowledged_on(const Descriptor& socket);
 

@@ -222,7 +222,10 @@ class OpenSslTls final : public Tls {
       if (got > 0) {
         return static_cast<int>(got);
       }
-      owner_of(bio).socket_error_ = got < 0 ? errno : 0;
+      // The kernel tells of a reset once, and that may be in a call that returns data.
+      OpenSslTls& tls = owner_of(bio);
+      tls.ending_ = got < 0 && errno != EAGAIN && errno != EINTR ? errno : tls.ending_;
+      tls.socket_error_ = got < 0 ? errno : tls.ending_;
       BIO_set_retry_read(bio);  // Even at the end, which OpenSSL would take for an attack.
       return -1;
     });
@@ -261,6 +264,7 @@ class OpenSslTls final : public Tls {
   std::size_t sealed_for_ =
       0;                  ///< The bytes that it stands for, which count as sent once it has gone.
   int socket_error_ = 0;  ///< Zero at the end of the stream.
+  int ending_ = 0;
   bool has_failed_ = false;
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};
 };

@@ -2,6 +2,7 @@ hocket_add_layer(rendezvous
   SOURCES addresses.cpp door.cpp interface_list.cpp invitation.cpp participant.cpp roster.cpp
           settings.cpp stream.cpp user_key.cpp variables.cpp
           launchers/detection.cpp launchers/init_method.cpp launchers/launchers.cpp
+          launchers/reports.cpp
           methods/address_rendezvous.cpp methods/board_rendezvous.cpp methods/file_rendezvous.cpp
           methods/multicast.cpp methods/multicast_rendezvous.cpp
           methods/pmi.cpp methods/store_rendezvous.cpp methods/torchrun_store.cpp

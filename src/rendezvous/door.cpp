@@ -45,8 +45,10 @@ Credentials credentials_for_door(const Participant& self, const Invitation& invi
                                  Entrance entrance) {
   const bool is_tcp = entrance == Entrance::tcp;
   const std::string secret = is_tcp && needs_user_key(self) ? user_key() : self.secret;
-  const ProcessId door = invitation.members.front().id;
-  return {key_of(door, JobKeys{invitation.salt, encode(self.job, secret)}.job()), is_tcp, door};
+  // One that was delivered must be as rank 0 wrote it. In the others, each rank resolves the name.
+  const Invitation::Member& door = invitation.members.front();
+  const std::string terms = encode(self.job, secret, door.host != 0 ? encode(invitation) : "");
+  return {key_of(door.id, JobKeys{invitation.salt, terms}.job()), is_tcp, door.id};
 }
 
 Key signing_key(const Participant& self, const Invitation& invitation) {

@@ -18,6 +18,7 @@ namespace hocket::detail {
 /// that tells it so.
 struct Invitation {
   static constexpr std::string_view scheme = "hocket://";
+  static constexpr std::string_view to_elastic_job = "elastic";
   static constexpr std::size_t most_members = 32;
 
   struct Member {
@@ -33,7 +34,7 @@ struct Invitation {
   Key salt{};
   bool needs_secret = false;
   std::vector<Member> members;
-  std::string enclosure{};  ///< What a handle adds.
+  std::string enclosure{};  ///< What a handle adds, or else what kind of job it is.
 
   void fields(auto& visit) { visit(lineage, salt, needs_secret, members, enclosure); }
 

@@ -29,6 +29,7 @@ struct Participant {
   std::string secret;
   /// Whether strangers cannot read or write what carries the meeting's invitation.
   bool has_private_exchange = false;
+  bool is_newcomer = false;  ///< To a job that was running.
   Settings settings;
   Peer identity;  ///< With no id and no addresses.
   TimePoint start = Clock::now();

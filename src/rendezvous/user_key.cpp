@@ -42,13 +42,18 @@ std::string home_folder() {
 /// A link appears whole or not at all and never replaces a file, even on NFS. So of many that make
 /// a key at once, all end up with the first one's.
 void offer_new_key(const std::filesystem::path& path) {
-  mkdir(path.parent_path().parent_path().c_str(), 0700);
-  mkdir(path.parent_path().c_str(), 0700);
+  for (const std::filesystem::path& folder :
+       {path.parent_path().parent_path(), path.parent_path()}) {
+    // The mode is set again, whatever the umask.
+    if (mkdir(folder.c_str(), 0700) == 0 ? chmod(folder.c_str(), 0700) != 0 : errno != EEXIST) {
+      reject_key(path, "cannot be made: " + errno_text(errno));
+    }
+  }
   const std::string draft = fmt::format("{}.{}", path.string(), to_hex(random_bytes(8)));
   const std::string text = to_hex(random_bytes(sizeof(Key))) + '\n';
   const Descriptor file = Descriptor::open(
       [&] { return open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600); });
-  const bool exists = file && may_grow_files_to(text.size()) &&
+  const bool exists = file && fchmod(file.get(), 0600) == 0 && may_grow_files_to(text.size()) &&
                       write(file.get(), text.data(), text.size()) == std::ssize(text) &&
                       fsync(file.get()) == 0 &&
                       (link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
@@ -105,18 +110,14 @@ std::string user_key() {
   return text;
 }
 
-std::string advise_on_keys(const Ip& other) {
-  const std::string secret =
-      "must share a key. Run this once, and give that one value to every rank:"
-      "\n    export HOCKET_SECRET=$(head -c 32 /dev/urandom | base64)";
-  if (other.is_local()) {
-    return "\n  Different users " + secret;
-  }
-  const std::string address = other.at(0).to_string();
+// It names no address to copy a key from, since whoever refused us has proved nothing.
+std::string advise_on_keys() {
   return fmt::format(
-      "\n  Hosts {0}\n  Or leave it unset everywhere, and copy that host's key file to this one:"
-      "\n    scp -p '{1}:{2}' ~/{2}",
-      secret, address.substr(0, address.rfind(':')), key_below_home);
+      "\n  Hosts, and different users, must share a key. Run this once, and give that one value to "
+      "every rank:"
+      "\n    export HOCKET_SECRET=$(head -c 32 /dev/urandom | base64)"
+      "\n  Or set it on none, and copy ~/{} from rank 0's host to the others.",
+      key_below_home);
 }
 
 }  // namespace hocket::detail::meeting

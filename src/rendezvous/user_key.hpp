@@ -3,8 +3,6 @@
 #include <cstddef>
 #include <string>
 
-#include "rendezvous/addresses.hpp"
-
 namespace hocket::detail::meeting {
 
 /// Anything shorter could be guessed from a recorded handshake.
@@ -16,7 +14,7 @@ std::string user_key_path();
 /// use. Throws if it cannot be had, or if others could know it.
 std::string user_key();
 
-/// Lines on how to share a key with a process at `other`.
-std::string advise_on_keys(const Ip& other);
+/// Lines on how to share a key.
+std::string advise_on_keys();
 
 }  // namespace hocket::detail::meeting

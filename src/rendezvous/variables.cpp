@@ -22,7 +22,7 @@ constexpr auto known_variables = std::to_array<std::string_view>(
      "SECRET", "THREADS", "TIMEOUT", "TRACE"});
 /// How those begin that serve the build, the tests or hocket itself.
 constexpr auto other_variables = std::to_array<std::string_view>(
-    {"ANNOUNCED_BY", "DEBIAN_MIRROR", "DIR", "ROOT", "TEST_", "TOOLCHAIN", "VERSION"});
+    {"ANNOUNCED_BY", "DEBIAN_MIRROR", "DIR", "ROOT", "RUN_DESK", "TEST_", "TOOLCHAIN", "VERSION"});
 
 std::size_t edits_between(std::string_view from, std::string_view to) {
   std::vector<std::size_t> edits(to.size() + 1);
@@ -68,7 +68,12 @@ Given option_or_variable(std::string_view option_name, std::string_view option, 
 void warn_of_unknown_variables() {
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
-    if (!text.starts_with(variable_prefix)) {
+    // Kubernetes sets some for each service, and one may be called hocket.
+    const auto is_in_text = [&](const char* part) {
+      return text.find(part) != std::string_view::npos;
+    };
+    if (!text.starts_with(variable_prefix) ||
+        std::ranges::any_of(std::array{"_SERVICE_", "_TCP", "PORT=tcp:"}, is_in_text)) {
       continue;
     }
     const std::string_view name = text.substr(0, text.find('=')).substr(variable_prefix.size());

@@ -33,7 +33,7 @@ TEST(Run, TakesEverySpellingOfTheCountAndLeavesTheProgramsArgumentsAlone) {
   for (const std::string count :
        {"-n 1", "-n1", "-np 1", "--nproc-per-node=1", "--nproc_per_node 1 --"}) {
     EXPECT_EQ(output_of("hocket run " + count + " printf '<%s>' -np 3 --help -- '' '[a,b]' bench"),
-              "<-np><3><--help><--><><[a,b]><bench>\n");
+              "<-np><3><--help><--><><[a,b]><bench>");
   }
 }
 
@@ -199,6 +199,51 @@ TEST(Run, SharesOutWholeCoresBeforeHardwareThreads) {
   EXPECT_EQ(cli::share_out(cores, 6), (Shares{{0}, {3}, {1}, {4}, {2}, {5}}));
   EXPECT_EQ(cli::share_out(cores, 7), Shares{});
   EXPECT_EQ(cli::share_out({{0}, {1}}, 4), (Shares{{0}, {0}, {1}, {1}}));
+}
+
+TEST(Run, PassesOutputOnByteForByte) {
+  EXPECT_EQ(output_of(R"(head -c 6000000 /dev/urandom >bytes; printf "no end" >>bytes
+                         hocket run -n 1 cat bytes | cmp - bytes && echo same)"),
+            "same\n");
+}
+
+TEST(Run, ShowsAPromptAndKeepsTagsRightAroundIt) {
+  EXPECT_EQ(output_of(R"(hocket run -n 2 --tag-output bash -c '
+      if ((RANK == 0)); then printf "sure? "; await grep -q other out; echo yes
+      else await grep -q sure out; echo other; fi' >out; cat out)"),
+            "[0] sure? \n[1] other\n[0] yes\n");
+}
+
+TEST(Run, LetsAFilterFinishButNoOtherLeftover) {
+  EXPECT_EQ(output_of(R"(hocket run -n 2 --grace 100 bash -c '
+      exec > >(text=$(cat); sleep 0.5; echo $text >log-$RANK)
+      sleep 300 & echo said by $RANK'; cat log-*)"),
+            "said by 0\nsaid by 1\n");
+}
+
+TEST(Run, GivesNoticesToRanksAndNotToTheirChildren) {
+  EXPECT_EQ(output_of(R"(hocket run -n 1 bash -c '
+      trap "touch noticed" USR1; sleep 300 & touch ready
+      for _ in {1..3000}; do [[ -e noticed ]] && break; sleep 0.01; done; is_gone $! || ls noticed' & job=$!
+      await test -e ready; kill -USR1 $job; wait $job)"),
+            "noticed\n");
+}
+
+TEST(Run, ARankThatEndsBeforeInitFailsTheOthers) {
+  for (const std::string options : {"", "--keep-going"}) {
+    const Outcome outcome = shell("hocket run -n 3 --grace 100 " + options +
+                                  " bash -c '((RANK == 1)) || exec scene late'");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, ContainsRegex("rank 1 [^\n]* exited with status 0 before init"));
+  }
+}
+
+TEST(Run, AndStatusNameAStraggler) {
+  const Outcome outcome = shell(R"(hocket run -n 3 --summary scene straggler & job=$!
+      names() { hocket status $job >seen 2>&1 && grep -q "cause: rank 2 .* often late" seen; }
+      await names; grep lately seen; sleep 1; touch go; wait $job)");
+  EXPECT_THAT(outcome.out, ContainsRegex("waiting lately: .*% on rank 2\n"));
+  EXPECT_THAT(outcome.err, ContainsRegex("time spent waiting: .*the others waited for rank 2\n"));
 }
 
 }  // namespace

@@ -22,6 +22,9 @@ void await_go() {
 }
 
 void heal_until_go(hocket::Communicator& world) {
+  if (const char* seconds = std::getenv("HOCKET_TEST_PATIENCE")) {
+    world.set_timeout(std::chrono::seconds(std::stoi(seconds)));
+  }
   for (int ready = 0; ready < world.size(); usleep(5000)) {
     try {
       if (world.newcomers() > 0) {
@@ -31,7 +34,8 @@ void heal_until_go(hocket::Communicator& world) {
       ready = may_go() ? 1 : 0;
       world.all_reduce(ready);
     } catch (const hocket::Error& error) {
-      if (error.code() != hocket::ErrorCode::peer_failed) {
+      if (error.code() != hocket::ErrorCode::peer_failed &&
+          error.code() != hocket::ErrorCode::timeout) {
         throw;
       }
       world = world.shrink();
@@ -54,8 +58,13 @@ void play(hocket::Communicator& world, std::string_view scene) {
       is_last ? await_go() : pair.barrier();
     }
     world.rank() == 0 ? void(world.recv(data, 1)) : await_go();
-  } else if (scene == "never_grows") {
+  } else if (scene == "never_grows" || scene == "invites") {
     await_go();
+  } else if (scene == "straggler") {
+    for (int may_stop = 0; may_stop == 0; world.all_reduce(may_stop)) {
+      usleep(is_last ? 30'000 : 0);
+      may_stop = may_go() ? 1 : 0;
+    }
   } else {
     if (is_last) {
       await_go();
@@ -69,7 +78,8 @@ void play(hocket::Communicator& world, std::string_view scene) {
 int main(int /*argc*/, char** argv) try {
   hocket::Communicator world = hocket::init();
   const std::string name = std::string("pid-") + std::getenv("RANK");
-  if (std::string_view(argv[1]) == "healing" && world.rank() == 0) {
+  if ((std::string_view(argv[1]) == "healing" || std::string_view(argv[1]) == "invites") &&
+      world.rank() == 0) {
     std::ofstream("invitation") << world.invitation() << '\n';
   }
   std::ofstream("." + name) << getpid();

@@ -28,6 +28,7 @@ TEST(Status, FoldsTheWaitersNamesTheLateRankAndLeavesTheJobAlone) {
           "group \"world\", 5 ranks\n"
           "  ranks 0-3: waiting [0-9.]+ s in #1 all_reduce.float32 x 4096, sum., for rank 4\n"
           "  rank 4: not waiting in this group\n"
+          "  time spent waiting lately: .*\n"
           "  cause: rank 4 .* is late: it is alive, but is waiting in no call\n"
           "         its last calls: none\n"));
 }

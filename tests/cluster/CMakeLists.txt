@@ -1,5 +1,5 @@
 # A few seeds of each test. `scripts/soak --simulated` runs as many as you ask for.
-hocket_add_test(cluster SOURCES cluster.cpp event_loop.cpp network.cpp races.cpp
+hocket_add_test(cluster SOURCES cluster.cpp elastic.cpp event_loop.cpp network.cpp races.cpp
                                 joining.cpp random_faults.cpp scheduler.cpp system_calls.cpp workload.cpp
                 SHARDS 2)
 target_compile_options(cluster_test PRIVATE -O1)

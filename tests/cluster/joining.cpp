@@ -193,5 +193,25 @@ TEST(Growing, EndsInOneGroupOfAllWhoLiveWhoeverDies) {
   Cluster::for_seeds(150, [](Cluster& cluster) { Growth(cluster, true).tell(); });
 }
 
+TEST(Growing, OneSilentRankDoesNotEndTheMajority) {
+  Cluster::for_seeds(100, [](Cluster& cluster) {
+    const int victim = cluster.dice().below(4);
+    cluster.run(4, [&](Communicator& world) {
+      const int own = world.rank();
+      if (own == victim) {
+        cluster.stop(victim, 1ns + some_moment(cluster.dice()));
+      }
+      while (world.size() == 4) {
+        if (error_of([&] { world = world.grow(); })) {
+          world = world.shrink();
+        }
+      }
+      EXPECT_THAT(processes_in(world, own),
+                  testing::AllOf(testing::SizeIs(3), testing::Not(testing::Contains(victim))));
+      world.close();
+    });
+  });
+}
+
 }  // namespace
 }  // namespace hocket::test

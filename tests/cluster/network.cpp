@@ -151,6 +151,7 @@ int Network::accept(int fd) {
 }
 
 long Network::send(int fd, std::string_view bytes, int attached) {
+  before_send();
   const Handle from = sockets_.at(fd);
   if (from->error != 0 || (from->family == AF_UNIX && from->peer->is_closed)) {
     return from->error != 0 ? -from->error : -EPIPE;

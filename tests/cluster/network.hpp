@@ -57,6 +57,9 @@ class Network {
   /// The delays of all the lost packets so far, added up.
   [[nodiscard]] Duration time_lost() const { return time_lost_; }
 
+  /// Called on the sender's thread before each attempt to send.
+  std::function<void()> before_send = [] {};
+
   /// As when the process ends.
   void close_all_of(int process);
   /// Resets one of the TCP connections of `process`, and returns who is at its other end. That one

@@ -170,7 +170,10 @@ ssize_t __wrap_recvmsg(int fd, msghdr* message, int /*flags*/) {
   return with_errno(got);
 }
 
-ssize_t __wrap_recv(int fd, char* into, std::size_t most, int /*flags*/) {
+ssize_t __wrap_recv(int fd, char* into, std::size_t most, int flags) {
+  if (flags == MSG_ERRQUEUE) {
+    return with_errno(-EAGAIN);
+  }
   const long got = Network::active()->receive(fd, {into, most}, nullptr);
   if (got > 0) {
     Scheduler::active()->work();

@@ -80,7 +80,8 @@ TEST(Examples, TrainingGetsBackToFullSizeAfterLosingRankZero) {
   const Outcome outcome =
       shell("hocket run -n 4 --restarts 1 hocket_survive --quick --epochs 6 --kill 0");
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.out, ContainsRegex("a world of 3.*a world of 4.*the same on all 4 ranks"));
+  EXPECT_THAT(outcome.out, ContainsRegex("world of 4: [^\n]*\n[^\n]*the same on all 4 ranks"));
+  EXPECT_THAT(outcome.err, HasSubstr("the replacement of rank 0 has joined"));
   EXPECT_GE(accuracy_in(outcome.out), 70);
 }
 

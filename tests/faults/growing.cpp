@@ -76,6 +76,30 @@ TEST_P(Grow, TheInvitationOutlivesRankZeroAndNewcomersInviteInTurn) {
   });
 }
 
+TEST_P(Grow, LosesNoMessageWhoseSendHasReturned) {
+  launch(3, [](Communicator& world) {
+    constexpr int count = 100;  // Of 8 KB each, which is more than a link holds.
+    for (int number = 0; number < count; ++number) {
+      for (int to = 0; to < world.size(); ++to) {
+        world.send(std::vector<int>(2000, number + world.rank()), to, number % 2);
+      }
+    }
+    world = world.grow();
+    world.send(-1, world.rank());
+    world = world.grow();
+    for (int from = 0; from < world.size(); ++from) {
+      for (int number = 0; number < count; ++number) {
+        std::vector<int> got(2000);
+        ASSERT_EQ(world.recv(got, from, any_tag).tag, number % 2);
+        ASSERT_THAT(got, testing::Each(number + from));
+      }
+    }
+    int last = 0;
+    world.recv(last, world.rank());
+    EXPECT_EQ(last, -1);
+  });
+}
+
 TEST_P(Grow, AWorldOfOneGrows) {
   Joining job(1);
   spawn({.count = 2}, [&](int me) {

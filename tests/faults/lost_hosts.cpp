@@ -68,6 +68,32 @@ TEST_F(LostHost, IsNamedWithAllItsRanksAndTheOthersShrink) {
   });
 }
 
+TEST_F(LostHost, BehindAFirewallThatRejectsIsSilentAndNotDead) {
+  Latch ready(3);
+  Latch settled(3);
+  run({0, 1, 2}, "2 s", [&](Communicator& world) {
+    const int me = world.rank();
+    if (me == 2) {
+      for (const int host : {0, 1, 2}) {
+        const std::string others = host == 2 ? "{ 10.77.0.1, 10.77.0.2 }" : "10.77.0.3";
+        // Open connections are reset, and new ones get ICMP's "port unreachable".
+        ASSERT_TRUE(hosts_.run(
+            host, "nft 'table ip t { chain in { type filter hook input priority 0; ip saddr " +
+                      others + " tcp flags syn reject; ip saddr " + others +
+                      " tcp flags psh reject with tcp reset; }; }'"));
+      }
+    }
+    ready.arrive_and_wait();
+    if (me == 2) {
+      expect_error({ErrorCode::timeout, {}, {"majority"}}, [&] { world = world.shrink(); });
+    } else {
+      world = world.shrink();
+      EXPECT_THAT(names_in(world, me), testing::ElementsAre(0, 1));
+    }
+    settled.arrive_and_wait();
+  });
+}
+
 /// Has TCP_INFO succeed and write nothing, which leaves zeros where gVisor does.
 void hide_tcp_info() {
   std::array<sock_filter, 8> filter{{

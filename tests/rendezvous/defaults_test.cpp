@@ -108,9 +108,8 @@ INSTANTIATE_TEST_SUITE_P(, BetweenHosts,
 TEST_P(BetweenHosts, OneWithoutTheKeyIsToldWhatToSetAndTheJobGoesOn) {
   run({0, 1}, Hosts::address(0), [&](int rank) {
     if (rank == 1) {
-      expect_failure(
-          [&] { join(as_rank(1)); }, ErrorCode::rendezvous, {},
-          {"\n    export HOCKET_SECRET=$(", "\n    scp -p '10.77.0.1:.config/hocket/key' ~/"});
+      expect_failure([&] { join(as_rank(1)); }, ErrorCode::rendezvous, {},
+                     {"\n    export HOCKET_SECRET=$(", "from rank 0's host"});
       std::filesystem::copy_file(homes[0].file(".config/hocket/key"),
                                  detail::meeting::user_key_path(),
                                  std::filesystem::copy_options::overwrite_existing);
@@ -154,9 +153,10 @@ TEST_P(OpenStore, AnotherHostWithoutTheKeyCannotEvenOpenAPort) {
 }
 
 TEST_P(OpenStore, AStrangerWhoPosesAsRankZeroOnlyDelaysTheJob) {
-  for (const int its_host : {0, 1}) {
+  for (const auto& [its_host, master] :
+       {std::pair(0, Hosts::address(0)), {1, Hosts::address(0)}, {1, ""}}) {
     Latch has_left(1);
-    run({0, 0, its_host}, Hosts::address(0), [&](int process) {
+    run({0, 0, its_host}, master, [&](int process) {
       Options options = as_rank(process % 2);
       if (process == 2) {
         std::filesystem::permissions(scratch.file(""), std::filesystem::perms::all);

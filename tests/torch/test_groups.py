@@ -128,6 +128,18 @@ def test_survivors_shrink():
     assert members(dist.new_group()) == members()
 
 
+@on_ranks(5, killed=[0, 3])
+def test_shrinking_copes_with_more_deaths_than_it_was_told_of():
+    world = members()
+    if (rank := dist.get_rank()) in (0, 3):
+        kill_self()
+    with pytest.raises(dist.DistBackendError) as caught:
+        dist.barrier()
+    assert caught.value.ranks in ([0], [3], [0, 3])
+    dist.shrink_group([0 if rank == 1 else 3])
+    assert members() == members(dist.new_group()) == [world[1], world[2], world[4]]
+
+
 def test_shrinking_needs_neither_rank_zero_nor_its_store():
     def body(rank, folder):
         if rank == 0:

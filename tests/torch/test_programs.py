@@ -34,6 +34,23 @@ def test_the_example(launcher):
     assert float(re.search(r"epoch 1: test accuracy (.*)%", output)[1]) > 80
 
 
+def test_the_healing_example_differs_in_six_lines_and_trains_alike():
+    paths = [ROOT / f"examples/pytorch/fashion_mnist{form}.py" for form in ("", "_healing")]
+    plain, healing = (path.read_text().split('"""')[2].splitlines() for path in paths)
+    assert len([line for line in healing if line not in plain]) <= 6
+    output = run(*HOCKET_RUN, paths[1], "--epochs", "1")
+    assert float(re.search(r"epoch 1: test accuracy (.*)%", output)[1]) > 80
+
+
+@pytest.mark.parametrize(
+    "kind", ["plain", "hook", "static_graph", "find_unused_parameters", "gradient_as_bucket_view"]
+)
+def test_ddp_heals_and_takes_a_replacement(kind):
+    program = Path(__file__).with_name("healing.py")
+    output = run("hocket", "run", "-n", "3", "--restarts", "1", sys.executable, program, kind)
+    assert output.count("right among 3") == 3, output
+
+
 def test_torchrun_restarts_a_job():
     output = run(*TORCHRUN, "--max-restarts=1", Path(__file__).with_name("restarting.py"))
     assert re.findall(r"attempt \d: .*", output) == ["attempt 1: 3"] * 2

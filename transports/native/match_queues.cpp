@@ -90,6 +90,20 @@ bool PostedReceives::remove(const Transfer& receive) {
   return arrival;
 }
 
+std::vector<std::shared_ptr<const Arrival>> UnexpectedMessages::whole_ones() const {
+  std::vector<std::shared_ptr<const Arrival>> whole;
+  const std::uint64_t users = key_of(any_source, any_tag);
+  for (const auto& [key, queue] : queues_) {
+    std::ranges::copy_if(queue, std::back_inserter(whole), [&, own = key](const auto& arrival) {
+      const int tag = arrival->signature.root;
+      const bool is_private = tag < 0;
+      return own == (is_private ? key_of(any_source, tag) : users) && arrival->is_whole &&
+             !arrival->announced_as;
+    });
+  }
+  return whole;
+}
+
 std::vector<Transfer> UnexpectedMessages::list() const {
   std::vector<Transfer> sends;
   if (const auto all = queues_.find(key_of(any_source, any_tag)); all != queues_.end()) {

@@ -78,6 +78,8 @@ class UnexpectedMessages {
   [[nodiscard]] bool empty() const { return queues_.empty(); }
   /// Those with tags of the user's, oldest first, with `peer` as the source.
   [[nodiscard]] std::vector<Transfer> list() const;
+  /// Those that need no more from their senders, under any tag. Each tag's are oldest first.
+  [[nodiscard]] std::vector<std::shared_ptr<const Arrival>> whole_ones() const;
 
  private:
   std::shared_ptr<Arrival> take_from_queues(int source, int tag);

@@ -44,6 +44,8 @@ class NativeChannel final : public ChannelLayer,
   std::vector<int> undelivered() override;
   std::vector<Transfer> unreceived() override { return matcher_.unreceived(); }
 
+  TagMatcher& matcher() { return matcher_; }
+
   void prepare_to_sleep() override;
   void cancel() override;
   void close() override;

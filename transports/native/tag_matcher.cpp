@@ -84,6 +84,7 @@ bool TagMatcher::dispatch(Route& route, Transfer& send) {
   }
   if (bytes <= largest_eager_bytes && has_credit()) {
     route.credit_spent += credit_for(bytes);
+    ++route.sent_at_once;
     route.outbox.add_eager(links_.links(Traffic::tagged)[send.peer], send,
                            piece_size(send.peer, bytes));
     finished_.push_back(&send);
@@ -173,6 +174,7 @@ bool TagMatcher::withdraw(Transfer& receive) {
       return Attempt::unsuitable;
     }
     route->credit_spent += credit_for(bytes);
+    ++route->sent_at_once;
     route->sent_since_nudging = true;
     return Attempt::done;
   }
@@ -188,6 +190,7 @@ bool TagMatcher::withdraw(Transfer& receive) {
     return Attempt::unsuitable;
   }
   route->credit_to_return += credit_for(bytes);
+  ++come_at_once_;
   return Attempt::done;
 }
 
@@ -283,6 +286,7 @@ bool TagMatcher::read_eager(int peer, Route& route, Link& link, const Envelope& 
   if (route.eager->left > 0) {
     return true;
   }
+  ++come_at_once_;
   const Landing landed = *std::exchange(route.eager, std::nullopt);
   if (landed.arrival == nullptr) {
     finish_eager(*landed.receive);
@@ -397,13 +401,30 @@ std::vector<int> TagMatcher::peers_owed_data() const {
   return peers;
 }
 
-std::vector<Transfer> TagMatcher::unreceived() {
+void TagMatcher::empty_links() {
   constexpr int most_reads = 100'000;  // A peer may still be sending.
   for (const int peer : std::vector(links_.tagged_peers())) {
     for (int reads = 0; reads < most_reads && read_one(peer, route_to(peer)); ++reads) {
     }
   }
+}
+
+std::vector<Transfer> TagMatcher::unreceived() {
+  empty_links();
   return arrivals_.list();
+}
+
+std::vector<std::int64_t> TagMatcher::count_sent_at_once() const {
+  std::vector<std::int64_t> counts(routes_.size());
+  for (const int peer : peers_with_routes_) {
+    counts[peer] = routes_[peer]->sent_at_once;
+  }
+  return counts;
+}
+
+std::int64_t TagMatcher::count_come_at_once() {
+  empty_links();
+  return come_at_once_;
 }
 
 void TagMatcher::nudge_peers() {

@@ -36,6 +36,11 @@ class TagMatcher {
   [[nodiscard]] std::vector<int> peers_owed_data() const;
   /// Empties the links, and returns what no receive has taken.
   std::vector<Transfer> unreceived();
+  /// By rank: how many messages have gone there without waiting for their receives.
+  [[nodiscard]] std::vector<std::int64_t> count_sent_at_once() const;
+  /// Empties the links, and returns how many such messages have come in all.
+  std::int64_t count_come_at_once();
+  [[nodiscard]] const UnexpectedMessages& arrivals() const { return arrivals_; }
   /// Asks peers to empty their links, if what they have left there is in our way.
   void nudge_peers();
   void on_nudge(int peer);
@@ -55,6 +60,7 @@ class TagMatcher {
     std::unordered_map<std::uint32_t, Transfer*> announced;
     std::unordered_map<std::uint32_t, Landing> granted;
     std::optional<Landing> eager;
+    std::int64_t sent_at_once = 0;
     std::size_t credit_spent = 0;
     std::size_t credit_to_return = 0;
     std::size_t receives_posted = 0;
@@ -81,6 +87,7 @@ class TagMatcher {
   void finish_eager(Transfer& receive);
 
   [[nodiscard]] bool expects_mail(const Route& route) const;
+  void empty_links();
   bool read_one(int peer, Route& route);
   bool read(int peer, Route& route, Link& link, Envelope envelope);
   bool read_other(int peer, Route& route, Link& link, const Envelope& envelope);
@@ -99,6 +106,7 @@ class TagMatcher {
   std::size_t posted_for_any_ = 0;
   UnexpectedMessages arrivals_;
   std::vector<Transfer*> finished_;
+  std::int64_t come_at_once_ = 0;
   bool has_backlog_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
@@ -16,6 +17,8 @@ from hocket._torch import batches, ddp_times, refusals
 from hocket._torch.futures import Future, context, for_cpp
 from hocket._torch.group import Group
 from hocket._torch.importing import after_import
+
+ddp_models: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 def _replace(name: str, replacement: Callable[..., Any]) -> None:
@@ -42,6 +45,24 @@ def _create_shrunk_group(
         "default:shrunken" if is_default else f"{metadata['original_group_name']}:shrunk"
     )
     return new_backend
+
+
+def _finalize_shrunk_group(original: Any, about: Any, excluded: set[int], *values: Any) -> Any:
+    """More may have gone than the caller knew of."""
+    if isinstance(group := about["process_group"], Group):
+        excluded = set(group.left_out)
+    return original(about, excluded, *values)
+
+
+def _track_ddp_models() -> None:
+    original = DistributedDataParallel._ddp_init_helper
+
+    @functools.wraps(original)
+    def adapted(model: Any, *values: Any, **named: Any) -> Any:
+        ddp_models.add(model)
+        return original(model, *values, **named)
+
+    DistributedDataParallel._ddp_init_helper = adapted
 
 
 def _get_split_source(original: Any, group: Any, *values: Any) -> Any:
@@ -182,6 +203,8 @@ def install() -> None:
         _adapt_small_floats()
     _replace("_get_split_source", _get_split_source)
     _replace("_create_shrunk_process_group", _create_shrunk_group)
+    _replace("_finalize_shrunk_group", _finalize_shrunk_group)
+    _track_ddp_models()
     if not hasattr(c10d, "set_timeout"):
         _replace("_set_pg_timeout", _set_timeout)
     if not hasattr(dist.ProcessGroup, "reconfigure"):

@@ -8,6 +8,7 @@ from hocket._errors import Error
 def to_torch(error: Error) -> Exception:
     kind = NotImplementedError if error.code == "unsupported" else dist.DistBackendError
     translated: Exception = kind(str(error))
+    vars(translated).update(code=error.code, ranks=error.ranks)
     return translated
 
 

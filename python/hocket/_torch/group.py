@@ -62,6 +62,7 @@ class Group(Collectives):
         self._group_name = self._group_desc = ""
         self._extension = timedelta()
         self._is_abandoned = False
+        self.left_out: list[int] = []
         self._apply_timeout()
         for device in others._device_types if others is not None else []:
             backend = others._get_backend(device)
@@ -196,9 +197,8 @@ class Group(Collectives):
         except Error as error:
             ranks = f"Rank{'s' * (len(error.ranks) > 1)} {', '.join(map(str, error.ranks))}"
             limit = round(1000 * (self.timeout.total_seconds() if seconds is None else seconds))
-            raise dist.DistBackendError(
-                f"{ranks} failed to pass monitoredBarrier in {limit} ms\n{error}"
-            ) from None
+            text = f"{ranks} failed to pass monitoredBarrier in {limit} ms\n{error}"
+            raise to_torch(Error(text, error.code, error.ranks)) from None
 
     # Coalescing. The calls of a block start at once, and share one work.
 
@@ -253,7 +253,7 @@ class Group(Collectives):
     ) -> "Group":
         """The caller says who is out, whether dead, stuck or healthy, and those take no part.
 
-        `Communicator.shrink` would wait to hear from the living, so the rest go on by the list.
+        Any others that have gone are left out too, and `left_out` then names them all.
         """
         if self.store is None:
             raise ValueError("hocket: shrink: this group was destroyed")
@@ -262,13 +262,14 @@ class Group(Collectives):
                 f"hocket: shrink: `ranks_to_exclude` holds the caller, rank {self.own_rank}; only "
                 "the ranks that stay call shrink"
             )
-        staying = [rank for rank in range(self.size()) if rank not in ranks_to_exclude]
         timeout = opts_override._timeout if opts_override else self.timeout
-        store = dist.PrefixStore(f"without-{'-'.join(map(str, ranks_to_exclude))}", self.store)
         self._is_abandoned = True
+        if self.twin:
+            self.twin.abort()
         with torch_errors:
-            communicator = self.communicator._carry_on_with(staying)
-            await_everyone(communicator, timeout)
+            self.communicator.set_timeout(timeout)
+            communicator, self.left_out = self.communicator._shrink_without(ranks_to_exclude)
+        store = dist.PrefixStore(f"without-{'-'.join(map(str, self.left_out))}", self.store)
         return Group(communicator, store, self._backend_name, self.devices, timeout)
 
     def abort(self) -> None:

@@ -1,18 +1,15 @@
-"""A group that keeps its identity while its members change: torch's `enable_reconfigure`."""
+"""A group whose members the program names: torch's `enable_reconfigure`."""
 
-import contextlib
 from datetime import timedelta
 from typing import Any, NoReturn, cast
 
 import torch.distributed as dist
-from torch.distributed import distributed_c10d as c10d
 
 import hocket
-from hocket._errors import Error
 from hocket._native import Communicator
+from hocket._torch.changing import ChangingGroup
 from hocket._torch.errors import torch_errors
-from hocket._torch.futures import Turns
-from hocket._torch.group import Group, await_everyone
+from hocket._torch.group import await_everyone
 from hocket._torch.work import Work
 
 
@@ -27,7 +24,7 @@ class _NoCommunicator:
         )
 
 
-class ReconfigurableGroup(Group):
+class ReconfigurableGroup(ChangingGroup):
     supports_reconfigure = True
 
     def __init__(
@@ -38,14 +35,6 @@ class ReconfigurableGroup(Group):
         self._used_uuids: set[int] = set()
         nobody = cast(Communicator, _NoCommunicator(rank, size))
         super().__init__(nobody, store, name, devices, timeout)
-
-    def rank(self) -> int:
-        return self.communicator.rank
-
-    def size(self) -> int:
-        return self.communicator.size
-
-    getRank, getSize = rank, size
 
     def get_reconfigure_handle(self) -> str:
         with torch_errors:
@@ -66,21 +55,12 @@ class ReconfigurableGroup(Group):
             self._used_uuids.add(opts.uuid)
             self._leave_configuration()
             await_everyone(communicator, opts.timeout or self.timeout)
-        self.communicator, self.own_rank = communicator, communicator.rank
-        self.sequence, self.turns = 0, Turns(communicator)
-        self.__dict__.pop("stand_in", None)
-        self._apply_timeout()
-        if self in c10d._world.pg_group_ranks:
-            c10d._world.pg_group_ranks[self] = {rank: rank for rank in range(self.size())}
+        self.adopt(communicator)
         return Work(self, "reconfigure", [], [])
 
     def _leave_configuration(self) -> None:
-        """Work that is still pending after a moment fails."""
-        for communicator in self._communicators():
-            with contextlib.suppress(Error):  # Its failure is why the caller is here.
-                communicator._close(True)
+        self.leave_communicators()
         self.communicator = cast(Communicator, _NoCommunicator(self.rank(), self.size()))
-        self.twin = None
 
     def shutdown(self) -> None:
         try:

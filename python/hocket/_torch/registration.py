@@ -54,8 +54,25 @@ def register_backend() -> None:
         setattr(c10d, _HELPER, _intercepted(helper))
     elif replaces_gloo():
         raise unknown_torch("it makes its groups in a way that HOCKET_REPLACE_GLOO cannot reach")
+    c10d.rendezvous = _meeting(c10d.rendezvous)
     # Now, since programs import it by name.
     c10d.batch_isend_irecv = dist.batch_isend_irecv = _batching(c10d.batch_isend_irecv)
+
+
+def _meeting(rendezvous: Callable[..., Any]) -> Callable[..., Any]:
+    """torch waits for a store before it asks any backend, and a newcomer would wait in vain."""
+
+    @functools.wraps(rendezvous)
+    def meet(url: str, rank: int = -1, world_size: int = -1, **named: Any) -> Any:
+        backend = str(sys._getframe(1).f_locals.get("backend")).lower()
+        if "hocket" in backend or ("gloo" in backend and replaces_gloo()):
+            from hocket._torch.stores import stand_in_for_newcomer
+
+            if stand_in := stand_in_for_newcomer(world_size):
+                return iter([stand_in])
+        return rendezvous(url, rank, world_size, **named)
+
+    return meet
 
 
 def _batching(batch: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,6 +10,7 @@ from typing import Any
 import torch.distributed as dist
 
 import hocket
+from hocket import _native
 
 # Not a counter: a stranger could make it one that cannot be added to.
 _LATEST_ARRIVAL = "hocket/arrival"
@@ -25,6 +26,9 @@ class _Adapter:
 
     def get(self, key: str, wait: float) -> str | None:
         """Polls, because a `wait` that runs out makes torch log errors."""
+        if key.startswith("hocket/server/"):  # The library asks where rank 0 is to be expected.
+            inner = getattr(self._open(), "_underlying_non_prefix_store", self.store)
+            return inner.host if isinstance(inner, dist.TCPStore) else None
         deadline, pause = time.monotonic() + wait, 0.001
         while not self._open().check([key]):
             if time.monotonic() >= deadline:
@@ -36,6 +40,20 @@ class _Adapter:
         if self.store is None:
             raise RuntimeError("interrupted")
         return self.store
+
+
+def stand_in_for_newcomer(size: int) -> tuple[Any, int, int] | None:
+    """The store, rank and size of a world of one, in which it can get as far as `Elastic`."""
+    method = os.environ.get("HOCKET_INIT_METHOD", "")
+    if _native.invites_to_elastic_job(method):
+        return dist.HashStore(), 0, 1
+    if method.strip().lower().startswith("hocket://"):
+        raise dist.DistBackendError(
+            "hocket: HOCKET_INIT_METHOD is an invitation, but a rank of PyTorch's can join only a "
+            "job that runs under hocket.Elastic"
+        )
+    _native.note_meeting(size)
+    return None
 
 
 def meet(store: Any, rank: int, size: int, timeout: timedelta) -> hocket.Communicator:

@@ -96,6 +96,25 @@ class Painter {
     return picture;
   }
 
+  void add_shares(GroupPicture& picture) {
+    for (const auto& [process, rank] : rank_of_) {
+      if (findings_[process].report) {
+        picture.shares[rank] = findings_[process].report->waiting_share;
+      }
+    }
+    const bool is_calm = std::ranges::all_of(
+        picture.lines, [](const auto& line) { return line.state == State::running; });
+    const std::vector<int> stragglers = find_stragglers(picture.shares);
+    if (is_calm && !stragglers.empty()) {
+      picture.cause = {"straggler", stragglers};
+      for (const int rank :
+           std::span(stragglers).first(std::min(stragglers.size(), most_processes_described))) {
+        picture.cause->lines.push_back(describe(findings_.number_of(group_.members[rank])) +
+                                       " is often late: the others wait for it");
+      }
+    }
+  }
+
  private:
   [[nodiscard]] const Notes* notes_of(int process) const {
     const auto account = accounts_.find(findings_[process].peer.id);
@@ -215,7 +234,11 @@ std::vector<GroupPicture> picture_groups(const JobSurvey& job) {
   std::vector<GroupPicture> pictures;
   pictures.reserve(findings.groups.size());
   for (const auto& [id, accounts] : findings.groups) {
-    pictures.push_back(Painter(findings, id).paint());
+    Painter painter(findings, id);
+    GroupPicture& picture = pictures.emplace_back(painter.paint());
+    if (picture.members.size() == job.processes.size() && picture.members.size() > 1) {
+      painter.add_shares(picture);
+    }
   }
   std::ranges::stable_sort(pictures, {}, &GroupPicture::name);
   return pictures;

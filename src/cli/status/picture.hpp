@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "cli/status/stragglers.hpp"
 #include "cli/status/survey.hpp"
 
 namespace hocket::cli {
@@ -23,7 +24,7 @@ struct GroupPicture {
   };
 
   struct Cause {
-    std::string kind;        ///< "late", "silent", "ended", "broken_link" or "deadlock".
+    std::string kind;  ///< "late", "silent", "ended", "broken_link", "deadlock" or "straggler".
     std::vector<int> ranks;  ///< Those at fault, as far as they are in the group.
     std::vector<std::string> lines;
   };
@@ -31,7 +32,8 @@ struct GroupPicture {
   std::string name;
   std::vector<detail::Peer> members;
   std::vector<Line> lines;
-  std::optional<Cause> cause;  ///< If a rank waits.
+  WaitingShares shares;  ///< Only for a group of the whole job, since they are the processes'.
+  std::optional<Cause> cause;  ///< If a rank waits, or often does.
 };
 
 /// By name.

@@ -62,6 +62,9 @@ void print_as_text(const Survey& survey) {
       for (const GroupPicture::Line& line : group.lines) {
         fmt::print("  {}: {}\n", detail::describe_ranks(line.ranks), describe_line(line));
       }
+      if (!group.shares.empty()) {
+        fmt::print("  time spent waiting lately: {}\n", describe_shares(group.shares));
+      }
       for (std::size_t index = 0; group.cause && index < group.cause->lines.size(); ++index) {
         fmt::print("  {:7}{}\n", index == 0 ? "cause:" : "", group.cause->lines[index]);
       }
@@ -84,6 +87,9 @@ Json json_of(const GroupPicture& group) {
             {"cause", nullptr}};
   for (const detail::Peer& member : group.members) {
     json["members"].push_back({{"host", member.host_name}, {"pid", member.pid}});
+  }
+  for (const auto& [rank, share] : group.shares) {
+    json["members"][rank]["waiting_share"] = share / 1000.0;
   }
   for (const GroupPicture::Line& line : group.lines) {
     Json& entry = json["states"].emplace_back(

@@ -48,7 +48,9 @@ class Founding {
                        .needs_secret = !self_.users_secret().empty()};
       loop_.run_and_wait([&] { admission.members = seating_.peers(); });
       reception_.conclude(Lineage::world, admission);
-      await(self_.deadline(), [&] { return !reception_.has_unsent(); }, 1ms);
+      await(
+          std::max(self_.deadline(), Clock::now() + 1s), [&] { return !reception_.has_unsent(); },
+          1ms);
       return admitted_by(std::move(admission), own_.peer, std::move(listeners),
                          self_.users_secret());
     } catch (const Error& error) {
@@ -184,7 +186,7 @@ class Founding {
     try {
       key_ = key_ ? *key_ : credentials_for_door(self_, invitation, Entrance::tcp).key;
     } catch (const Error& error) {
-      key_trouble_ = ", as here " + reason_in(error);
+      key_trouble_ = "; besides, " + reason_in(error);
     }
     return key_.value_or(random_key());
   }
@@ -211,7 +213,7 @@ class Founding {
       note_stranger(guest + " was turned away: it has another HOCKET_SECRET");
     } else if (handshake.agrees_on_name()) {
       note_stranger(fmt::format("{} was turned away: it has another key{}. If it is one of ours:{}",
-                                guest, key_trouble_, advise_on_keys(Ip::of(from))));
+                                guest, key_trouble_, advise_on_keys()));
     }
   }
 

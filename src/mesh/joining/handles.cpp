@@ -24,32 +24,40 @@ struct Handle {
 
   void fields(auto& visit) { visit(bearer, listens_on_loopback); }
 
+  /// It depends on all of the handle, so that an altered one opens nothing.
   [[nodiscard]] Key key_between_hosts(const meeting::Participant& self) const {
-    return key_of(bearer.peer.id,
-                  JobKeys{salt, needs_secret ? self.users_secret() : meeting::user_key()}.job());
+    try {
+      return sign(JobKeys{salt, needs_secret ? self.users_secret() : meeting::user_key()}.job(),
+                  encode(*this));
+    } catch (const Error& error) {
+      fail(error.code(), "{}{}", meeting::reason_in(error), meeting::advise_on_keys());
+    }
   }
 };
 
-Handle own_handle(Mesh& mesh) {
+Handle handle_for(Peer peer, const Mesh& mesh) {
   const meeting::Participant& self = mesh.participant();
-  Handle handle{
-      {mesh.registry()[mesh.registry().self()], self.settings.channel, self.settings.encryption},
-      sign(mesh.keys().salt, "handle"),
-      !self.users_secret().empty(),
-      !self.interface()};
-  if (handle.needs_secret || !handle.listens_on_loopback) {
-    mesh.start_listening(handle.key_between_hosts(self));
-  }
-  mesh.start_listening();
-  Peer& peer = handle.bearer.peer = mesh.registry()[mesh.registry().self()];
   peer.world_rank.reset();  // Each is rank 0 of a world of its own.
-  if (meeting::Ip::of(peer.tcp_address).is_loopback() && handle.listens_on_loopback) {
+  if (meeting::Ip::of(peer.tcp_address).is_loopback() && !self.interface()) {
     const std::vector<meeting::Interface> for_gloo = meeting::interfaces_set_for_gloo();
     const std::vector<meeting::Ip> ips =
         for_gloo.empty() ? meeting::ips_to_advertise() : std::vector{for_gloo.front().ip};
     peer.tcp_address = ips.empty() ? peer.tcp_address : ips.front().at(peer.tcp_address.port());
   }
-  return handle;
+  return {{std::move(peer), self.settings.channel, self.settings.encryption},
+          sign(mesh.keys().salt, "handle"),
+          !self.users_secret().empty(),
+          !self.interface()};
+}
+
+Handle own_handle(Mesh& mesh) {
+  const meeting::Participant& self = mesh.participant();
+  mesh.start_listening([&](const Peer& peer) {
+    const Handle handle = handle_for(peer, mesh);
+    return handle.needs_secret || !handle.listens_on_loopback ? handle.key_between_hosts(self)
+                                                              : random_key();
+  });
+  return handle_for(mesh.registry()[mesh.registry().self()], mesh);
 }
 
 Handle parse_handle(const std::string& text, int rank) {
@@ -95,12 +103,12 @@ class Introducer {
       : mesh_(mesh), handle_(handle), peer_(handle.bearer.peer), rank_(rank), deadline_(deadline) {}
 
   void introduce_neighbour() {
-    if (handle_.listens_on_loopback) {
+    const meeting::Participant& self = mesh_.participant();
+    const Key key = handle_.needs_secret ? handle_.key_between_hosts(self) : ask_at_status_door();
+    if (handle_.listens_on_loopback && (handle_.needs_secret || !self.interface())) {
       peer_.tcp_address = meeting::loopback_ips().front().at(peer_.tcp_address.port());
     }
-    mesh_.registry().introduce(peer_, handle_.needs_secret
-                                          ? handle_.key_between_hosts(mesh_.participant())
-                                          : ask_at_status_door());
+    mesh_.registry().introduce(peer_, key);
   }
 
   void introduce_from_afar() {
@@ -138,6 +146,8 @@ class Introducer {
         decode<Introduction>(visit.receive(deadline_).value_or("")).value_or(Introduction());
     for (const auto& [peer, credentials] : answer.processes) {
       if (peer.id == peer_.id) {
+        peer_ = peer;  // Its own word, where the handle may have been altered.
+        peer_.world_rank.reset();
         return credentials.key;
       }
     }
@@ -156,8 +166,7 @@ class Introducer {
     if (const auto ending = visit.ending();
         ending && ending->handshake.state() == Handshake::State::wrong_key) {
       throw ending->handshake.agrees_on_name()
-          ? blame(ErrorCode::rendezvous,
-                  "has another key" + meeting::advise_on_keys(meeting::Ip::of(peer_.tcp_address)))
+          ? blame(ErrorCode::rendezvous, "has another key" + meeting::advise_on_keys())
           : blame(ErrorCode::peer_failed, "has ended");
     }
     return has_entered;

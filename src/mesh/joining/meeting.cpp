@@ -1,8 +1,11 @@
 #include "mesh/joining/meeting.hpp"
 
+#include <filesystem>
+
 #include "base/text.hpp"
 #include "mesh/joining/search.hpp"
 #include "rendezvous/launchers/detection.hpp"
+#include "rendezvous/launchers/reports.hpp"
 #include "rendezvous/user_key.hpp"
 
 namespace hocket::detail {
@@ -39,7 +42,14 @@ std::string describe_key(const meeting::Participant& self) {
     return self.users_secret().empty() ? "made up by hocket run" : "HOCKET_SECRET";
   }
   if (self.has_private_exchange) {
-    return "made up by rank 0, and passed through the launcher's private exchange";
+    return "made up by rank 0, and passed on in private";
+  }
+  try {
+    if (std::error_code unreadable; std::filesystem::exists(meeting::user_key_path(), unreadable)) {
+      meeting::user_key();
+    }
+  } catch (const Error& error) {
+    return "none between hosts, as " + meeting::reason_in(error);
   }
   return fmt::format("on one host, the kernel's word that it is the same user; between hosts, {}",
                      meeting::user_key_path());
@@ -49,9 +59,13 @@ std::string describe_key(const meeting::Participant& self) {
 
 Admission meet(const Options& options, meeting::Participant& self) {
   if (std::optional<Invitation> invitation = invitation_in(options)) {
+    self.is_newcomer = true;
     return meeting::join(self, std::move(*invitation));
   }
   const meeting::Detection detected = meeting::detect_launcher(options, self);
+  if (is_launchers_size(self.size)) {
+    tell_launcher({Report::Kind::meeting});
+  }
   return self.size > 1 ? meeting::attend(self, *detected.make_method(), detected.place)
                        : Admission{roster_of_one(self)};
 }

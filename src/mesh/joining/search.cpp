@@ -82,7 +82,7 @@ class Search {
     if (locked == nullptr || !is_meeting_ || locked->is_own_users) {
       return lines;
     }
-    return lines + advise_on_keys(Ip::of(*locked->address));
+    return lines + advise_on_keys();
   }
 
  private:
@@ -97,10 +97,9 @@ class Search {
 
   [[nodiscard]] std::string explain_confinement() const {
     if (is_meeting_) {
-      return "rank 0 is on another host, and offers no address that leads there: it lacks one, or "
-             "expects no other hosts and does not share a key with this one; set HOCKET_INTERFACE "
-             "on "
-             "it, and the same HOCKET_SECRET on all";
+      return "rank 0 is on another host, and listens on loopback alone. If it has an address that "
+             "leads there, it expects no other hosts and this one lacks its key" +
+             advise_on_keys();
     }
     return "a member is on another host, and listens on loopback alone; start the job with "
            "HOCKET_INTERFACE naming a network interface";
@@ -132,6 +131,8 @@ class Search {
     try {
       credentials = credentials_for_door(self_, invitation, Entrance::tcp);
     } catch (const Error& error) {
+      knock(start_connecting(address), {random_key(), true, member.id},
+            attempt);  // So that it knows.
       attempt.setback = {Setback::Kind::locked, "it takes a key, and " + reason_in(error)};
       return nullptr;
     }
@@ -204,8 +205,10 @@ class Search {
     return {locked,
             is_own_users
                 ? "in use by another job, or by ranks with a different HOCKET_SECRET"
-                : fmt::format("in use by another job, or by ranks whose key is not this one's {}",
-                              needs_user_key(self_) ? user_key_path() : "HOCKET_SECRET")};
+                : fmt::format(
+                      "in use by another job, or by ranks with another key; this process has {}",
+                      needs_user_key(self_) ? "no HOCKET_SECRET, and uses " + user_key_path()
+                                            : "a HOCKET_SECRET")};
   }
 
   const Participant& self_;
@@ -236,7 +239,8 @@ class Doubts {
     }
     const Duration lasted = Clock::now() - since_;
     // A clone of rank 0's virtual machine seems to be on its host.
-    if (is_elsewhere || (is_narrow && lasted > benefit_of_doubt / 3)) {
+    if (is_elsewhere || (is_narrow && lasted > benefit_of_doubt / 3 &&
+                         search.first(Setback::Kind::absent) != nullptr)) {
       method_.ask_from_afar(*directions.invitation);
     }
     if (lasted < benefit_of_doubt || !(is_locked || is_elsewhere)) {
@@ -244,9 +248,8 @@ class Doubts {
     }
     since_ = Clock::now();
     for (const auto& [address, setback, is_own_users] : search.attempts()) {
-      if (setback.kind == Setback::Kind::locked &&
-          (is_own_users ||
-           (!Ip::of(*address).is_local() && method_.vouches_for(Ip::of(*address))))) {
+      if (setback.kind == Setback::Kind::locked && (is_own_users || !Ip::of(*address).is_local()) &&
+          method_.vouches_for(Ip::of(*address))) {
         give_up(search);
       }
     }

@@ -47,7 +47,8 @@ std::vector<Launcher> detect_launchers() {
   std::vector<Launcher> found;
   if (const Given rank = variable("RANK")) {
     const Given size = variable("WORLD_SIZE");
-    found.push_back({variable("TORCHELASTIC_RUN_ID") ? "torchrun" : "RANK and WORLD_SIZE",
+    const Given run = variable("TORCHELASTIC_RUN_ID");
+    found.push_back({run && !run.text.starts_with("hocket-") ? "torchrun" : "RANK and WORLD_SIZE",
                      master_address, rank, size,
                      are_equal_numbers(size, variable("LOCAL_WORLD_SIZE"))});
   }

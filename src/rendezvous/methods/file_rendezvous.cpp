@@ -38,6 +38,11 @@ class FileRendezvous : public RendezvousMethod {
         return std::nullopt;
       }
       read_invitation(file);  // Refuses to overwrite a file that is not ours.
+      // A stranger may have it open already, which no change of its mode would undo.
+      if (is_open_to_others(file) && !std::exchange(has_replaced_, true) &&
+          unlink(path_.c_str()) == 0) {
+        return std::nullopt;
+      }
       claimed_ = std::move(file);
     }
     Door door = open_new_door(self_, !is_wide_);
@@ -121,6 +126,11 @@ class FileRendezvous : public RendezvousMethod {
     return lock.l_type != F_UNLCK;
   }
 
+  static bool is_open_to_others(const Descriptor& file) {
+    struct stat status{};
+    return fstat(file.get(), &status) == 0 && (status.st_mode & (S_IRWXG | S_IRWXO)) != 0;
+  }
+
   [[nodiscard]] bool is_still_at_path(const Descriptor& file) const {
     struct stat opened{};
     struct stat named{};
@@ -155,6 +165,7 @@ class FileRendezvous : public RendezvousMethod {
   std::string path_;
   Descriptor claimed_;
   Descriptor asking_;
+  bool has_replaced_ = false;
   bool is_wide_ = self_.interface().has_value();
 };
 

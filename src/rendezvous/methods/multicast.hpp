@@ -16,7 +16,7 @@ struct MulticastCall {
   std::uint64_t id = 0;
   int size = 0;
   std::optional<Invitation> invitation{};
-  Key signature{};  ///< Of `id`, once the leader has heard another.
+  Key signature{};  ///< Of `id` and another leader's, once it has heard one.
 
   void fields(auto& visit) { visit(job, id, size, invitation, signature); }
 };

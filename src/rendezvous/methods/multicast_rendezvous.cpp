@@ -50,12 +50,12 @@ class MulticastRendezvous : public RendezvousMethod {
     listen({});
     const std::optional<Heard> rival = std::exchange(leader_, std::nullopt);
     if (rival) {
-      own_.signature = sign(signing_key(self_, *own_.invitation), encode(own_.id));
+      own_.signature = sign(signing_key(self_, *own_.invitation), encode(own_.id, rival->call.id));
     }
     group_.send(encode(own_));
     if (rival &&
         is_signed(rival->call.signature, signing_key(self_, *rival->call.invitation),
-                  encode(rival->call.id)) &&
+                  encode(rival->call.id, own_.id)) &&
         !std::exchange(clash_reported_, true)) {
       throw make_error(ErrorCode::rendezvous,
                        "two processes claim to be rank 0 in the multicast group; if they belong to "

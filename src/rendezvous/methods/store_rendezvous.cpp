@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "base/wire.hpp"
 #include "rendezvous/methods/methods.hpp"
 #include "rendezvous/stream.hpp"
+#include "rendezvous/user_key.hpp"
 
 // A store outlives restarts, and PyTorch's takes anyone's writes. So nothing in it is secret or
 // believed: each side keeps writing its one value and reading the other's. Rank 0's is its
@@ -39,13 +41,20 @@ class StoreRendezvous : public RendezvousMethod {
   }
 
   void ask_from_afar(const Invitation& invitation) override {
-    set("afar", door_in(invitation) + signature_for(invitation));
+    // On one host it has more likely died, which is no reason to make a key.
+    std::error_code unreadable;
+    const bool signs = invitation.members.front().host != self_.identity.host ||
+                       !needs_user_key(self_) ||
+                       std::filesystem::exists(user_key_path(), unreadable);
+    set("afar", door_in(invitation) + (signs ? signature_for(invitation) : ""));
   }
 
   /// Otherwise a stranger's invitation, with a door that refuses all, could end the job.
   bool vouches_for(const Ip& door) override {
-    const Given master = variable("MASTER_ADDR");
-    return !master || std::ranges::count(resolve(master.text), door) > 0;
+    // Nobody can have set this key, so only the store's client can answer: with its server's host.
+    const std::string server = get("server/" + to_hex(random_bytes(16)), {});
+    const std::string host = server.empty() ? variable("MASTER_ADDR").text : server;
+    return !door.is_local() && !host.empty() && std::ranges::count(resolve(host), door) > 0;
   }
 
   bool remind() override {
