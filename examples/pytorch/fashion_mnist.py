@@ -55,7 +55,7 @@ def main() -> None:
     torch.manual_seed(0)  # So that the ranks shuffle alike.
     network = nn.Sequential(nn.Linear(PIXELS, 256), nn.ReLU(), nn.Linear(256, 10))
     model = DistributedDataParallel(network)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
+    sgd = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
 
     epochs = [torch.randperm(len(labels)).split(BATCH) for _ in range(arguments.epochs)]
     steps = sum(map(len, epochs))
@@ -63,9 +63,9 @@ def main() -> None:
     def train(step: int) -> None:
         epoch, position = divmod(step, len(epochs[0]))
         mine = my_share(epochs[epoch][position])
-        optimizer.zero_grad()
+        sgd.zero_grad()
         nn.functional.cross_entropy(model(images[mine] / 255), labels[mine]).backward()
-        optimizer.step()
+        sgd.step()
         if position + 1 == len(epochs[0]):
             score = accuracy(network, *test_set)
             if dist.get_rank() == 0:

@@ -11,9 +11,9 @@ namespace hocket {
 /// A key-value store that every rank can reach, through which `init()` tells them where to meet.
 ///
 /// It is used only during `init()`, from the calling thread. Keys start with "hocket/" and values
-/// are short printable text, and no secret. What earlier jobs left in it does no harm, but `init()` calls that
-/// run at the same time need separate stores or key prefixes. An exception from it ends `init()`
-/// with `rendezvous`.
+/// are short printable text, and no secret. What earlier jobs left in it does no harm, but `init()`
+/// calls that run at the same time need separate stores or key prefixes. An exception from it ends
+/// `init()` with `rendezvous`.
 struct Store {
   /// Adds the key, or replaces its value.
   std::function<void(const std::string& key, const std::string& value)> set{};
