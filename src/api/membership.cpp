@@ -178,10 +178,10 @@ Communicator Communicator::grow() {
   group().insist_on_everyone(decision);
   try {
     Communicator next = succeed(group(), decision);
-    for (auto each = mail.rbegin(); each != mail.rend(); ++each) {
+    std::for_each(mail.rbegin(), mail.rend(), [&](const auto& message) {
       next.group().engine().put_back(
-          {(*each)->signature, (*each)->source, const_cast<std::byte*>((*each)->payload.data())});
-    }
+          {message->signature, message->source, const_cast<std::byte*>(message->payload.data())});
+    });
     return next;
   } catch (const Error& error) {
     group().give_up(error);  // So that the caller's shrink() names the cause.

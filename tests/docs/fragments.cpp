@@ -10,7 +10,6 @@
 
 void launch_backward_pass(void* stream);
 void launch_optimizer(void* stream);
-void publish(const std::string& invitation);
 void train_one_step(hocket::Communicator& world, int& step, std::vector<float>& weights);
 
 void fragments(hocket::Communicator& world, int rank, int size, int step, int last,

@@ -78,9 +78,11 @@ TEST_F(LostHost, BehindAFirewallThatRejectsIsSilentAndNotDead) {
         const std::string others = host == 2 ? "{ 10.77.0.1, 10.77.0.2 }" : "10.77.0.3";
         // Open connections are reset, and new ones get ICMP's "port unreachable".
         ASSERT_TRUE(hosts_.run(
-            host, "nft 'table ip t { chain in { type filter hook input priority 0; ip saddr " +
-                      others + " tcp flags syn reject; ip saddr " + others +
-                      " tcp flags psh reject with tcp reset; }; }'"));
+            host,
+            fmt::format(
+                "nft 'table ip t {{ chain in {{ type filter hook input priority 0; ip saddr {0} "
+                "tcp flags syn reject; ip saddr {0} tcp flags psh reject with tcp reset; }}; }}'",
+                others)));
       }
     }
     ready.arrive_and_wait();

@@ -51,6 +51,16 @@ TEST(FileMethod, IgnoresWhatAKilledJobLeft) {
   EXPECT_TRUE(scratch.is_empty());
 }
 
+TEST(FileMethod, WritesNothingToAFileThatOthersMayHaveOpen) {
+  const Scratch scratch;
+  std::ofstream(scratch.file("meet")).close();
+  std::filesystem::permissions(scratch.file("meet"), std::filesystem::perms::all);
+  std::ifstream strangers(scratch.file("meet"));
+  run_processes({.count = 2},
+                [&](int) { join_and_check({.init_method = "file://" + scratch.file("meet")}); });
+  EXPECT_EQ(strangers.get(), EOF);
+}
+
 TEST(FileMethod, NamedJobsShareAPath) {
   const Scratch scratch;
   const Shared<int> leaders[2];

@@ -35,7 +35,7 @@ def _start_afresh(model: DistributedDataParallel) -> None:
 
 
 def _deal_again(sampler: "DistributedSampler[Any]", rank: int, size: int) -> None:
-    share = len(sampler.dataset) / size  # type: ignore[arg-type]
+    share = len(sampler.dataset) / size
     sampler.rank, sampler.num_replicas = rank, size
     sampler.num_samples = math.floor(share) if sampler.drop_last else math.ceil(share)
     sampler.total_size = sampler.num_samples * size
