@@ -19,8 +19,11 @@ class _OwnWorld:
     def __init__(self, options: dict[str, Any]) -> None:
         self.communicator = init(**options)
 
-    def move_to(self, communicator: Communicator, objects: list[Any]) -> None:
+    def move_to(self, communicator: Communicator) -> None:
         self.communicator = communicator
+
+    def adapt(self, objects: list[Any]) -> None:
+        pass
 
     def explain(self, error: Exception) -> Exception:
         return error
@@ -123,25 +126,28 @@ class Elastic:
     ) -> None:
         """Waits until all have finished, since they may yet need this rank's state."""
         is_failing = error.code not in (0, None) if isinstance(error, SystemExit) else bool(kind)
-        is_failing = is_failing or self._is_torn
         try:
-            if not is_failing:
+            if is_failing and not self._is_torn:
+                self.world.abort()  # Nobody would do again what this rank was doing.
+            elif not is_failing:
                 is_failing = True
-                self._await_everyone()
-                is_failing = False
+                if self._is_torn and not kind:
+                    raise ValueError(
+                        "hocket: the job was left after a step that had raised an error, so "
+                        "its state may be torn"
+                    )
+                if not self._is_torn:
+                    self._await_everyone()
+                    is_failing = False
         finally:
             self._leave(is_failing)
 
     def _await_everyone(self) -> None:
+        self._keeper.check_last_step_stands()
         if self._keeper.is_behind():
             self._keep()
-        while True:
-            try:
-                return self.world.barrier()
-            except Error as error:
-                if not self._has_lost_rank(error):
-                    raise
-            self._world.move_to(self._keeper.regroup(self.world, Occasion.loss)[0], [])
+        while not Keeper.have_all_finished(self.world):
+            self._world.move_to(self._keeper.regroup(self.world, Occasion.loss)[0])
 
     def _leave(self, is_failing: bool) -> None:
         self._why_no_step = "the job has ended"
@@ -161,6 +167,7 @@ class Elastic:
 
     def _regroup(self, occasion: Occasion) -> None:
         communicator, must_restore = self._keeper.regroup(self.world, occasion)
-        self._world.move_to(communicator, self._state.objects())
+        self._world.move_to(communicator)
         if must_restore:
             self._state.restore(self._keeper.parts())
+        self._world.adapt(self._state.objects())

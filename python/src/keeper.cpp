@@ -61,6 +61,13 @@ nb::tuple regroup_and_hand_over(Keeper& keeper, PyCommunicator& world, Keeper::O
       outcome.must_restore);
 }
 
+bool have_all_finished(PyCommunicator& world) {
+  bool result = false;
+  run_interruptibly([&] { result = Keeper::have_all_finished(world.get()); },
+                    [&] { world.get().abort(); });
+  return result;
+}
+
 bool has_lost_rank(PyCommunicator& world, const std::string& code, const std::string& message) {
   const Error thrown(code == "timeout" ? ErrorCode::timeout : ErrorCode::peer_failed, message);
   return Keeper::has_lost_rank(world.get(),
@@ -80,7 +87,9 @@ void bind_keeper(nb::module_& module) {
           "begin", [](PyCommunicator& world) { return Keeper::begin(world.get()); },
           nb::call_guard<WithoutGil>())
       .def_static("has_lost_rank", has_lost_rank, nb::call_guard<WithoutGil>())
+      .def_static("have_all_finished", have_all_finished)
       .def("count_step", &Keeper::count_step)
+      .def("check_last_step_stands", &Keeper::check_last_step_stands)
       .def("is_behind", &Keeper::is_behind)
       .def("keep", keep)
       .def("parts", views_of_parts)

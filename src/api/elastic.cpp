@@ -82,13 +82,17 @@ class Elastic::Run {
   }
 
   void close() {
-    if (std::exchange(is_over, true)) {
+    if (std::exchange(is_closed_, true)) {
       return;
     }
+    if (std::exchange(is_over, true)) {
+      detail::refuse("the job was left after a step that had thrown, so its state may be torn");
+    }
+    keeper_.check_last_step_stands();
     if (keeper_.is_behind()) {
       keep();
     }
-    while (!is_free_of_loss([&] { world.barrier(); })) {
+    while (!Keeper::have_all_finished(world)) {
       world = std::move(*keeper_.regroup(world, Keeper::Occasion::loss).world);
     }
     Keeper::end(world);
@@ -142,6 +146,7 @@ class Elastic::Run {
 
   std::vector<Buffer> state_;
   Keeper keeper_;
+  bool is_closed_ = false;
 };
 
 Elastic::Elastic(const Options& options, std::initializer_list<Buffer> state)
@@ -154,6 +159,8 @@ Elastic::~Elastic() {
   try {
     if (std::uncaught_exceptions() == run_->exceptions_before) {
       close();
+    } else if (!run_->is_over) {
+      run_->world.abort();  // Nobody would do again what this rank was doing.
     }
   } catch (const std::exception& error) {
     detail::warn(error.what());

@@ -45,6 +45,12 @@ Group::Heritage Group::heritage() {
   return heritage;
 }
 
+bool Group::has_late_ranks() {
+  bool result = false;
+  engine_.while_open([&] { result = monitor_.bulletin().cause.value_or(Cause()).are_only_late; });
+  return result;
+}
+
 int Group::count_own_newcomers() {
   int count = 0;
   engine_.while_open([&] {

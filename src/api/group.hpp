@@ -50,6 +50,8 @@ class Group : private Mesh::Recipient {
   Heritage heritage();
   [[nodiscard]] const Charter& charter() const { return members_.charter(); }
 
+  /// Whether it has timed out on ranks that still answer.
+  bool has_late_ranks();
   /// The newcomers that wait at this process for this group.
   int count_own_newcomers();
 

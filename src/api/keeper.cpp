@@ -1,6 +1,7 @@
 #include "api/keeper.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -30,6 +31,20 @@ bool Keeper::begin(Communicator& world) {
   const std::shared_ptr<Mesh> mesh = group.heritage().job.mesh;
   mesh->note_healer(Mesh::Healer::elastic);
   return !mesh->participant().is_newcomer;
+}
+
+bool Keeper::have_all_finished(Communicator& world) {
+  std::array<std::uint8_t, 7> like_no_call_of_the_programs{};
+  try {
+    world.all_reduce(like_no_call_of_the_programs, ReduceOp::bit_xor);
+    return true;
+  } catch (const Error& error) {
+    // One that is only late has finished its steps, and nobody would do its other work again.
+    if (!is_loss(error) || CommunicatorAccess::group_of(world).has_late_ranks()) {
+      throw;
+    }
+    return false;
+  }
 }
 
 void Keeper::end(Communicator& world) {
@@ -135,7 +150,8 @@ void Keeper::check_progress(Communicator& world) {
 }
 
 Keeper::Outcome Keeper::regroup(Communicator& world, Occasion occasion) {
-  Outcome outcome{.must_restore = occasion == Occasion::loss};
+  const bool is_for_loss = occasion == Occasion::loss;
+  Outcome outcome{.must_restore = is_for_loss};
   const auto move_to = [&](std::optional<Communicator> next) -> Communicator& {
     const std::scoped_lock lock(mutex_);
     outcome.world = std::move(next);
@@ -166,8 +182,17 @@ Keeper::Outcome Keeper::regroup(Communicator& world, Occasion occasion) {
     fail(ErrorCode::peer_failed,
          "the job's state is lost: every rank that had a whole copy has gone");
   }
+  is_step_undone_ = is_for_loss && held_.steps <= steps_;
   steps_ = held_.steps;
   return outcome;
+}
+
+void Keeper::check_last_step_stands() const {
+  if (is_step_undone_) {
+    fail(ErrorCode::peer_failed,
+         "the job was left just after a loss undid its last step; loop on the state, as in `while "
+         "step < last`, and not with `break` or a counter of your own");
+  }
 }
 
 void Keeper::interrupt() {

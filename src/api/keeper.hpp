@@ -21,13 +21,20 @@ class HOCKET_API Keeper {
 
   /// Whether this rank was there at the start, and so should `keep` its own state first.
   static bool begin(Communicator& world);
+  /// Waits for that. False if a rank was lost, which `regroup` must then heal.
+  static bool have_all_finished(Communicator& world);
   /// Closes the group of ranks that have all finished, so that a loss no longer matters.
   static void end(Communicator& world);
   /// Whether a rank was lost, so that `regroup` can help. `thrown` may be another group's.
   static bool has_lost_rank(Communicator& world, const Error* thrown);
 
   /// All have finished one more. Returns how many the copy is behind.
-  std::int64_t count_step() { return ++steps_ - held_.steps; }
+  std::int64_t count_step() {
+    is_step_undone_ = false;
+    return ++steps_ - held_.steps;
+  }
+  /// For the end of the job. Throws if the program has not noticed that its last step was undone.
+  void check_last_step_stands() const;
   [[nodiscard]] bool is_behind() const { return steps_ > held_.steps; }
   void keep(Communicator& world, std::span<const Bytes> parts);
   /// They last until the next `keep` or `regroup`.
@@ -58,6 +65,7 @@ class HOCKET_API Keeper {
   std::vector<std::byte> copy_;
   Label held_;
   std::int64_t steps_ = 0;
+  bool is_step_undone_ = false;
   Label held_at_setback_;
   int size_at_setback_ = 0;
   int setbacks_in_a_row_ = 0;

@@ -24,6 +24,14 @@ std::string input_of(const fs::path& process) {
 
 }  // namespace
 
+ProcessState state_of(pid_t process) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(process) + "/stat"), line);
+  ProcessState state;
+  std::istringstream(line.substr(line.rfind(')') + 1)) >> state.letter >> state.parent;
+  return state;
+}
+
 int kill_all_but_filters(const std::set<pid_t>& groups) {
   struct Leftover {
     pid_t parent;
@@ -38,11 +46,7 @@ int kill_all_but_filters(const std::set<pid_t>& groups) {
     if (pid == 0 || groups.contains(pid) || !groups.contains(getpgid(pid))) {
       continue;
     }
-    std::string line;
-    std::getline(std::ifstream(entry.path() / "stat"), line);
-    char state = 'Z';
-    pid_t parent = 0;
-    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
+    const auto [state, parent] = state_of(pid);
     if (const std::string input = input_of(entry.path()); state != 'Z') {
       leftovers[pid] = {parent, input.starts_with("pipe:") && input != own_input};
     }

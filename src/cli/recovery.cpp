@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "cli/leftovers.hpp"
 #include "cli/status/survey.hpp"
 #include "mesh/wait_board.hpp"
 
@@ -63,6 +64,14 @@ void Recovery::note_replacement(int rank) { ranks_[rank] = {.is_replacement = tr
 bool Recovery::has_regrouped() const {
   return std::ranges::all_of(failures_, [&](const std::set<int>& pids) {
     return std::ranges::any_of(pids, [&](int pid) { return left_out_.contains(pid); });
+  });
+}
+
+bool Recovery::are_all_stopped() const {
+  const auto is_stopped = [](int pid) { return state_of(pid).letter == 'T'; };
+  return std::ranges::all_of(ranks_, [&](const Rank& rank) {
+    return rank.exit ||
+           (rank.pids.empty() ? rank.is_replacement : std::ranges::any_of(rank.pids, is_stopped));
   });
 }
 

@@ -32,6 +32,8 @@ class Recovery {
   [[nodiscard]] bool has_healed() const {
     return has_regrouped() && has_finished_after_regrouping_;
   }
+  /// Whether every rank that is left in the job has been stopped, so that none can notice.
+  [[nodiscard]] bool are_all_stopped() const;
   /// One that has ended, and that another waits to meet.
   [[nodiscard]] std::optional<Exit> find_absentee() const;
   [[nodiscard]] WaitingShares shares() const;

@@ -269,10 +269,15 @@ void Supervisor::look_for_absentee() {
 }
 
 void Supervisor::tend_vacancies() {
-  if (vacancies_.empty() && (is_given_up_ || recovery_.has_regrouped())) {
+  next_look_ = Clock::now() + between_looks;
+  if (!has_failure_ || (vacancies_.empty() && is_given_up_)) {
     return;
   }
-  next_look_ = Clock::now() + between_looks;
+  const bool is_recovering = recovery_.has_regrouped() && !recovery_.are_all_stopped();
+  regroup_by_ = is_recovering ? after_grace() : regroup_by_;
+  if (is_recovering && vacancies_.empty()) {
+    return;
+  }
   const std::optional<std::string> invitation =
       recovery_.takes_newcomers() ? fetch_invitation() : std::nullopt;
   if (invitation) {
@@ -288,8 +293,8 @@ void Supervisor::tend_vacancies() {
   }
   vacancies_.resize(may_restart() ? vacancies_.size() : 0);
   hear_reports();
-  if (!recovery_.has_regrouped() && Clock::now() >= regroup_by_ && !invitation &&
-      (may_restart() || !job_.keep_going)) {
+  if ((!recovery_.has_regrouped() || recovery_.are_all_stopped()) && Clock::now() >= regroup_by_ &&
+      !invitation && (may_restart() || !job_.keep_going)) {
     is_given_up_ = true;
     stage_ = Stage::left_alone;
     escalate();

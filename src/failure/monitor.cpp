@@ -349,8 +349,11 @@ void Monitor::check_timeout(const Stall& stall, TimePoint now) {
       bulletin_.trace_waits(missing, roll_called_at_, Bulletin::Asking::all_at_once);
   const Duration patience = chain.is_still_growing ? time_to_answer * 9 / 5 : time_to_answer;
   if ((all_answered && chain.silent.empty()) || now - roll_called_at_ >= patience) {
-    fail(explain_timeout(bulletin_, stall, timeout, missing.empty() ? stall.peers : missing, chain,
-                         roll_called_at_));
+    const Error error = explain_timeout(
+        bulletin_, stall, timeout, missing.empty() ? stall.peers : missing, chain, roll_called_at_);
+    adopt({error.code(), error.what(), error.ranks(), bulletin_.history.completed(), false,
+           all_answered && !missing.empty()});
+    act_at_once_ = true;
   }
 }
 

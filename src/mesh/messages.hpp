@@ -82,9 +82,12 @@ struct Cause {
   std::vector<int> ranks;
   /// Collectives up to this one can still complete. Unknown if a process died.
   std::optional<std::uint64_t> intact_through;
-  bool is_lost_host = false;  ///< Of `ranks`.
+  bool is_lost_host = false;   ///< Of `ranks`.
+  bool are_only_late = false;  ///< They have answered, but not made the call.
 
-  void fields(auto& visit) { visit(code, message, ranks, intact_through, is_lost_host); }
+  void fields(auto& visit) {
+    visit(code, message, ranks, intact_through, is_lost_host, are_only_late);
+  }
 };
 
 /// Who is in the group that follows this one.

@@ -59,6 +59,14 @@ TEST(Restarts, AProgramThatDoesNotHealStartsAgainAsAWhole) {
   EXPECT_EQ(outcome.out, "0 of 2\n0 of 2\n0 of 2\n1 of 2\n1 of 2\n1 of 2\n");
 }
 
+TEST(Restarts, AJobWhoseSurvivorsAreAllStoppedStartsAgain) {
+  const Outcome outcome = with_job("--restarts 2 --grace 1 scene healing", R"(
+      replace 1; first=($(<pid-0) $(<pid-1) $(<pid-2)); rm pid-?; kill -STOP ${first[@]}
+      for rank in 0 1 2; do await test -e pid-$rank; done; touch go)");
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.err, HasSubstr("starting the whole job again (2 of 2)"));
+}
+
 TEST(Restarts, EndTheSurvivorsOfAProgramThatKnowsNothingOfHocket) {
   const Outcome outcome = shell(R"(hocket run -n 2 --restarts 2 --grace 0 bash -c '
       ((RANK == 0)) && exec sleep 300; exit $((TORCHELASTIC_RESTART_COUNT + 5))')");

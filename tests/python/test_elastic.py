@@ -47,7 +47,7 @@ def test_a_step_happens_whole_or_not_at_all(fatal_step, keep_every):
     assert fork_ranks(3, body, killed=[0]) == [({10}, 2)] * 2
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(slots=True)
 class Progress:
     losses: list
     best: float = 9.0
@@ -67,7 +67,11 @@ class Counter:
 
 def test_all_kinds_of_state_are_restored_in_place_and_reach_a_newcomer():
     def start():
+        shared = np.zeros(2)
         return {
+            "previous": shared,
+            "present": shared,
+            "pair": [np.zeros(1)] * 2,
             "step": 0,
             "strided": np.zeros((4, 4))[::2, ::-1],
             "nested": {"layers": [np.zeros(3), (np.zeros(2), Counter())]},
@@ -95,6 +99,10 @@ def test_all_kinds_of_state_are_restored_in_place_and_reach_a_newcomer():
         state["front"] += state["back"]
         state["grown"] = np.append(state["grown"], 1)
         state[f"late {state['step']}"] = state.pop(f"late {state['step'] - 1}", 0) + 1
+        state["previous"] = names["present"].copy()
+        names["present"] += state["previous"] + 1
+        state["pair"][:] = [state["pair"][0] + 1, state["pair"][1] + 2]
+        state.setdefault("twin", state["progress"].losses).append(-1)
         state["step"] += 1
 
     def describe(state):
@@ -153,6 +161,33 @@ def test_a_step_that_always_times_out_is_an_error_and_no_hang():
     fork_ranks(2, body)
 
 
+def test_a_loop_that_ends_though_its_last_step_was_undone_is_an_error():
+    def body(rank, folder):
+        with pytest.raises(hocket.Error, match="undid"), elastic({}, rank, 2, folder) as job:
+            job.world.barrier()
+            while True:
+                with job.step():
+                    kill_self() if rank == 1 else None
+                    break
+
+    fork_ranks(2, body, killed=[1])
+
+
+@pytest.mark.parametrize("is_slow", [False, True])
+def test_work_after_the_last_step_is_not_lost_in_silence(is_slow):
+    def body(rank, folder):
+        with pytest.raises(hocket.Error if rank else OSError), elastic({}, rank, 3, folder) as job:
+            job.world.barrier()
+            job.world.set_timeout(0.5 if is_slow else 20)
+            if rank == 0:
+                await_file(folder / "ended-1") if is_slow else None
+                await_file(folder / "ended-2") if is_slow else None
+                raise OSError("cannot save")
+        (folder / f"ended-{rank}").touch()
+
+    fork_ranks(3, body)
+
+
 def test_other_errors_are_not_swallowed():
     def body(rank, folder):
         with (
@@ -174,7 +209,7 @@ def test_misuse_is_named():
         pass
     with pytest.raises(TypeError, match="cannot be copied"), hocket.Elastic({"f": lambda: 0}):
         pass
-    with hocket.Elastic({}) as job:
+    with pytest.raises(ValueError, match="may be torn"), hocket.Elastic({}) as job:
         with pytest.raises(ZeroDivisionError), job.step():
             print(1 / 0)
         with pytest.raises(ValueError, match="raised an error"), job.step():
@@ -184,15 +219,15 @@ def test_misuse_is_named():
 def test_ctrl_c_ends_a_healing():
     def body(rank, folder):
         def fail_and_heal():
-            with job.step():
+            with elastic({}, rank, 2, folder) as job, job.step():
                 raise hocket.Error("as from a subgroup", "peer_failed")
 
-        with elastic({}, rank, 2, folder) as job:
-            if rank == 0:
-                assert_interrupted(fail_and_heal)
-                (folder / "done").touch()
-            else:
-                await_file(folder / "done")
-                kill_self()
+        if rank == 0:
+            assert_interrupted(fail_and_heal)
+            (folder / "done").touch()
+            return
+        with elastic({}, rank, 2, folder):
+            await_file(folder / "done")
+            kill_self()
 
     fork_ranks(2, body, killed=[1])

@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler
 
 import hocket
 
@@ -31,9 +31,11 @@ def train(model, optimizer, schedule, step):
     optimizer.step()
     optimizer.zero_grad()  # Last, so that a broken step's gradients would stay.
     schedule.step()
+    model.train(step < 9)
 
 
 def die_once(_):
+    network[2].eval()  # As a step that breaks off might leave it.
     if os.environ["RANK"] == "0" and not is_replacement and state["step"] == 4:
         os.kill(os.getpid(), signal.SIGKILL)
 
@@ -46,7 +48,15 @@ if kind == "hook":
     model.register_comm_hook(dist.group.WORLD, allreduce_hook)
 network[0].weight.register_hook(die_once)
 sampler = DistributedSampler(range(60))
-state = {"step": 0, "model": model, "optimizer": optimizer, "schedule": schedule, "data": sampler}
+state = {
+    "step": 0,
+    "model": model,
+    "optimizer": optimizer,
+    "schedule": schedule,
+    "data": DataLoader(range(60), sampler=sampler),
+    "sparse": torch.eye(2).to_sparse(),
+}
+unlisted = DistributedSampler(range(60))
 with hocket.Elastic(state, timeout=60) as job:
     while state["step"] < STEPS:
         with job.step() as world:
@@ -54,6 +64,13 @@ with hocket.Elastic(state, timeout=60) as job:
                 time.sleep(0.05)
             assert (dist.get_rank(), dist.get_world_size()) == (world.rank, world.size)
             assert (sampler.epoch, len(list(sampler))) == (state["step"], 60 // world.size)
+            assert network[2].training == model.training
+            assert unlisted.rank == sampler.rank == world.rank
+            assert (model.training, state["sparse"].sum()) == (
+                state["step"] < 10,
+                2 + 2 * state["step"],
+            )
+            state["sparse"] += torch.eye(2).to_sparse()
             train(model, optimizer, schedule, state["step"])
             state["step"] += 1
             sampler.set_epoch(state["step"])

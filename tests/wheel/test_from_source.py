@@ -26,6 +26,7 @@ def configure(folder, *options, mirror):
 def test_pip_fetches_what_is_missing_and_needs_none_of_it_afterwards(tmp_path):
     def run(program, *arguments):
         options = [NOTHING_INSTALLED, "-DHOCKET_WITH_CUDA=OFF", "-DCMAKE_CXX_FLAGS_RELEASE=-O0"]
+        options.append("-DOPENSSL_INCLUDE_DIR=/usr/include")  # That one is never fetched.
         variables = {"CMAKE_ARGS": " ".join(options), "PATH": f"{tmp_path}:{os.environ['PATH']}"}
         command = [tmp_path / "venv/bin" / program, *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=os.environ | variables, text=True)
@@ -38,7 +39,7 @@ def test_pip_fetches_what_is_missing_and_needs_none_of_it_afterwards(tmp_path):
     )
     run("pip", "install", "scikit-build-core")
     run("pip", "install", "--no-build-isolation", "./my source")
-    assert len(list(tmp_path.glob("my source/build/*/hocket/downloads/*"))) == 8  # With nanobind.
+    assert len(list(tmp_path.glob("my source/build/*/hocket/downloads/*"))) == 7  # With nanobind.
     assert not (tmp_path / "ran-apt-get").exists()
 
     shutil.rmtree(tmp_path / "my source")
@@ -52,7 +53,7 @@ def test_everything_that_is_missing_is_named_at_once(tmp_path, may_download):
     option = f"-DHOCKET_DOWNLOAD_DEPENDENCIES={may_download}"
     ended = configure(tmp_path, NOTHING_INSTALLED, option, mirror=tmp_path)
     assert ended.returncode != 0
-    for package in ("asio", "cli11", "dlpack", "fmt", "hwy"):
+    for package in ("asio", "cli11", "dlpack", "fmt", "hwy", "ssl"):
         assert f"lib{package}-dev" in ended.stderr
     assert ("downloading" in ended.stdout) == (may_download == "ON")
 

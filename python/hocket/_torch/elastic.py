@@ -1,5 +1,6 @@
 """Makes torch's default group the world of an elastic job."""
 
+import gc
 import math
 import os
 from datetime import timedelta
@@ -41,11 +42,13 @@ def _deal_again(sampler: "DistributedSampler[Any]", rank: int, size: int) -> Non
     sampler.total_size = sampler.num_samples * size
 
 
-def _drop_gradients(item: Any) -> None:
+def _drop_leavings(item: Any) -> None:
     if isinstance(item, torch.nn.Module | torch.optim.Optimizer):
         item.zero_grad(set_to_none=True)
     elif isinstance(item, torch.Tensor) and item.is_leaf:
         item.grad = None
+    elif isinstance(item, torch.amp.GradScaler):
+        getattr(item, "_per_optimizer_states", {}).clear()
 
 
 class DefaultWorld:
@@ -61,23 +64,35 @@ class DefaultWorld:
             )
         group.__class__ = ChangingGroup
         self._group: Any = group
-        self.communicator = group.communicator
+        self.communicator = self._adapted_to = group.communicator
         if invites_to_elastic_job(os.environ.get("HOCKET_INIT_METHOD", "")):
             self.communicator = hocket.init(timeout=group.timeout)
 
-    def move_to(self, communicator: Communicator, objects: list[Any]) -> None:
-        group, self.communicator = self._group, communicator
-        if communicator is group.communicator:
-            return
-        group.leave_communicators()
-        group.adopt(communicator)
+    def move_to(self, communicator: Communicator) -> None:
+        self.communicator = communicator
+        if communicator is not self._group.communicator:
+            self._group.leave_communicators()
+            self._group.adopt(communicator)
+
+    def adapt(self, objects: list[Any]) -> None:
+        """Fits what the program has made to the group as it is now."""
+        group = self._group
         for model in list(ddp_models):
-            if model.process_group is group:
+            if model.process_group is group and self._adapted_to is not self.communicator:
                 _start_afresh(model)
+            elif model.process_group is not group and any(each is model for each in objects):
+                raise ValueError("hocket: Elastic can heal DDP only on the default group")
+        if (before := self._adapted_to) is self.communicator:
+            return
+        self._adapted_to = self.communicator
         for item in objects:
-            _drop_gradients(item)
-            if isinstance(item, DistributedSampler):
-                _deal_again(item, communicator.rank, communicator.size)
+            _drop_leavings(item)
+        for item in gc.get_objects():  # One that is not in the state would skip data in silence.
+            if issubclass(type(item), DistributedSampler) and (item.rank, item.num_replicas) == (
+                before.rank,
+                before.size,
+            ):
+                _deal_again(item, group.rank(), group.size())
 
     def explain(self, error: Exception) -> Exception:
         """What DDP raises for a failure in a hook's call says nothing of its kind."""

@@ -5,9 +5,39 @@ import pickle
 from typing import Any
 
 import torch
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler
 
-__all__ = ["DistributedSampler", "reduce_tensor"]
+
+def _module_state(module: torch.nn.Module) -> tuple[Any, list[bool], list[bool]]:
+    modes = [each.training for each in module.modules()]
+    return module.state_dict(), modes, [each.requires_grad for each in module.parameters()]
+
+
+def _load_module(module: torch.nn.Module, state: tuple[Any, list[bool], list[bool]]) -> None:
+    module.load_state_dict(state[0])
+    for each, mode in zip(module.modules(), state[1], strict=True):
+        each.training = mode
+    for parameter, learns in zip(module.parameters(), state[2], strict=True):
+        parameter.requires_grad_(learns)
+
+
+def accessors_of(value: Any) -> Any:
+    """Where `state_dict` leaves something out, or pickling would bring one rank's share along."""
+    if isinstance(value, torch.nn.Module):
+        return lambda: _module_state(value), lambda state: _load_module(value, state)
+    if isinstance(value, DataLoader) and not hasattr(value, "state_dict"):
+        sampler = getattr(value.batch_sampler, "sampler", value.sampler)
+        return accessors_of(sampler) or (lambda: None, lambda _: None)
+    if isinstance(value, DistributedSampler) and not hasattr(value, "state_dict"):
+        return lambda: value.epoch, value.set_epoch
+    return None
+
+
+def overwrite_tensor(present: torch.Tensor, saved: torch.Tensor) -> bool:
+    if present.layout is saved.layout:
+        with torch.no_grad():
+            present.copy_(saved)
+    return present.layout is saved.layout
 
 
 def _tensor_from(

@@ -5,26 +5,11 @@
 #include <sstream>
 #include <string>
 
-#include "base/text.hpp"
+#include "cli/leftovers.hpp"
 #include "mesh/status_desk.hpp"
 #include "net/own_user.hpp"
 
 namespace hocket::cli {
-
-namespace {
-
-/// Zero if there is none.
-int parent_of(int pid) {
-  std::ifstream file("/proc/" + std::to_string(pid) + "/status");
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("PPid:")) {
-      return static_cast<int>(detail::parse_integer(line.substr(5)).value_or(0));
-    }
-  }
-  return 0;
-}
-
-}  // namespace
 
 std::vector<Door> find_doors() {
   const std::string mark = " @" + std::string(detail::status_door_prefix);
@@ -50,7 +35,7 @@ bool is_own_users(const Door& door) {
 
 bool descends_from(int pid, int ancestor) {
   while (pid > 0 && pid != ancestor) {
-    pid = parent_of(pid);
+    pid = state_of(pid).parent;
   }
   return pid > 0;
 }

@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "net/acceptor.hpp"
 #include "rendezvous/door.hpp"
+#include "rendezvous/launchers/reports.hpp"
 #include "rendezvous/user_key.hpp"
 
 namespace hocket::detail::meeting {
@@ -134,7 +135,9 @@ class Newcomer {
 
   void check_patience() {
     constexpr std::string_view wait = "waiting for the job to take this process in with grow()";
-    if (Clock::now() >= self_.deadline() + (is_called_ ? overtime : 0s)) {
+    // `hocket run` ends a replacement that is not needed, and steps may be long.
+    if (!variable(desk_variable) &&
+        Clock::now() >= self_.deadline() + (is_called_ ? overtime : 0s)) {
       fail(ErrorCode::timeout, "init timed out after {} {}",
            describe_duration(self_.settings.timeout), wait);
     }
