@@ -35,11 +35,11 @@ TEST(Restarts, ARankThatIsLeftOutIsEndedWithItsChildrenAndReplaced) {
 
 TEST(Restarts, TheJobFailsOnceNoneAreLeftAndNamesEveryFailure) {
   const Outcome outcome =
-      with_job("--restarts 1 --grace 0 scene healing", "replace 1; kill -SEGV $(<pid-2)");
+      with_job("--restarts 1 --grace 0 scene healing", "replace 1; kill -TERM $(<pid-2)");
   EXPECT_EQ(outcome.status, 137);
   EXPECT_THAT(
       outcome.err,
-      ContainsRegex("rank 2 [^\n]*signal 11[^\n]*no restarts are left.*first failure: rank 1"));
+      ContainsRegex("rank 2 [^\n]*signal 15[^\n]*no restarts are left.*first failure: rank 1"));
 }
 
 TEST(Restarts, AFailureStandsIfTheSurvivorsEndWithoutRegrouping) {
