@@ -43,9 +43,10 @@ class Founding {
       // Before anyone is let go: a rank's next init() must not find this meeting.
       close_door();
       Listeners listeners = have_all_listen();
-      Notice admission{.kind = Notice::Kind::admit,
-                       .salt = random_key(),
-                       .needs_secret = !self_.users_secret().empty()};
+      Notice admission;
+      admission.kind = Notice::Kind::admit;
+      admission.salt = random_key();
+      admission.needs_secret = !self_.users_secret().empty();
       loop_.run_and_wait([&] { admission.members = seating_.peers(); });
       reception_.conclude(Lineage::world, admission);
       await(
