@@ -15,9 +15,10 @@ Communicator configure(Communicator& anchor, std::int64_t epoch,
   Group& group = CommunicatorAccess::group_of(anchor);
   const auto [job, timeout] = group.heritage();
   const Registry& registry = job.mesh->registry();
-  Charter charter{.id = mix(0, epoch),
-                  .processes = read_handles(*job.mesh, handles, timeout),
-                  .channel = group.charter().channel};
+  Charter charter;
+  charter.id = mix(0, epoch);
+  charter.processes = read_handles(*job.mesh, handles, timeout);
+  charter.channel = group.charter().channel;
   std::vector<Peer> peers;
   for (const int process : charter.processes) {
     charter.id = mix(charter.id, peers.emplace_back(registry[process]).id);

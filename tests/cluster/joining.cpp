@@ -16,9 +16,9 @@ using testing::HasSubstr;
 Duration some_moment(Dice& dice) { return dice.up_to(dice.pick<Duration>({1ms, 10ms, 100ms})); }
 
 std::vector<int> processes_in(Communicator& world, int own) {
-  std::vector<int> processes(world.size());
-  world.all_gather(own, processes);
-  return processes;
+  std::vector<int> gathered(world.size());
+  world.all_gather(own, gathered);
+  return gathered;
 }
 
 struct Meeting {
