@@ -4,6 +4,6 @@ target_link_libraries(hocket_kernels PRIVATE hocket_highway)
 set_target_properties(hocket_kernels PROPERTIES UNITY_BUILD OFF)
 # A fused multiply-add rounds once instead of twice, so results would depend on the processor.
 target_compile_options(hocket_kernels PRIVATE -ffp-contract=off -fno-fast-math)
-if(HOCKET_SANITIZE) # Instrumented loops are slow to compile, and AVX2 has the same source.
-  target_compile_definitions(hocket_kernels PRIVATE HOCKET_WITHOUT_AVX512)
+if(HOCKET_SANITIZE)
+  target_compile_definitions(hocket_kernels PRIVATE HOCKET_IS_SANITIZED)
 endif()

@@ -1,6 +1,6 @@
 #include "kernels/adaptive_copy.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "base/clock.hpp"
 
@@ -9,31 +9,39 @@ namespace hocket::detail {
 namespace {
 
 // Prime, so that the trials do not always fall on the same pieces of a message.
-constexpr int copies_per_trial = 31;
-constexpr int copies_per_trial_when_sure = 127;
-constexpr int most_votes = 2;
-
-double cost_per_byte(Crew& crew, std::byte* to, const std::byte* from, std::size_t bytes,
-                     Stores stores) {
-  const TimePoint start = Clock::now();
-  crew.copy(to, from, bytes, stores);
-  return static_cast<double>((Clock::now() - start).count()) / static_cast<double>(bytes);
-}
+constexpr int copies_per_retrial = 7;
+constexpr int copies_per_trial = 127;
+constexpr double least_gain = 1.05;
 
 }  // namespace
 
+double AdaptiveCopy::cost_of(const Kind& kind, std::byte* to, const std::byte* from,
+                             std::size_t bytes) {
+  const TimePoint start = Clock::now();
+  crew_.copy(to, from, bytes, kind.stores);
+  const auto per_byte = [&](auto amount) {
+    return static_cast<double>(amount) / static_cast<double>(bytes);
+  };
+  return per_byte((Clock::now() - start).count()) * per_byte(bytes + kind.extra_bytes) *
+         kind.factor;
+}
+
+// One timing may have met an interrupt, so a challenger must win twice in a row.
 void AdaptiveCopy::copy_piece(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (--until_trial_ > 1) {
-    crew_.copy(to, from, bytes, votes_for_other_ > 0 ? other_ : usual_);
+    crew_.copy(to, from, bytes, kinds_[0].stores);
   } else if (until_trial_ == 1) {
-    usual_cost_ = cost_per_byte(crew_, to, from, bytes, usual_);
+    cost_to_beat_ = cost_of(kinds_[0], to, from, bytes) / least_gain;
   } else {
-    const double handicap = handicap_.factor * static_cast<double>(bytes + handicap_.bytes) /
-                            static_cast<double>(bytes);
-    const bool wins = handicap * cost_per_byte(crew_, to, from, bytes, other_) < usual_cost_;
-    const int votes = votes_for_other_ + (wins ? 1 : -1);
-    votes_for_other_ = std::clamp(votes, 1 - most_votes, most_votes);
-    until_trial_ = votes == votes_for_other_ ? copies_per_trial : copies_per_trial_when_sure;
+    const bool wins = cost_of(kinds_[challenger_], to, from, bytes) < cost_to_beat_;
+    if (wins && has_won_once_) {
+      std::swap(kinds_[0], kinds_[challenger_]);
+    }
+    has_won_once_ = wins && !has_won_once_;
+    if (!has_won_once_) {
+      challenger_ = challenger_ + 1 < count_ ? challenger_ + 1 : 1;
+    }
+    until_trial_ = wins ? copies_per_retrial : copies_per_trial;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 #endif
 
@@ -51,6 +52,28 @@ template <Stores stores>
   }
 }
 
+bool has_fast_strings() {
+  constexpr unsigned erms = 1U << 9U;
+  unsigned features = 0;
+  unsigned unused = 0;
+#ifndef HOCKET_IS_SANITIZED  // Sanitizers do not see what the instruction touches.
+  __get_cpuid_count(7, 0, &unused, &features, &unused, &unused);
+#endif
+  return (features & erms) != 0;
+}
+
+/// Not `memcpy`, which minds no addresses: on AMD's Zen 3 and 4 the instruction is many times
+/// slower if the target is just ahead of the source, modulo the page size.
+void copy_string(std::byte* to, const std::byte* from, std::size_t bytes) {
+  static const bool is_fast = has_fast_strings();
+  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  if (is_fast && lead % 4096 >= 64) {
+    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
+  } else {
+    copy_lines<Stores::cached>(to, from, bytes);
+  }
+}
+
 }  // namespace
 #endif
 
@@ -60,7 +83,7 @@ void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t bytes,
   if (__builtin_cpu_supports("avx2")) {
     // In the order of Stores.
     static constexpr std::array loops{copy_lines<Stores::cached>, copy_lines<Stores::streaming>,
-                                      copy_lines<Stores::claiming>};
+                                      copy_lines<Stores::claiming>, copy_string};
     loops[static_cast<std::size_t>(stores)](to, from, bytes);
     return;
   }

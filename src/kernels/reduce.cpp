@@ -2,7 +2,8 @@
 
 // Each set costs seconds of compile time, so only those that servers have are built. NEON is part
 // of every 64-bit Arm processor, and SVE's vectors cannot be members of a struct.
-#if defined(__x86_64__) && defined(HOCKET_WITHOUT_AVX512)
+// Instrumented loops are slower still to compile, and AVX2 has AVX-512's source.
+#if defined(__x86_64__) && defined(HOCKET_IS_SANITIZED)
 #define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_SCALAR))
 #elif defined(__x86_64__)
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_SCALAR))

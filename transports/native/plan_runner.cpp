@@ -180,9 +180,8 @@ bool PlanRunner::try_copy(const ReceiveStep& step, std::size_t chunk) {
   }
   const std::byte* origin = address_of(source.place, step.slice, chunk);
   if (origin != destination) {
-    const std::size_t bytes = count * element_bytes_;
-    plan_->stores == Stores::cached ? crew_.copy(destination, origin, bytes)
-                                    : fill_large_output_(destination, origin, bytes);
+    AdaptiveCopy& copy = plan_->stores == Stores::streaming ? fill_large_output_ : fill_output_;
+    copy(destination, origin, count * element_bytes_);
   }
   return true;
 }

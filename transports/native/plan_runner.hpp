@@ -72,6 +72,7 @@ class PlanRunner {
 
   std::span<Link* const> links_;
   Crew& crew_;
+  AdaptiveCopy fill_output_ = AdaptiveCopy::to_cache(crew_);
   AdaptiveCopy fill_large_output_ = AdaptiveCopy::to_memory(crew_);
   const Plan* plan_ = nullptr;
   const Call* call_ = nullptr;

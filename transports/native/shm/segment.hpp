@@ -140,7 +140,8 @@ class Segment {
     std::atomic<bool> loans_recalled;
     std::atomic<bool> awaits_readers;
     std::atomic<int> core;
-    alignas(4096) std::array<std::array<std::byte, arena_bytes>, 2> arenas;
+    /// Large arrays start near the top of a page, and copies are slow between such equal offsets.
+    alignas(2048) std::array<std::array<std::byte, arena_bytes>, 2> arenas;
     Trays trays;
   };
 

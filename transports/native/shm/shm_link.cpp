@@ -20,7 +20,7 @@ constexpr std::size_t bytes_claimed_at_once = 2048;
     if (trays_filled_ == trays_emptied_ + std::tuple_size_v<Trays>) {
       return false;
     }
-    ends_.crew.copy(tray(0, trays_filled_++), message.payload, length);
+    fill_tray_(tray(0, trays_filled_++), message.payload, length);
     slot.where = Slot::in_tray;
     return true;
   }
@@ -103,12 +103,9 @@ const std::byte* ShmLink::locate(const Slot& slot) {
 
 [[gnu::flatten]] bool ShmLink::take(std::byte* destination, Stores stores) {
   if (next_in().where != Slot::deposited) {
-    const std::size_t length = next_in().head.length;
-    if (stores == Stores::streaming) {
-      fill_large_output_(destination, view(), length);
-    } else {
-      ends_.crew.copy(destination, view(), length, rewrites_payload() ? Stores::claiming : stores);
-    }
+    AdaptiveCopy& to_cache = rewrites_payload() ? empty_tray_ : fill_output_;
+    AdaptiveCopy& copy = stores == Stores::streaming ? fill_large_output_ : to_cache;
+    copy(destination, view(), next_in().head.length);
   }
   return release();
 }
@@ -118,8 +115,8 @@ void ShmLink::deposit(const std::byte* result) {
   if (slot.is_loan() && slot.elsewhere.takes_deposit &&
       !ends_.theirs.loans_recalled().load(std::memory_order_relaxed)) {
     const std::size_t length = slot.head.length;
-    ends_.crew.copy(regions_.locate(ends_.peer, slot.where, slot.elsewhere.offset, length), result,
-                    length);
+    fill_deposit_(regions_.locate(ends_.peer, slot.where, slot.elsewhere.offset, length), result,
+                  length);
     deposited_.push_back(result);
   }
 }

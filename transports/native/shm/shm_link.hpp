@@ -123,6 +123,10 @@ class ShmLink final : public Link {
   std::uint64_t received_ = ends_.inbox.consumed;
   bool recalled_ = false;
   Envelope peeked_;
+  AdaptiveCopy fill_tray_ = AdaptiveCopy::to_cache(ends_.crew);
+  AdaptiveCopy empty_tray_ = AdaptiveCopy::from_tray(ends_.crew);
+  AdaptiveCopy fill_deposit_ = AdaptiveCopy::to_cache(ends_.crew);
+  AdaptiveCopy fill_output_ = AdaptiveCopy::to_cache(ends_.crew);
   AdaptiveCopy fill_large_output_ = AdaptiveCopy::to_memory(ends_.crew);
 };
 
