@@ -52,8 +52,9 @@ std::vector<Slice> Cutter::deal(std::size_t count, int shards) const {
 }
 
 Slice Cutter::stream(std::size_t count, int parts) const {
+  // Among several parts every rank both writes and reads, so none idles for a piece.
   return cut(count, 1,
-             std::min(largest_piece(parts), medium_.stream_piece(count * element_size(dtype_))));
+             parts > 1 ? largest_piece(parts) : medium_.stream_piece(count * element_size(dtype_)));
 }
 
 Slice Cutter::stream_in_turns(std::size_t count, int lanes) const {

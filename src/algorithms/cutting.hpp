@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -23,17 +24,18 @@ struct Medium {
   std::size_t chunk;            ///< For all the pieces of one round together.
   std::size_t smallest_piece;
   std::size_t largest_piece;
-  /// A stream's reader idles for the first piece and its writer for the last, so a short stream is
-  /// cut into this many, down to the smallest piece.
-  std::size_t pieces_per_stream;
+  std::size_t hand_over;  ///< Passing a piece on takes as long as copying this much.
 
   // Among three hosts or more.
   std::size_t least_per_host = 0;  ///< Below this, a tree's few messages beat the fewest bytes.
   std::size_t longest_turn = 0;    ///< What a host sends another at once.
   std::size_t longest_flight = 0;  ///< What a host may have to have under way on a long link.
 
+  /// A stream's reader idles for the first piece, and every piece costs a hand-over. The sum is
+  /// least at the geometric mean.
   [[nodiscard]] constexpr std::size_t stream_piece(std::size_t total) const {
-    return std::clamp(total / pieces_per_stream, smallest_piece, largest_piece);
+    const auto exponent = (std::bit_width(total) + std::bit_width(hand_over / 4)) / 2;
+    return std::clamp(std::size_t{1} << exponent, smallest_piece, largest_piece);
   }
   /// For one of `lanes` streams from one host to another. Relays wait for a piece, so there are
   /// many.
@@ -46,12 +48,12 @@ struct Medium {
 // In memory a chunk and its copy must stay in a core's L2 cache, unless handing a piece over costs
 // more than that saves. On a network a piece must be worth a system call.
 inline constexpr std::size_t kib = 1024;
-inline constexpr Medium memory_medium{4 * kib, 1 * kib, 256 * kib, 8 * kib, 64 * kib, 4};
-inline constexpr Medium threaded_medium{4 * kib, 1 * kib, 1024 * kib, 8 * kib, 256 * kib, 4};
-/// A hand-over can cost a switch between processes, which takes as long as copying some 32 KiB.
-inline constexpr Medium crowded_medium{4 * kib, 32 * kib, 1024 * kib, 8 * kib, 256 * kib, 4};
-inline constexpr Medium network_medium{16 * kib, 16 * kib, 1024 * kib, 16 * kib,  256 * kib,
-                                       1,        2 * kib,  32 * kib,   8192 * kib};
+inline constexpr Medium memory_medium{4 * kib, 1 * kib, 256 * kib, 8 * kib, 128 * kib, 4 * kib};
+inline constexpr Medium threaded_medium{4 * kib, 1 * kib, 1024 * kib, 8 * kib, 256 * kib, 16 * kib};
+/// A hand-over can cost a switch between processes.
+inline constexpr Medium crowded_medium{4 * kib, 32 * kib, 1024 * kib, 8 * kib, 256 * kib, 32 * kib};
+inline constexpr Medium network_medium{16 * kib,  16 * kib, 1024 * kib, 16 * kib,  256 * kib,
+                                       512 * kib, 2 * kib,  32 * kib,   8192 * kib};
 static_assert(network_medium.largest_piece <= max_message_bytes);
 
 /// Cuts parts into pieces.

@@ -67,7 +67,7 @@ bool has_fast_strings() {
 void copy_string(std::byte* to, const std::byte* from, std::size_t bytes) {
   static const bool is_fast = has_fast_strings();
   const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
-  if (is_fast && lead % 4096 >= 64) {
+  if (is_fast && (lead - 1) % 4096 >= 63) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(bytes) : : "memory");
   } else {
     copy_lines<Stores::cached>(to, from, bytes);
