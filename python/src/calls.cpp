@@ -1,13 +1,14 @@
 // The members of Communicator that move data. Every argument is converted here and not by nanobind,
 // so that a collective which is refused for it still takes its number.
 
+#include "calls.hpp"
+
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include <array>
 #include <string>
 
-#include "communicator.hpp"
 #include "receiving.hpp"
 
 namespace hocket::python {
@@ -19,15 +20,6 @@ using detail::Manner;
 using detail::TransferInvocation;
 using detail::Verb;
 using Use = Buffers::Use;
-
-/// A collective as Python wrote it. What it lacks is null.
-struct Collective {
-  Verb verb;
-  nb::handle input;  ///< The `data` of one that may work in place.
-  nb::handle out;
-  nb::handle root;
-  nb::handle op;
-};
 
 ReduceOp to_op(nb::handle op) {
   static const nb::handle parsed = nb::dict().release();
@@ -69,14 +61,6 @@ detail::Invocation marshal(const Collective& call, int rank, Buffers& buffers) {
   return made;
 }
 
-PyRequest start(PyCommunicator& self, const Collective& call, Manner manner) {
-  PyRequest request = self.new_request();
-  const detail::Invocation invocation =
-      self.prepare(call.verb, [&] { return marshal(call, self.get().rank(), request.buffers()); });
-  request.start([&] { return detail::enter(self.get(), invocation, manner); });
-  return request;
-}
-
 TransferInvocation marshal(Verb verb, nb::handle data, nb::handle peer, nb::handle tag,
                            Buffers& buffers) {
   const bool is_send = verb == Verb::send;
@@ -89,7 +73,14 @@ PyRequest start(PyCommunicator& self, Verb verb, nb::handle data, nb::handle pee
                 Manner manner) {
   PyRequest request = self.new_request();
   const TransferInvocation transfer = marshal(verb, data, peer, tag, request.buffers());
-  request.start([&] { return detail::enter(self.get(), {&transfer, 1}, manner); });
+  request.start([&] {
+    const bool may_linger = manner.wait > Duration();
+    if ((may_linger || verb == Verb::send) && detail::try_to_pass(self.get(), transfer)) {
+      request.set_status(verb == Verb::recv ? Status{transfer.peer, transfer.tag} : Status());
+      return Request();
+    }
+    return detail::enter(self.get(), {&transfer, 1}, manner);
+  });
   return request;
 }
 
@@ -146,6 +137,14 @@ void define(CommunicatorClass& type, const std::string& name, auto starter, cons
 }
 
 }  // namespace
+
+PyRequest start(PyCommunicator& self, const Collective& call, Manner manner) {
+  PyRequest request = self.new_request();
+  const detail::Invocation invocation =
+      self.prepare(call.verb, [&] { return marshal(call, self.get().rank(), request.buffers()); });
+  request.start([&] { return detail::enter(self.get(), invocation, manner); });
+  return request;
+}
 
 void bind_calls(CommunicatorClass& communicator) {
   using H = nb::handle;

@@ -50,6 +50,7 @@ class PyCommunicator {
 using CommunicatorClass = nb::class_<PyCommunicator>;
 CommunicatorClass bind_groups(nb::module_& module);
 void bind_calls(CommunicatorClass& communicator);
+void bind_group_methods(nb::module_& module);
 void bind_init(nb::module_& module);
 void bind_keeper(nb::module_& module);
 

@@ -36,6 +36,7 @@ NB_MODULE(_native, module) {
   bind_requests(module);
   CommunicatorClass communicator = bind_groups(module);
   bind_calls(communicator);
+  bind_group_methods(module);
   bind_init(module);
   bind_keeper(module);
   bind_gpu_cache(module);

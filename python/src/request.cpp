@@ -128,7 +128,7 @@ bool PyRequest::wait_for(Duration limit) {
 
 Status PyRequest::wait() {
   wait_for(Duration::max());
-  return request().wait();
+  return status_ ? *status_ : request().wait();
 }
 
 bool PyRequest::is_completed() {

@@ -44,6 +44,9 @@ class PyRequest {
   /// Whether it has completed well within `limit`. Throws its error, and at Ctrl-C.
   bool wait_for(Duration limit);
   Status wait();
+  [[nodiscard]] bool has_succeeded() const { return detail::has_succeeded(request()); }
+  /// For a receive that took the shortcut, and so has no operation to ask.
+  void set_status(Status status) { status_ = status; }
   bool is_completed();
   /// Whether `try_wait_on` has come to need no wait, within `limit`.
   bool await_launch(Duration limit);
@@ -85,6 +88,7 @@ class PyRequest {
 
   std::shared_ptr<Loan> loan_ = std::make_shared<Loan>();
   Device gpu_;
+  std::optional<Status> status_;
   std::shared_ptr<Doubts> doubts_;  ///< Null once moved from.
   bool has_ended_ = true;           ///< As far as is known.
 };

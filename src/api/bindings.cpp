@@ -29,6 +29,10 @@ Request enter(Communicator& communicator, std::span<const TransferInvocation> tr
                            : RequestAccess::make(start_transfers(group, transfers, manner));
 }
 
+bool try_to_pass(Communicator& communicator, const TransferInvocation& transfer) {
+  return try_to_pass(CommunicatorAccess::group_of(communicator), transfer);
+}
+
 void count_refused(Communicator& communicator, Verb verb) {
   CommunicatorAccess::group_of(communicator).engine().count_refused(verb);
 }
@@ -47,6 +51,11 @@ Request count_newcomers(Communicator& communicator, const std::shared_ptr<int>& 
 bool has_ended(const Request& request) {
   const Operation* operation = RequestAccess::operation_of(request);
   return operation == nullptr || operation->is_complete();
+}
+
+bool has_succeeded(const Request& request) {
+  const Operation* operation = RequestAccess::operation_of(request);
+  return operation == nullptr || (operation->is_complete() && !operation->error);
 }
 
 bool await_launch(Request& request, std::chrono::nanoseconds limit) {

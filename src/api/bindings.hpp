@@ -29,6 +29,8 @@ struct Manner {
 HOCKET_API Request enter(Communicator& communicator, const Invocation& invocation, Manner manner);
 HOCKET_API Request enter(Communicator& communicator, std::span<const TransferInvocation> transfers,
                          Manner manner);
+/// Carries out a small transfer, unless that takes more than a moment. If false, it did nothing.
+HOCKET_API bool try_to_pass(Communicator& communicator, const TransferInvocation& transfer);
 /// For a collective that was refused before it got here.
 HOCKET_API void count_refused(Communicator& communicator, Verb verb);
 
@@ -37,6 +39,7 @@ HOCKET_API Request count_newcomers(Communicator& communicator, const std::shared
 
 /// Like `is_completed`, but takes no lock and does no work.
 HOCKET_API bool has_ended(const Request& request);
+HOCKET_API bool has_succeeded(const Request& request);
 /// Whether `try_wait_on` has come to need no wait, within `limit`.
 HOCKET_API bool await_launch(Request& request, std::chrono::nanoseconds limit);
 /// Whether it goes through host memory, which ranks agree on however far each has got. Known once

@@ -32,24 +32,41 @@ void marshal(Group& group, const Invocation& invocation, Operation& operation) {
 }  // namespace
 
 [[gnu::flatten]] void run(Group& group, const Invocation& invocation) {
-  const std::optional<PlainCall> plain = plain_call_of(invocation);
+  Dims room;
+  const std::optional<PlainCall> plain = plain_call_of(invocation, room);
   if (!plain || !group.engine().try_to_repeat(*plain)) {
     run_in_full(group, invocation, plain ? &*plain : nullptr);
   }
 }
 
 std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Manner manner) {
-  std::shared_ptr<Operation> operation = group.engine().make_async();
+  const bool may_repeat = manner.wait > Duration() && manner.follows == 0 && !manner.is_pickled;
+  Dims room;
+  const std::optional<PlainCall> plain =
+      may_repeat ? plain_call_of(invocation, room) : std::nullopt;
+  std::shared_ptr<Operation> operation;
+  if (plain && group.engine().try_to_repeat(*plain, manner.wait, operation)) {
+    return operation;
+  }
+  operation = group.engine().make_async();
   marshal(group, invocation, *operation);
+  if (plain) {
+    operation->call.plain = &operation->plain.emplace(*plain);
+    operation->plain->dims = &operation->call.dims;
+  }
   operation->call.digest = manner.follows;
   operation->call.signature.traits |= manner.is_pickled ? trait::pickled : 0;
   group.engine().submit(operation, manner.wait);
   return operation;
 }
 
-[[gnu::flatten]] Status run_transfer(Group& group, const TransferInvocation& invocation) {
+[[gnu::flatten]] bool try_to_pass(Group& group, const TransferInvocation& invocation) {
   const std::optional<Transfer> plain = plain_transfer_of(invocation, group.rank(), group.size());
-  if (!plain || !group.engine().try_to_pass(*plain)) {
+  return plain && group.engine().try_to_pass(*plain);
+}
+
+[[gnu::flatten]] Status run_transfer(Group& group, const TransferInvocation& invocation) {
+  if (!try_to_pass(group, invocation)) {
     return run_in_full(group, invocation);
   }
   return invocation.verb == Verb::recv ? Status{invocation.peer, invocation.tag} : Status{};

@@ -22,11 +22,13 @@ void prepare_collective(Group& group, Verb verb, const auto& prepare) {
   }
 }
 
-// `run` blocks and `start` does not.
+// `run` blocks and `start` does not. It returns null for a call that a shortcut has finished.
 
 void run(Group& group, const Invocation& invocation);
 std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Manner manner = {});
 
+/// The shortcut alone.
+bool try_to_pass(Group& group, const TransferInvocation& invocation);
 Status run_transfer(Group& group, const TransferInvocation& invocation);
 std::shared_ptr<Operation> start_transfers(Group& group,
                                            std::span<const TransferInvocation> invocations,

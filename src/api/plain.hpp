@@ -34,6 +34,13 @@ inline std::optional<PlainMemory> plain_memory_of(const Argument& argument) {
       return std::nullopt;
     }
     memory = {tensor.data, static_cast<std::size_t>(tensor.numel), tensor.dtype};
+  } else if (argument.form == Argument::Form::view) {
+    const View& view = *static_cast<const View*>(argument.address);
+    if (view.struct_bytes > 0 || view.is_read_only || view.device != Device() ||
+        !view.is_contiguous()) {
+      return std::nullopt;
+    }
+    memory = {view.data, view.count(), view.dtype};
   } else {
     return std::nullopt;
   }
@@ -43,7 +50,8 @@ inline std::optional<PlainMemory> plain_memory_of(const Argument& argument) {
                                                                    : std::nullopt;
 }
 
-inline std::optional<PlainCall> plain_call_of(const Invocation& invocation) {
+/// `room` is for the shape of a view, which has none of its own to point to.
+inline std::optional<PlainCall> plain_call_of(const Invocation& invocation, Dims& room) {
   const std::optional<PlainMemory> in = plain_memory_of(invocation.in);
   const std::optional<PlainMemory> out = plain_memory_of(invocation.out);
   if (!in || !out) {
@@ -55,9 +63,9 @@ inline std::optional<PlainCall> plain_call_of(const Invocation& invocation) {
     return std::nullopt;
   }
   const Argument* shaped = shaped_argument_of(invocation);
-  const Dims& dims = dims_of_plain(shaped != nullptr ? *shaped : Argument());
-  if (invocation.is_out_of_place &&
-      shapes_clash(dims.digest, dims_of_plain(invocation.out).digest)) {
+  const Dims& dims = dims_of_plain(shaped != nullptr ? *shaped : Argument(), room);
+  if (Dims other; invocation.is_out_of_place &&
+                  shapes_clash(dims.digest, dims_of_plain(invocation.out, other).digest)) {
     return std::nullopt;
   }
   return PlainCall{{static_cast<std::uint32_t>(in->count), static_cast<std::uint32_t>(out->count),

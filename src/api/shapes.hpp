@@ -17,10 +17,14 @@ inline std::span<const std::int64_t> sizes_of(const Argument& buffer) {
                                              : std::span<const std::int64_t>();
 }
 
-inline const Dims& dims_of_plain(const Argument& memory_or_tensor) {
+/// Of one buffer. Those of a view are made in `room`.
+inline const Dims& dims_of_plain(const Argument& buffer, Dims& room) {
   static constexpr Dims flat;
-  return memory_or_tensor.form == Argument::Form::tensor
-             ? TensorAccess::impl(*static_cast<const Tensor*>(memory_or_tensor.address)).dims
+  if (buffer.form == Argument::Form::view) {
+    return room = Dims(sizes_of(buffer));
+  }
+  return buffer.form == Argument::Form::tensor
+             ? TensorAccess::impl(*static_cast<const Tensor*>(buffer.address)).dims
              : flat;
 }
 

@@ -32,6 +32,8 @@ class Engine {
   /// way.
   bool try_to_repeat(const PlainCall& plain);
   bool try_to_pass(const Transfer& transfer);
+  /// The same for `submit`. If the call takes more than a moment, `rest` becomes its operation.
+  bool try_to_repeat(const PlainCall& plain, Duration wait, std::shared_ptr<Operation>& rest);
   /// Works on it for up to `wait`.
   void submit(const std::shared_ptr<Operation>& operation, Duration wait);
   /// Uses up a sequence number for a collective with bad arguments.
@@ -104,7 +106,9 @@ class Engine {
   /// Polls for a moment, with the lock held. It gives way to other threads and to news.
   template <class Ended, class HowToIdle>
   void linger(const Ended& has_ended, const HowToIdle& idling);
-  std::optional<Error> finish_in_queue(const Call& call);
+  template <class HandOver>
+  bool repeat(const PlainCall& plain, const HandOver& hand_over);
+  void go_on_in_queue(Operation& operation, const Call& call, Duration wait);
 
   // closing.cpp
   bool has_drained(TimePoint closing_since);

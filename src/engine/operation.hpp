@@ -105,7 +105,8 @@ class Operation {
 
   // Set by whoever starts it.
   Call call;
-  std::span<Transfer> transfers;  ///< Empty for a collective.
+  std::optional<PlainCall> plain;  ///< What `call.plain` points to, if async.
+  std::span<Transfer> transfers;   ///< Empty for a collective.
   std::vector<Transfer> transfer_storage;
   Holdings holdings;
   std::shared_ptr<Engine> engine;  ///< Only if async.

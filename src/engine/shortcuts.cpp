@@ -32,34 +32,52 @@ void Engine::linger(const Ended& has_ended, const HowToIdle& idling) {
   });
 }
 
-bool Engine::try_to_repeat(const PlainCall& plain) {
-  std::optional<Error> error;
-  {
-    const Caller caller(*this);
-    Routine* routine = has_clear_way() ? channel_.collectives->find_routine(plain) : nullptr;
-    if (routine == nullptr) {
-      return false;
-    }
-    monitor_.enter(routine->call());
-    bool has_finished = false;
-    linger([&] { return has_finished = routine->advance(); }, [&] { return routine->idling(); });
-    if (has_finished) [[likely]] {
-      monitor_.complete_through(routine->call().sequence);
-      return true;
-    }
-    error = finish_in_queue(routine->call());
+template <class HandOver>
+bool Engine::repeat(const PlainCall& plain, const HandOver& hand_over) {
+  const Caller caller(*this);
+  Routine* routine = has_clear_way() ? channel_.collectives->find_routine(plain) : nullptr;
+  if (routine == nullptr) {
+    return false;
   }
-  report(error);
+  monitor_.enter(routine->call());
+  bool has_finished = false;
+  linger([&] { return has_finished = routine->advance(); }, [&] { return routine->idling(); });
+  if (has_finished) [[likely]] {
+    monitor_.complete_through(routine->call().sequence);
+  } else {
+    hand_over(routine->call());
+  }
   return true;
 }
 
-[[gnu::noinline]] std::optional<Error> Engine::finish_in_queue(const Call& call) {
-  Operation operation;
+[[gnu::noinline]] void Engine::go_on_in_queue(Operation& operation, const Call& call,
+                                              Duration wait) {
   operation.call = call;
   operation.waiters = 1;
   queue_.adopt(operation);
-  drive([&] { return operation.is_complete(); }, Patience::of_caller());
-  return operation.error;
+  drive([&] { return operation.is_complete(); }, Patience::of_caller(), wait);
+  operation.waiters = 0;
+}
+
+bool Engine::try_to_repeat(const PlainCall& plain) {
+  std::optional<Error> error;
+  const bool is_repeated = repeat(plain, [&](const Call& call) {
+    Operation operation;
+    go_on_in_queue(operation, call, longest_wait);
+    error = operation.error;
+  });
+  report(error);
+  return is_repeated;
+}
+
+bool Engine::try_to_repeat(const PlainCall& plain, Duration wait,
+                           std::shared_ptr<Operation>& rest) {
+  return repeat(plain, [&](const Call& call) {
+    rest = make_async();
+    rest->keep_alive = rest;
+    rest->holdings.borrows = true;
+    go_on_in_queue(*rest, call, wait);
+  });
 }
 
 bool Engine::try_to_pass(const Transfer& transfer) {

@@ -1,8 +1,6 @@
 """What every call of a process group has in common."""
 
 import functools
-import inspect
-import sys
 import threading
 from collections.abc import Callable
 from datetime import timedelta
@@ -14,11 +12,10 @@ import torch.distributed as dist
 from hocket._errors import Error, give_up
 from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._torch import dispatching, profiling
-from hocket._torch.dispatching import count_modes, is_transformed, registers_work
 from hocket._torch.errors import to_torch
-from hocket._torch.futures import Turns, backward_pass_id, context
-from hocket._torch.options import HAS_CONFIG, NO_TIME, OP_NAMES, Options, assign_sparse, shared
-from hocket._torch.work import HEAD_START, UNSEEN, Work, succeeds_within
+from hocket._torch.futures import Turns, context
+from hocket._torch.options import Options, assign_sparse, shared
+from hocket._torch.work import Work
 
 # The input and the output of each of hocket's calls behind one of torch's, and the latter's result.
 Plan = tuple[list[tuple[Any, Any]], list[Any]]
@@ -189,62 +186,6 @@ def collective(
                 return self.run(verb, title, plan, members, values[:count], values[count:], named)
             except Error as error:
                 raise to_torch(error) from None
-
-        return method
-
-    return decorate
-
-
-def with_shortcut(verb: Verb, struct: type) -> Callable[[Any], Any]:
-    """For a call in place. Its usual form would spend most of its time on asking about the rest."""
-    title, reduces, dense, strided = verb.name, verb is Verb.all_reduce, torch.Tensor, torch.strided
-    # When it blocks, torch's function shows the Work to nobody, and making one adds a quarter.
-    torchs_function, frame = inspect.unwrap(getattr(dist, title)).__code__, sys._getframe
-
-    def decorate(general: Any) -> Any:
-        @functools.wraps(general)
-        def method(self: GroupBase, *values: Any, **named: Any) -> Any:
-            if len(values) != 2 or type(values[1]) is not struct:
-                return general(self, *values, **named)
-            tensors, options = values
-            op = OP_NAMES.get(hash(options.reduceOp)) if reduces else None
-            if (
-                len(tensors) != 1
-                or type(tensor := tensors[0]) is not dense
-                or not tensor.is_cpu
-                or tensor.layout is not strided
-                or (op is None if reduces else options.rootTensor)
-                or options.timeout > NO_TIME
-                or (HAS_CONFIG and options.config is not None)
-                or self.others is not None
-                or self.blocks
-                or self.after_next_collective
-                or context.follows
-                or profiling.is_on()
-                or count_modes()
-                or is_transformed()
-            ):
-                return general(self, *values, **named)
-            is_async = options.asyncOp
-            try:
-                is_seen = is_async or frame(1).f_code is not torchs_function
-            except ValueError:  # The caller is a thread of C++.
-                is_seen = True
-            if is_seen and registers_work():
-                return general(self, *values, **named)
-            self.sequence += 1
-            root = None if reduces else options.rootRank
-            # DDP's buckets often end within the head start, and then need no helper or callback.
-            wait = _BLOCKING if not is_async else HEAD_START if backward_pass_id() >= 0 else 0.0
-            try:
-                request = self.communicator._start(verb, tensor, None, root, op, wait, 0)
-                if not is_async and request.wait_for(0.0):
-                    return Work(self, title, [], [tensor]) if is_seen else UNSEEN
-                if is_async and wait and succeeds_within(request, 0.0):
-                    return Work(self, title, [], [tensor])
-            except Error as error:
-                raise to_torch(error) from None
-            return Work(self, title, [request], [tensor])
 
         return method
 

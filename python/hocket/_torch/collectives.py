@@ -8,13 +8,15 @@ import traceback
 from typing import Any
 
 import torch.distributed as dist
+from torch._C._distributed_c10d import AllgatherOptions
 
 from hocket._native import Verb, any_source
 from hocket._torch import dispatching, profiling
-from hocket._torch.base import GroupBase, Plan, collective, with_shortcut
+from hocket._torch.base import GroupBase, Plan, collective
 from hocket._torch.errors import torch_errors
 from hocket._torch.options import Options, only, parts_of, shared
 from hocket._torch.overlaps import check_coalesced, find_overwritten_sends
+from hocket._torch.usual import usually
 from hocket._torch.work import Work
 
 _TORCHS_RECV = inspect.unwrap(dist.recv).__code__
@@ -74,13 +76,13 @@ def _check_apart(tensor: Any, is_send: bool, block: list[Work]) -> None:
 
 
 class Collectives(GroupBase):
-    @with_shortcut(Verb.broadcast, dist.BroadcastOptions)
+    @usually(Verb.broadcast, dist.BroadcastOptions)
     @collective(Verb.broadcast, _IN_PLACE, ("root",))
     def broadcast(self, options: Options, tensors: Any) -> Plan:
         tensor = only(tensors)
         return [(tensor, None)], [tensor]
 
-    @with_shortcut(Verb.all_reduce, dist.AllreduceOptions)
+    @usually(Verb.all_reduce, dist.AllreduceOptions)
     @collective(Verb.all_reduce, _IN_PLACE, ("op",))
     def allreduce(self, options: Options, tensors: Any) -> Plan:
         tensor = options.scaled_in_place(only(tensors))
@@ -91,6 +93,7 @@ class Collectives(GroupBase):
         check_coalesced("all_reduce", [], tensors)
         return [(options.scaled_in_place(tensor), None) for tensor in tensors], list(tensors)
 
+    @usually(Verb.reduce, dist.ReduceOptions)
     @collective(Verb.reduce, _IN_PLACE, ("root", "op"))
     def reduce(self, options: Options, tensors: Any) -> Plan:
         tensor = only(tensors)
@@ -102,6 +105,7 @@ class Collectives(GroupBase):
         parts = parts_of(outputs)
         return [(only(inputs), parts)], parts
 
+    @usually(Verb.all_gather, AllgatherOptions)
     @collective(Verb.all_gather, ("output", "input"))
     def _allgather_base(self, options: Options, output: Any, source: Any) -> Plan:
         return [(source, output)], [output]
@@ -140,6 +144,7 @@ class Collectives(GroupBase):
         output = only(outputs)
         return [([options.scaled(part) for part in parts_of(inputs)], output)], [output]
 
+    @usually(Verb.reduce_scatter, dist.ReduceScatterOptions)
     @collective(Verb.reduce_scatter, ("output", "input"), ("op",))
     def _reduce_scatter_base(self, options: Options, output: Any, source: Any) -> Plan:
         return [(options.scaled(source), output)], [output]

@@ -253,19 +253,12 @@ class Work(dist.Work):  # type: ignore[misc]
         return future
 
     def _succeeds_at_once(self) -> bool:
-        return (
-            len(self.requests) == 1
-            and succeeds_within(self.requests[0], HEAD_START)
-            and not self.epilogue_error
-        )
-
-
-def succeeds_within(request: Request, seconds: float) -> bool:
-    """An error is left for whoever waits."""
-    try:
-        return request.wait_for(seconds)
-    except Error:
-        return False
+        """An error is left for whoever waits."""
+        try:
+            has_ended = len(self.requests) == 1 and self.requests[0].wait_for(HEAD_START)
+        except Error:
+            return False
+        return has_ended and not self.epilogue_error
 
 
 class Block(Work):
