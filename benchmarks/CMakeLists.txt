@@ -1,5 +1,7 @@
 # The programs of benchmarks/race, which builds those it needs. None is in the default build.
 set(HOCKET_RACE_MPIS "" CACHE STRING "Further MPI installations to race, as a list of name=prefix")
+set(HOCKET_RACE_ONECCL "" CACHE PATH "Where oneCCL is installed, with Intel MPI")
+set(HOCKET_RACE_DEEPSPEED "" CACHE PATH "Where DeepSpeed's Python package is installed")
 set(HOCKET_RACE_ARCH native CACHE STRING "The processor that Gloo's contender is compiled for")
 
 # Without -fno-builtin the loop that rewrites inputs would become memcpy, whose speed is erratic.
@@ -40,3 +42,23 @@ foreach(entry IN LISTS HOCKET_RACE_MPIS)
     target_link_options(race_${name} PRIVATE LINKER:--allow-shlib-undefined)
   endif()
 endforeach()
+
+if(HOCKET_RACE_ONECCL)
+  add_contender(oneccl with_oneccl.cpp ccl mpi)
+  target_include_directories(race_oneccl SYSTEM PRIVATE ${HOCKET_RACE_ONECCL}/include)
+  target_link_directories(race_oneccl PRIVATE ${HOCKET_RACE_ONECCL}/lib)
+  target_link_options(race_oneccl PRIVATE LINKER:--allow-shlib-undefined)
+endif()
+
+if(HOCKET_RACE_DEEPSPEED)
+  foreach(header IN ITEMS torch/extension.h ATen/ATen.h)
+    file(CONFIGURE OUTPUT bare_torch/${header} CONTENT "#include \"bare_torch.hpp\"\n")
+  endforeach()
+  add_library(race_deepspeed_kernel OBJECT EXCLUDE_FROM_ALL
+              ${HOCKET_RACE_DEEPSPEED}/deepspeed/ops/csrc/cpu/comm/shm.cpp)
+  target_include_directories(race_deepspeed_kernel PRIVATE contenders
+                             ${CMAKE_CURRENT_BINARY_DIR}/bare_torch)
+  # With one core for each rank, its OpenMP would only cost it time.
+  target_compile_options(race_deepspeed_kernel PRIVATE -w -march=${HOCKET_RACE_ARCH})
+  add_contender(deepspeed with_deepspeed.cpp race_deepspeed_kernel)
+endif()

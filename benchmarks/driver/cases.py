@@ -38,8 +38,8 @@ class Case:
     sizes: tuple[int, ...] = SIZES
     tcp: bool = False
     busy_loops: int = 0  # Processes that want the same cores all the time.
-    # If set, hocket runs on its Gloo channel and the only rival is Gloo itself.
-    on_gloo: bool = False
+    on_gloo: bool = False  # Whether hocket runs on its Gloo channel.
+    only_rival: str = ""
     # If set, the rival is hocket's own plain all_reduce and not the fastest peer.
     against_plain: bool = False
     mean_target: float | None = None
@@ -84,6 +84,7 @@ CASES = (
         "all_reduce on the Gloo channel against direct Gloo",
         sizes=SIZES[3:],
         on_gloo=True,
+        only_rival="gloo",
         floor_target=1 / 1.1,
     ),
     *(
@@ -100,6 +101,14 @@ CASES = (
     *(
         _variant(dtype, f"{dtype} all_reduce against float32", Workload(dtype=dtype), SIZES, 0.7)
         for dtype in ("bfloat16", "float16")
+    ),
+    Case(
+        "deepspeed",
+        "bfloat16 all_reduce against DeepSpeed's kernel",
+        Workload(dtype="bfloat16"),
+        only_rival="deepspeed",
+        mean_target=1.5,
+        floor_target=1.2,
     ),
     Case(
         "async",

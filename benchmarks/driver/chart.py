@@ -7,8 +7,18 @@ from .cases import describe_size
 from .results import Result
 
 WIDTH, HEIGHT = 760, 340
-LEFT, RIGHT, TOP, BOTTOM = 48, 744, 92, 308
-COLOURS = ("#d9480f", "#1c7ed6", "#74c0fc", "#2f9e44", "#8ce99a", "#9c36b5", "#868e96")
+LEFT, RIGHT, TOP, BOTTOM = 48, 744, 104, 308
+COLOURS = (
+    "#d9480f",
+    "#1c7ed6",
+    "#74c0fc",
+    "#2f9e44",
+    "#8ce99a",
+    "#9c36b5",
+    "#e599f7",
+    "#f59f00",
+    "#868e96",
+)
 
 
 def _text(x: float, y: float, words: str, style: str = 'text-anchor="middle"') -> str:
@@ -44,12 +54,11 @@ def draw(result: Result, machine: str) -> str:
     bar_width = group_width / (len(speeds) + 1.5)
     for column, size in enumerate(result.case.sizes):
         shapes.append(_text(LEFT + (column + 0.5) * group_width, BOTTOM + 20, describe_size(size)))
-    legend_x = LEFT
     for index, (lane, ratios) in enumerate(speeds.items()):
         colour = COLOURS[index % len(COLOURS)]
-        shapes.append(_box(legend_x, 58, 11, 11, colour))
-        shapes.append(_text(legend_x + 16, 68, lane, 'text-anchor="start"'))
-        legend_x += 28 + 7 * len(lane)
+        legend_x, legend_y = LEFT + index % 5 * 140, 56 + index // 5 * 17
+        shapes.append(_box(legend_x, legend_y, 11, 11, colour))
+        shapes.append(_text(legend_x + 16, legend_y + 10, lane, 'text-anchor="start"'))
         for column, speed in enumerate(ratios):
             x = LEFT + column * group_width + (index + 0.75) * bar_width
             y = BOTTOM - height_of(speed)

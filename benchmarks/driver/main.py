@@ -1,4 +1,4 @@
-"""Race hocket against Open MPI, MPICH, Intel MPI and Gloo, and print the tables in Markdown.
+"""Race hocket against three MPIs, oneCCL, DeepSpeed and Gloo, and print the tables in Markdown.
 
 The contenders take turns in every round. Each call has its input rewritten first, and the cost of
 that alone is subtracted; roots rotate; results are checked. A ratio is the fastest peer's time
@@ -65,7 +65,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--ranks", type=_positive, help="instead of each case's own")
     add("--cores", type=_positive, default=2, help="how many cores to use (default 2)")
     add("--mpi", type=Path, action="append", default=[], metavar="PREFIX", help="another MPI")
-    add("--no-conda", action="store_true", help="download no MPI")
+    add("--no-conda", action="store_true", help="download no peer")
     add("--build", type=Path, default=ROOT / "build", metavar="FOLDER", help="where to build")
     add("--no-build", action="store_true", help="use the programs that are in FOLDER/bin")
     add("--svg", type=Path, metavar="FILE", help="draw the first case")

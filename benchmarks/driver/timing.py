@@ -123,9 +123,10 @@ def time_case(
 ) -> dict[str, list[list[float]]]:
     """Microseconds per call, by lane, size and round. The first lane is ours."""
     crowded = case.ranks + case.busy_loops > len(os.sched_getaffinity(0))
-    rivals = [peer for peer in peers if peer.can_race(tcp=case.tcp, crowded=crowded)]
-    if case.on_gloo:
-        rivals = [rival for rival in rivals if rival.family == "gloo"]
+    operation = case.theirs.operation
+    rivals = [peer for peer in peers if peer.can_race(operation, tcp=case.tcp, crowded=crowded)]
+    if case.only_rival:
+        rivals = [rival for rival in rivals if rival.family == case.only_rival]
     entries: list[tuple[str, Contender, Workload, list[str]]] = [("hocket", hocket, case.ours, [])]
     if case.against_plain:
         entries.append(("plain all_reduce", hocket, case.theirs, []))
