@@ -210,6 +210,29 @@ struct Bfloat16 {
   }
 };
 
+#if HWY_TARGET == HWY_AVX3
+/// The same with AVX512-BF16's conversion. That rounds alike, but flushes subnormals and keeps a
+/// NaN's payload, so a vector with either goes the other way.
+struct NativeBfloat16 : Bfloat16<hn::ScalableTag<float>> {
+  static HWY_INLINE void store(Value value, std::byte* out, std::size_t index, bool partial) {
+    constexpr int subnormal_or_nan = 0xA1;
+    if (HWY_UNLIKELY(
+            partial ||
+            _kortestz_mask16_u8(_mm512_fpclass_ps_mask(value.first.raw, subnormal_or_nan),
+                                _mm512_fpclass_ps_mask(value.second.raw, subnormal_or_nan)) == 0)) {
+      Bfloat16::store(value, out, index, partial);
+      return;
+    }
+    __m512i apart;  // The intrinsic would need every caller compiled for that extension.
+    asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(apart) : "v"(value.first.raw), "v"(value.second.raw));
+    const __m512i in_turns =
+        _mm512_set_epi16(31, 15, 30, 14, 29, 13, 28, 12, 27, 11, 26, 10, 25, 9, 24, 8, 23, 7, 22, 6,
+                         21, 5, 20, 4, 19, 3, 18, 2, 17, 1, 16, 0);
+    _mm512_storeu_si512(out + (2 * index), _mm512_permutexvar_epi16(in_turns, apart));
+  }
+};
+#endif
+
 /// Unrolls a format.
 template <class Format>
 struct Twice {
@@ -250,6 +273,10 @@ using Float16Formats =
     Formats<Twice<Float16<FullTag<float>>>, Float16<NarrowTag<float>>, SingleHalf<Float16Bits>>;
 using Bfloat16Formats =
     Formats<Bfloat16<FullTag<float>>, Bfloat16<NarrowTag<float>>, SingleHalf<Bfloat16Bits>>;
+#if HWY_TARGET == HWY_AVX3
+using NativeBfloat16Formats =
+    Formats<NativeBfloat16, Bfloat16Formats::Narrow, Bfloat16Formats::Single>;
+#endif
 
 }  // namespace hocket::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

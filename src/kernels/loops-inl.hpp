@@ -86,6 +86,9 @@ struct AnyTree {
   }
 };
 
+template <class Family>
+constexpr bool is_half = sizeof(typename Family::Single::T) == 2;
+
 /// Where a result goes, and what happens to it on the way.
 struct Output {
   std::byte* data;
@@ -137,7 +140,7 @@ void sum_fixed(const Operand* operands, Output out, std::size_t count) {
       }
     }
   }
-  if constexpr (OneOf<Family, Float16Formats, Bfloat16Formats>) {
+  if constexpr (is_half<Family>) {
     // Their arithmetic is so long that the processor would see too few loads ahead by itself.
     constexpr std::size_t per_line = std::max<std::size_t>(32, Unrolled::width);
     while (count - index >= per_line) {
@@ -167,7 +170,7 @@ HWY_INLINE bool is_widened(std::span<const Operand> operands, Output out) {
   for (const Operand& operand : operands) {
     partial |= operand.partial;
   }
-  return partial && OneOf<Family, Float16Formats, Bfloat16Formats>;
+  return partial && is_half<Family>;
 }
 
 /// Floating-point `sum` and `avg` carry the gradients, so up to eight operands have loops of their

@@ -67,6 +67,16 @@ constexpr InstructionSet instruction_set{
      float_row<Bfloat16Formats>, float_row<PlainFormats<float>>, float_row<PlainFormats<double>>,
      complex_row<float>, complex_row<double>}};
 
+#if HWY_TARGET == HWY_AVX3
+constexpr InstructionSet with_native_bfloat16 = [] {
+  InstructionSet set{"AVX3_BF16", instruction_set.kernels};
+  Row& row = set.kernels[static_cast<std::size_t>(DType::bfloat16)];
+  row[static_cast<std::size_t>(ReduceOp::sum)] = sum_floats<NativeBfloat16Formats, false>;
+  row[static_cast<std::size_t>(ReduceOp::avg)] = sum_floats<NativeBfloat16Formats, true>;
+  return set;
+}();
+#endif
+
 }  // namespace hocket::detail::HWY_NAMESPACE
 
 #if HWY_ONCE
@@ -75,7 +85,7 @@ namespace hocket::detail {
 namespace {
 
 struct UsableSets {
-  std::array<const InstructionSet*, 3> sets{};
+  std::array<const InstructionSet*, 4> sets{};
   std::size_t count = 0;
 };
 
@@ -89,6 +99,9 @@ UsableSets detect_instruction_sets() {
 #if HWY_TARGETS & HWY_AVX3 & ~HWY_STATIC_TARGET
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
+    if (__builtin_cpu_supports("avx512bf16")) {
+      usable.sets[usable.count++] = &N_AVX3::with_native_bfloat16;
+    }
     usable.sets[usable.count++] = &N_AVX3::instruction_set;
   }
 #endif
