@@ -15,10 +15,10 @@ set(HOCKET_TEST_VENV "" CACHE PATH "An environment with pytest, torch and this b
 add_custom_target(core)
 
 # hocket_add_test(<name> SOURCES <file>... [LIBRARIES <target>...] [LONG] [SHARDS <count>]
-#                 [FILTER <pattern>])
+#                 [FILTER <pattern>] [RUNNER <program>])
 # makes the GoogleTest program <name>_test. Tests that mostly sleep can run as shards, all at once.
 function(hocket_add_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 test "LONG" "SHARDS;FILTER" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 test "LONG" "SHARDS;FILTER;RUNNER" "SOURCES;LIBRARIES")
   add_executable(${name}_test ${test_SOURCES})
   target_link_libraries(${name}_test PRIVATE hocket_test_support GTest::gtest_main ${test_LIBRARIES})
   # Tests spend longer compiling than running.
@@ -30,7 +30,7 @@ function(hocket_add_test name)
   if(test_SHARDS)
     list(PREPEND command ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${test_SHARDS})
   endif()
-  add_test(NAME ${name} COMMAND ${command})
+  add_test(NAME ${name} COMMAND ${test_RUNNER} ${command})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900)
   if(test_LONG)
     set_tests_properties(${name} PROPERTIES LABELS long)
