@@ -10,7 +10,7 @@ namespace hocket {
 
 /// Settings for `init()`. One that is left empty comes from the variable named beside it.
 struct Options {
-  /// HOCKET_CHANNEL: "auto" (the default), "shm", "tcp", "gloo" or "nccl".
+  /// HOCKET_CHANNEL: "auto" (the default), "shm", "tcp", "rdma", "gloo" or "nccl".
   std::string channel{};
   /// HOCKET_TIMEOUT: how long `init()` and each operation may wait. The default is 10 minutes.
   std::optional<std::chrono::nanoseconds> timeout{};

@@ -4,6 +4,7 @@
 
 #include "base/errors.hpp"
 #include "gpu/gpu_channel.hpp"
+#include "native/rdma/rdma.hpp"
 
 #ifdef HOCKET_HAS_GLOO
 #include "gloo/gloo_channel.hpp"
@@ -13,14 +14,17 @@ namespace hocket::detail {
 
 namespace {
 
-void check_nccl_available() {
+void check_for(ChannelKind kind, const auto& check) {
   try {
-    cuda_runtime();
+    check();
   } catch (const Error& error) {
-    const std::string_view reason = error.what();
-    fail(ErrorCode::unsupported, "the channel is \"nccl\", but {}",
-         reason.substr(reason.find(' ') + 1));
+    fail(ErrorCode::unsupported, "the channel is \"{}\", but {}", to_string(kind),
+         meeting::reason_in(error));
   }
+}
+
+void check_nccl_available() {
+  check_for(ChannelKind::nccl, cuda_runtime);
   if (const std::string reason = why_no_nccl(); !reason.empty()) {
     fail(ErrorCode::unsupported, "the channel is \"nccl\", but NCCL cannot be used: {}", reason);
   }
@@ -47,13 +51,16 @@ void check_channel_available(ChannelKind kind) {
   if (kind == ChannelKind::nccl) {
     check_nccl_available();
   }
+  if (kind == ChannelKind::rdma) {
+    check_for(kind, check_rdma_available);
+  }
 }
 
 Channels::Channels(ChannelKind kind, const Members& members, Monitor& monitor, Crew& crew)
     : uses_gloo_(kind == ChannelKind::gloo && members.size() > 1),
       native_(
           members, monitor, crew,
-          kind == ChannelKind::shm || kind == ChannelKind::tcp ? kind : ChannelKind::automatic) {
+          kind == ChannelKind::gloo || kind == ChannelKind::nccl ? ChannelKind::automatic : kind) {
 #ifdef HOCKET_HAS_GLOO
   if (uses_gloo_) {
     add_gloo(stack_, monitor);

@@ -10,6 +10,7 @@
 #include "base/errors.hpp"
 #include "hocket/hocket.hpp"
 #include "mesh/joining/meeting.hpp"
+#include "native/rdma/rdma.hpp"
 #include "rendezvous/user_key.hpp"
 
 namespace hocket {
@@ -30,7 +31,7 @@ int threads_with_a_processor(int wanted) {
 
 void check_encryption_is_whole(const detail::meeting::Participant& self) {
   const detail::ChannelKind channel = self.settings.channel;
-  if (channel == detail::ChannelKind::gloo || channel == detail::ChannelKind::nccl) {
+  if (is_beyond_tls(channel)) {
     detail::fail(ErrorCode::unsupported,
                  "HOCKET_ENCRYPT is on, but the channel is \"{}\", whose own connections it cannot "
                  "cover; use auto, shm or tcp",
@@ -57,6 +58,7 @@ Communicator init(const Options& options) {
     check_encryption_is_whole(self);
   }
   detail::check_channel_available(settings.channel);
+  self.identity.has_rdma_device = detail::has_rdma_device();
   return detail::open_world(self, detail::meet(options, self));
 }
 

@@ -1,6 +1,7 @@
 #include "api/inspect.hpp"
 
 #include "api/group.hpp"
+#include "native/rdma/rdma.hpp"
 
 namespace hocket::detail {
 
@@ -16,6 +17,25 @@ std::vector<PeerView> inspect(const Communicator& communicator) {
         }
       });
   return views;
+}
+
+std::vector<std::string> describe_fabrics(const Communicator& communicator) {
+  Peer self;
+  bool is_trusted = false;
+  CommunicatorAccess::group_of(communicator)
+      .inspect([&](const Members& members, const Channels& /*channels*/) {
+        self = members.peer(members.rank());
+        is_trusted = members.mesh()->participant().settings.encryption == Encryption::never;
+      });
+  std::vector<std::string> lines = describe_fabrics(self);
+  if (!self.has_rdma_device) {
+    lines.emplace_back("\"auto\" uses none, as the kernel has no RDMA device");
+  } else if (is_trusted) {
+    lines.emplace_back("\"auto\" tries that between hosts, as HOCKET_ENCRYPT is off");
+  } else {
+    lines.emplace_back("\"auto\" uses none without HOCKET_ENCRYPT=0, as RDMA cannot be encrypted");
+  }
+  return lines;
 }
 
 }  // namespace hocket::detail

@@ -21,4 +21,7 @@ struct PeerView {
 /// What this rank knows of each rank, for diagnostics.
 std::vector<PeerView> inspect(const Communicator& communicator);
 
+/// For people: the fabrics that this rank sees, and which channels would use one.
+std::vector<std::string> describe_fabrics(const Communicator& communicator);
+
 }  // namespace hocket::detail

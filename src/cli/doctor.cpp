@@ -187,10 +187,9 @@ std::string_view describe_encryption() {
     return settings.encryption == detail::Encryption::always ? "all TCP, by HOCKET_ENCRYPT"
                                                              : "none, by HOCKET_ENCRYPT";
   }
-  const bool is_foreign = settings.channel == detail::ChannelKind::gloo ||
-                          settings.channel == detail::ChannelKind::nccl;
-  return is_foreign ? "between hosts, except for what HOCKET_CHANNEL's library carries"
-                    : "between hosts";
+  return is_beyond_tls(settings.channel)
+             ? "between hosts, except for what HOCKET_CHANNEL's library carries"
+             : "between hosts";
 }
 
 int examine(Communicator& world, const std::string& setup) {
@@ -199,6 +198,10 @@ int examine(Communicator& world, const std::string& setup) {
   const std::vector<Pair> links = links_to_try(hosts);
   if (world.rank() == 0) {
     fmt::print("{}", setup);
+    fmt::print("fabrics of rank 0:\n");
+    for (const std::string& line : detail::describe_fabrics(world)) {
+      fmt::print("  {}\n", line);
+    }
     print_hosts(hosts, views);
     fmt::print("{}", links.empty() ? "" : "links (transport, one-way latency, bandwidth):\n");
   }

@@ -96,7 +96,7 @@ CLI::App& add_bench(CLI::App& app, Bench& bench) {
              "Calls before those (default 2)");
   command
       .add_option("--channel", bench.channel,
-                  "auto, shm, tcp, gloo or nccl (default: HOCKET_CHANNEL)")
+                  "auto, shm, tcp, rdma, gloo or nccl (default: HOCKET_CHANNEL)")
       ->type_name("NAME");
   command.add_flag("--shared", work.shared, "Take the buffers from shared_empty");
   command.add_flag("--json", bench.json, "Print JSON instead of a table");

@@ -177,7 +177,7 @@ Error explain_broken_link(const Bulletin& bulletin, int peer, std::string_view r
   const Members& members = bulletin.members;
   return make_error(
       ErrorCode::system,
-      fmt::format("the TCP connection from {} to {} in group \"{}\" broke{}: {}",
+      fmt::format("the connection from {} to {} in group \"{}\" broke{}: {}",
                   members.describe(members.rank()), members.describe(peer), members.name(),
                   bulletin.of(peer).left_at ? "" : ", though both are alive", reason),
       {members.rank(), peer});

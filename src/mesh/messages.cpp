@@ -17,6 +17,9 @@ bool in_range(const StripesWanted& wanted) {
   return wanted.traffic <= Traffic::tagged && wanted.flows <= Stream::most_flows &&
          wanted.proven <= wanted.flows;
 }
+bool in_range(const FabricNote& note) {
+  return note.act <= FabricNote::Act::decline && note.traffic <= Traffic::tagged;
+}
 bool in_range(const Sharing& sharing) { return sharing.act <= Sharing::Act::withdraw; }
 bool in_range(const StreamWanted& wanted) { return wanted.traffic <= Traffic::tagged; }
 bool in_range(const Confirmation& confirmation) { return confirmation.round < 31; }

@@ -157,6 +157,22 @@ struct StripesWanted {
   void fields(auto& visit) { visit(traffic, flows, proven, takes_turns); }
 };
 
+/// About the links of a pair of ranks over RDMA.
+struct FabricNote {
+  /// The first two say where one end of a link is and how far it has got. The others are final.
+  enum class Act : std::uint8_t { ask, answer, accept, decline };
+
+  Act act = Act::ask;
+  Traffic traffic = Traffic::collective;
+  std::string text{};  ///< The provider, or the reason for declining.
+  std::string address{};
+  std::uint32_t generation = 0;
+  std::uint64_t token = 0;
+  std::uint64_t received = 0;
+
+  void fields(auto& visit) { visit(act, traffic, text, address, generation, token, received); }
+};
+
 /// Asks a rank to take in the tagged messages that wait for it, since they block the sender.
 struct Nudge {
   void fields(auto& /*visit*/) {}
@@ -209,9 +225,9 @@ struct StatusQuestion {
   void fields(auto& /*visit*/) {}
 };
 
-using Message =
-    std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge, Waits,
-                 Application, StatusQuestion, StripesWanted, Numbered, Receipt, ConnectionLost>;
+using Message = std::variant<Hello, Goodbye, Notes, Confirmation, Sharing, StreamWanted, Nudge,
+                             Waits, Application, StatusQuestion, StripesWanted, Numbered, Receipt,
+                             ConnectionLost, FabricNote>;
 
 struct Letter {
   GroupId group = 0;

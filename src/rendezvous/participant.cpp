@@ -162,9 +162,10 @@ Listeners Participant::listen_as(Peer& peer, const std::optional<Ip>& outward) c
   return listeners;
 }
 
-std::string reason_in(const Error& error) {
+std::string reason_in(const std::exception& error) {
+  constexpr std::string_view prefix = "hocket: ";
   const std::string_view text = error.what();
-  return std::string(text.substr(text.find(' ') + 1));
+  return std::string(text.substr(text.starts_with(prefix) ? prefix.size() : 0));
 }
 
 }  // namespace hocket::detail::meeting

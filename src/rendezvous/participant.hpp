@@ -63,6 +63,6 @@ std::vector<std::uint16_t> parse_port_range(const Given& range);
 std::uint64_t own_host();
 
 /// The error's text without the library's prefix, to quote in another.
-std::string reason_in(const Error& error);
+std::string reason_in(const std::exception& error);
 
 }  // namespace hocket::detail::meeting

@@ -35,17 +35,22 @@ struct Peer {
   std::vector<std::uint64_t> cores;  ///< The affinity mask, as it was at the start.
   Locality locality = unconfined;
   bool has_threads = false;
+  bool has_rdma_device = false;                   ///< And a build that could use it.
   std::vector<SocketAddress> more_tcp_addresses;  ///< If it was given several interfaces.
 
   void fields(auto& visit) {
     visit(id, host_name, pid, host, tcp_address, unix_address, world_rank, machine, cores, locality,
-          has_threads, more_tcp_addresses);
+          has_threads, has_rdma_device, more_tcp_addresses);
   }
 };
 
 inline bool encrypts_between(const Peer& one, const Peer& other, Encryption encryption) {
   return encryption == Encryption::between_hosts ? one.host != other.host
                                                  : encryption == Encryption::always;
+}
+
+inline bool could_use_rdma_between(const Peer& one, const Peer& other) {
+  return one.has_rdma_device && other.has_rdma_device && one.host != other.host;
 }
 
 /// How the processes of a job compete for cores.

@@ -13,12 +13,13 @@ namespace hocket::detail {
 
 namespace {
 
-constexpr std::array<std::string_view, 5> channel_names{"auto", "shm", "tcp", "gloo", "nccl"};
+constexpr std::array<std::string_view, 6> channel_names{"auto", "shm",  "tcp",
+                                                        "gloo", "nccl", "rdma"};
 
 ChannelKind parse_channel(const meeting::Given& given) {
   const auto* found = std::ranges::find(channel_names, normalized(given.text));
   if (found == channel_names.end()) {
-    given.reject("auto, shm, tcp, gloo or nccl");
+    given.reject("auto, shm, tcp, rdma, gloo or nccl");
   }
   return static_cast<ChannelKind>(found - channel_names.begin());
 }

@@ -9,10 +9,13 @@
 
 namespace hocket::detail {
 
-enum class ChannelKind : std::uint8_t { automatic, shm, tcp, gloo, nccl };
+enum class ChannelKind : std::uint8_t { automatic, shm, tcp, gloo, nccl, rdma };
 
 /// As users type it: "auto", "shm" and so on.
 std::string_view to_string(ChannelKind kind);
+
+/// Whether a library of another's carries its data between hosts, where it cannot be encrypted.
+inline bool is_beyond_tls(ChannelKind kind) { return kind >= ChannelKind::gloo; }
 
 enum class Encryption : std::uint8_t { between_hosts, never, always };
 

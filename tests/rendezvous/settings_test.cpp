@@ -58,7 +58,7 @@ TEST(Settings, BadVariablesAreNamedWithTheirValueAndTheChoices) {
   };
   with_variables(by_hand, [] {
     for (const auto& [name, value, expected] : std::initializer_list<Case>{
-             {"HOCKET_CHANNEL", "tpc", "auto, shm, tcp, gloo or nccl"},
+             {"HOCKET_CHANNEL", "tpc", "auto, shm, tcp, rdma, gloo or nccl"},
              {"HOCKET_TIMEOUT", "0", "positive"},
              {"HOCKET_HOST_TIMEOUT", "soon", "positive"},
              {"HOCKET_TIMEOUT", "nan", "positive"},

@@ -1,3 +1,4 @@
+add_subdirectory(rdma)
 add_subdirectory(shm)
 add_subdirectory(tcp)
 hocket_add_layer(native SOURCES

@@ -1,10 +1,13 @@
 #include "native/native_channel.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <set>
 #include <utility>
 
 #include "algorithms/algorithms.hpp"
 #include "base/errors.hpp"
+#include "native/rdma/rdma.hpp"
 
 namespace hocket::detail {
 
@@ -12,6 +15,35 @@ namespace {
 
 /// Bounds the memory of cached plans, at about 200 bytes a step.
 constexpr std::size_t most_prepared_steps = 8192;
+
+/// The same on every rank.
+bool uses_rdma(const Members& members, ChannelKind kind) {
+  if (kind != ChannelKind::automatic) {
+    return kind == ChannelKind::rdma;
+  }
+  std::set<std::uint64_t> hosts_with_devices;
+  for (int rank = 0; rank < members.size(); ++rank) {
+    if (members.peer(rank).has_rdma_device) {
+      hosts_with_devices.insert(members.peer(rank).host);
+    }
+  }
+  if (hosts_with_devices.size() < 2) {
+    return false;
+  }
+  const Encryption encryption = members.mesh()->participant().settings.encryption;
+  if (static std::atomic_flag has_explained; encryption == Encryption::between_hosts &&
+                                             members.rank() == 0 && !has_explained.test_and_set()) {
+    warn(
+        "the hosts have RDMA devices, but tensors go by TCP, because RDMA cannot be encrypted; on "
+        "a "
+        "network that you trust, set HOCKET_ENCRYPT=0 to use them");
+  }
+  return encryption == Encryption::never;
+}
+
+bool uses_shm(ChannelKind kind) {
+  return kind == ChannelKind::automatic || kind == ChannelKind::shm;
+}
 
 Topology topology_of(const Members& members, ChannelKind kind) {
   std::vector<Locality> localities(members.size());
@@ -21,7 +53,7 @@ Topology topology_of(const Members& members, ChannelKind kind) {
     all_have_threads = all_have_threads && peer.has_threads;
     localities[rank] = peer.locality;
   }
-  Topology topology(members.hosts(), kind != ChannelKind::tcp, localities);
+  Topology topology(members.hosts(), uses_shm(kind), localities);
   topology.all_have_threads = all_have_threads;
   topology.all_share_cores = members.charter().crowding.is_everywhere;
   return topology;
@@ -45,10 +77,19 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, Crew& cre
          "the channel is \"shm\", but {} and {} are on different hosts; use \"auto\"",
          members.describe(0), members.describe(topology_.hosts[1].front()));
   }
-  if (kind != ChannelKind::tcp) {
+  if (uses_shm(kind)) {
     links_.add(shm_);
   }
-  if (kind != ChannelKind::shm) {
+  if (uses_rdma(members, kind)) {
+    topology_.lending = true;
+    rdma_ = make_rdma_transport(members, wakeup(), links_, [this](const std::byte* byte) {
+      return runner_.part_around(byte);
+    });
+  }
+  if (rdma_) {
+    links_.add(*rdma_);
+  }
+  if (kind == ChannelKind::automatic || kind == ChannelKind::tcp) {
     links_.add(tcp_);
   }
 }
@@ -189,6 +230,9 @@ Progress NativeChannel::advance() {
   if (runner_.misfit()) [[unlikely]] {
     report(*runner_.misfit());
   }
+  if (rdma_ && progress == Progress::finished) [[unlikely]] {
+    rdma_->end_collective();
+  }
   if (is_tuning_ && progress == Progress::finished) [[unlikely]] {
     finish_tuning();
     return Progress::moved;
@@ -277,6 +321,9 @@ void NativeChannel::prepare_to_sleep() {
 void NativeChannel::cancel() { std::ranges::for_each(links_.transports(), &Transport::cancel); }
 
 void NativeChannel::close() {
+  if (rdma_) {
+    rdma_->close();
+  }
   tcp_.close();
   shm_.close();  // It has a segment even if it has no links.
 }

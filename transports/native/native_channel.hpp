@@ -18,8 +18,8 @@
 
 namespace hocket::detail {
 
-/// Our own algorithms over shared memory and TCP: the channels "auto", "shm" and "tcp", and the
-/// bottom layer of the others.
+/// Our own algorithms over shared memory, TCP and RDMA: the channels of those names and "auto", and
+/// the bottom layer of the others.
 class NativeChannel final : public ChannelLayer,
                             public CollectiveRunner,
                             public MessageCarrier,
@@ -53,7 +53,7 @@ class NativeChannel final : public ChannelLayer,
   FutexEvent& wakeup() { return shm_.wakeup(); }
   /// Memory for `Communicator::shared_empty`, which every rank is calling.
   Tensor allocate_shared(const Sizes& sizes, DType dtype);
-  /// How data travels to `peer`, for people: "shm" or "tcp".
+  /// How data travels to `peer`, for people: "shm", "tcp" or "rdma".
   [[nodiscard]] std::string_view transport_to(int peer) const;
   [[nodiscard]] bool needs_several_flows() const { return tcp_.needs_several_flows(); }
 
@@ -96,6 +96,7 @@ class NativeChannel final : public ChannelLayer,
   LinkTable links_;
   ShmTransport shm_;
   TcpTransport tcp_;
+  std::unique_ptr<Transport> rdma_;  ///< Null unless some pair may use it.
   TagMatcher matcher_;
   PlanRunner runner_;
   std::map<std::array<std::uint64_t, 3>, Prepared> prepared_;  ///< By signature.

@@ -94,6 +94,26 @@ std::byte* PlanRunner::address_of(const Place& place, const Slice& slice, std::s
   return parts.data(place.part, element_bytes_) + (slice.start(chunk) * element_bytes_);
 }
 
+std::span<const std::byte> PlanRunner::part_around(const std::byte* byte) const {
+  const auto part_at = [&](const Place& place) -> std::span<const std::byte> {
+    const Parts& parts = place.space == Place::Space::input ? call_->input : call_->output;
+    if (place.space >= Place::Space::scratch) {
+      return scratch_;
+    }
+    return {parts.data(place.part, element_bytes_), parts.count(place.part) * element_bytes_};
+  };
+  for (const std::span<const std::byte> part :
+       {sending_.round < plan_->rounds ? part_at(plan_->sends[sending_.index].from)
+                                       : std::span<const std::byte>(),
+        receiving_.round < plan_->rounds ? part_at(plan_->receives[receiving_.index].into)
+                                         : std::span<const std::byte>()}) {
+    if (part.data() <= byte && byte < std::to_address(part.end())) {
+      return part;
+    }
+  }
+  return {};
+}
+
 [[gnu::noinline]] bool PlanRunner::is_in_pace() {
   const bool has_received_all = receiving_.round == plan_->rounds;
   const std::size_t index = has_received_all ? 0 : plan_->receives[receiving_.index].earlier_sends;
@@ -112,13 +132,14 @@ bool PlanRunner::try_send() {
   if (step.pace != Pace::free && !is_in_pace()) [[unlikely]] {
     return false;
   }
-  const Outgoing message{envelope_for(step.slice, step.slice.count(chunk), step.from.is_partial()),
-                         address_of(step.from, step.slice, chunk),
-                         publication_,
-                         step.may_lend && plan_->may_lend,
-                         plan_->swaps,
-                         call_->input.first.data == call_->output.first.data,
-                         step.pace == Pace::in_turn};
+  const Outgoing message{
+      envelope_for(step.slice, step.slice.count(chunk), step.from.is_partial()),
+      address_of(step.from, step.slice, chunk),
+      publication_,
+      step.may_lend && plan_->may_lend && step.from.space < Place::Space::scratch,
+      plan_->swaps,
+      call_->input.first.data == call_->output.first.data,
+      step.pace == Pace::in_turn};
   const std::size_t served_before = readers_served_;
   for (; readers_served_ < step.to.size(); ++readers_served_) {
     Link* link = links_[step.to[readers_served_]];

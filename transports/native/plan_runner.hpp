@@ -40,6 +40,8 @@ class PlanRunner {
 
   [[nodiscard]] const std::optional<Misfit>& misfit() const { return misfit_; }
   [[nodiscard]] std::vector<int> awaited() const;
+  /// The buffer that holds `byte`, if the next send or receive is of that one.
+  [[nodiscard]] std::span<const std::byte> part_around(const std::byte* byte) const;
   [[nodiscard]] const Pacer& pacer() const { return pacer_; }
   /// Whether a short plan lacks nothing but messages from ranks that run elsewhere.
   [[nodiscard]] bool waits_only_for_other_cores() const;

@@ -39,6 +39,8 @@ class Transport {
   /// `peer` will read nothing more. May be repeated.
   virtual void on_departure(int /*peer*/) {}
 
+  /// The buffers of a collective are about to go back to the caller.
+  virtual void end_collective() {}
   /// See to it that the group's wakeup is notified when a link that has stalled can move.
   virtual void prepare_to_sleep() {}
   /// By peer, with the reason. A peer that has ended breaks its links too.
