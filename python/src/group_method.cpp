@@ -36,6 +36,9 @@ class GroupMethod {
     const nb::object root = has_root_ ? nb::getattr(options, root_rank_) : nb::object();
     const bool is_async = is_true(options.attr(async_op_));
     nb::setattr(group, sequence_, group.attr(sequence_) + nb::int_(1));
+    if (tensors->out) {
+      increment_version_(nb::make_tuple(tensors->out));
+    }
     PyRequest request =
         start(*communicator, {verb_, tensors->input, tensors->out, root, op}, {wait(is_async)});
     // torch's functions show a blocking call's Work to nobody, and one is slow to make.
@@ -127,6 +130,7 @@ class GroupMethod {
   nb::object tensor_type_ = torch_.attr("TENSOR");
   nb::object parameter_type_ = torch_.attr("PARAMETER");
   nb::object strided_ = torch_.attr("STRIDED");
+  nb::object increment_version_ = torch_.attr("INCREMENT_VERSION");
   nb::object torchs_globals_ = torch_.attr("TORCHS_GLOBALS");
   nb::tuple group_states_ = torch_.attr("GROUP_STATES");
   nb::tuple watchers_ = torch_.attr("WATCHERS");
@@ -158,6 +162,7 @@ class GroupMethod {
 void bind_group_methods(nb::module_& module) {
   module.def("make_group_method",
              [](Verb verb, nb::handle options_type, nb::handle torch, const nb::object& general) {
+               const nb::str name(general.attr("__name__"));
                return nb::cpp_function(
                    [usual = GroupMethod(verb, options_type, torch), general](
                        nb::handle group, const nb::args& values, const nb::kwargs& named) {
@@ -171,7 +176,7 @@ void bind_group_methods(nb::module_& module) {
                      }
                      return general(group, *values, **named);
                    },
-                   nb::is_method());
+                   nb::is_method(), nb::name(name.c_str()));
              });
 }
 

@@ -317,3 +317,27 @@ def test_the_profiler_sees_calls():
         ("hocket:reduce_scatter", [[6]]),
         ("hocket:barrier", []),
     ]
+
+
+@on_ranks(2)
+def test_backward_refuses_a_saved_tensor_that_a_call_has_overwritten():
+    calls = [
+        lambda out: dist.all_gather_into_tensor(out, mine(1)),
+        lambda out: dist.all_gather(list(out.chunk(2)), mine(1)),
+        lambda out: dist.reduce_scatter_tensor(out, mine(4)),
+        lambda out: dist.reduce_scatter(out, [mine(2), mine(2)]),
+        lambda out: dist.all_to_all_single(out, mine(2)),
+    ]
+    for call in calls * 3:
+        saved = torch.ones(2)
+        loss = (torch.ones(2, requires_grad=True) * saved).sum()
+        call(saved)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+        with torch.inference_mode():
+            call(torch.ones(2))
+
+
+@on_ranks(1)
+def test_methods_keep_their_names():
+    assert type(dist.group.WORLD).allreduce.__name__ == "allreduce"

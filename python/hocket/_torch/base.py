@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C import _increment_version as increment_version
 
 from hocket._errors import Error, give_up
 from hocket._native import Communicator, Request, Tensor, Verb
@@ -21,6 +22,9 @@ from hocket._torch.work import Work
 Plan = tuple[list[tuple[Any, Any]], list[Any]]
 
 _BLOCKING = 1.0  # Seconds to work on a call as it starts, before `wait` takes over.
+# As on Gloo, a backward pass refuses a saved tensor that one of these has overwritten. Programs
+# for NCCL count on its not telling.
+_SHOWN_TO_AUTOGRAD = (Verb.all_gather, Verb.reduce_scatter, Verb.gather, Verb.all_to_all)
 
 
 class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
@@ -115,6 +119,8 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
         first: Any = outputs[0] if outputs else calls[0][0] if calls else None
         is_on_gpu = first is not None and first.is_cuda
         wait = 0.0 if options.is_async or is_on_gpu or options.timeout else _BLOCKING
+        if verb in _SHOWN_TO_AUTOGRAD and not is_on_gpu:
+            increment_version(outputs)
         span = profiling.begin(title, calls) if profiling.is_on() else None
         work = Work(self, title, [], outputs)
         for index, (source, target) in enumerate(arguments):

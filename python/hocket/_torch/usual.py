@@ -27,6 +27,7 @@ __all__ = [
 ]
 
 TENSOR, PARAMETER, STRIDED = torch.Tensor, torch.nn.Parameter, torch.strided
+INCREMENT_VERSION = torch._C._increment_version
 TORCHS_GLOBALS = vars(dist.distributed_c10d)
 # A call is unusual while any of these members of its group is set,
 GROUP_STATES = ("others", "blocks", "after_next_collective")
