@@ -74,6 +74,17 @@ function(hocket_add_striped_and_encrypted_test name shards)
                        ENVIRONMENT HOCKET_TEST_STRIPED_AND_ENCRYPTED=1 LABELS long TIMEOUT 900)
 endfunction()
 
+# Runs the tests of a suite on libfabric's tcp provider, a host for each rank, as <name>_on_fabric.
+function(hocket_add_fabric_test name shards)
+  if(HOCKET_HAS_RDMA)
+    add_test(NAME ${name}_on_fabric
+             COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${shards}
+                     $<TARGET_FILE:${name}_test> --gtest_brief=1 --gtest_filter=*/rdma-Huge.*)
+    set_tests_properties(${name}_on_fabric PROPERTIES LABELS long TIMEOUT 900 RUN_SERIAL ON
+                         ENVIRONMENT "HOCKET_TEST_CHANNELS=rdma;HOCKET_TEST_APART=1")
+  endif()
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)

@@ -39,6 +39,7 @@ class Case:
     tcp: bool = False
     busy_loops: int = 0  # Processes that want the same cores all the time.
     on_gloo: bool = False  # Whether hocket runs on its Gloo channel.
+    on_fabric: bool = False  # Whether both use the tcp provider of the rival's libfabric.
     only_rival: str = ""
     # If set, the rival is hocket's own plain all_reduce and not the fastest peer.
     against_plain: bool = False
@@ -70,6 +71,14 @@ CASES = (
         floor_target=2.0,
     ),
     Case("tcp", "all_reduce over TCP", tcp=True, mean_target=1.4, floor_target=1.1),
+    Case(
+        "fabric",
+        "all_reduce over libfabric's tcp provider",
+        sizes=SIZES[2:],
+        on_fabric=True,
+        only_rival="mpich",
+        floor_target=1.0,
+    ),
     Case(
         "busy",
         "all_reduce beside two busy loops",

@@ -47,6 +47,19 @@ class Contender:
     def label(self) -> str:
         return f"{NAMES.get(self.family, self.family)} {self.version}".strip()
 
+    @property
+    def libfabric(self) -> Path | None:
+        library = self.prefix / "lib/libfabric.so.1" if self.prefix else None
+        return library if library and library.exists() else None
+
+    def launch_on_fabric(self, ranks: int, libfabric: Path | None) -> list[str]:
+        variables = ["env", "FI_PROVIDER=tcp", "FI_TCP_IFACE=lo"]
+        variables += [f"LD_PRELOAD={libfabric}"] if libfabric else []
+        if self.family == "mpich":
+            variables += ["MPIR_CVAR_CH4_NETMOD=ofi", "MPIR_CVAR_NOLOCAL=1"]
+            return [*variables, *self.launch_command(ranks, tcp=False, crowded=False)]
+        return [*variables, "HOCKET_CHANNEL=rdma", str(self.launcher), "run", "-n", str(ranks)]
+
     def can_race(self, operation: str, *, tcp: bool, crowded: bool) -> bool:
         # These never yield a core, so with too few they would only be timed waiting.
         if self.family in ("mpich", "oneccl", "deepspeed") and (tcp or crowded):

@@ -127,6 +127,8 @@ def time_case(
     rivals = [peer for peer in peers if peer.can_race(operation, tcp=case.tcp, crowded=crowded)]
     if case.only_rival:
         rivals = [rival for rival in rivals if rival.family == case.only_rival]
+    if case.on_fabric:
+        rivals = [rival for rival in rivals if rival.libfabric][-1:]
     entries: list[tuple[str, Contender, Workload, list[str]]] = [("hocket", hocket, case.ours, [])]
     if case.against_plain:
         entries.append(("plain all_reduce", hocket, case.theirs, []))
@@ -143,6 +145,9 @@ def time_case(
             command = contender.launch_command(
                 case.ranks, tcp=case.tcp, crowded=crowded, on_gloo=case.on_gloo
             )
+            if case.on_fabric:
+                libfabric = rivals[0].libfabric if rivals else None
+                command = contender.launch_on_fabric(case.ranks, libfabric)
             command += [*wrapper, str(programs / f"race_{contender.target}")]
             lanes.append(stack.enter_context(start_lane(label, workload, command, case.ranks)))
         for _ in range(case.busy_loops):

@@ -6,6 +6,7 @@ hocket_add_test(conformance
   FILTER -Huge.*
   SHARDS 4)
 hocket_add_striped_and_encrypted_test(conformance 4)
+hocket_add_fabric_test(conformance 4)
 # ASan's usual quarantine would make every buffer fresh memory, and page faults are slow.
 set_tests_properties(conformance PROPERTIES ENVIRONMENT ASAN_OPTIONS=quarantine_size_mb=4)
 

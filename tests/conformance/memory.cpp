@@ -33,7 +33,7 @@ TEST_P(Memory, OwnBuffersStayUnder16MiBOnEightRanks) {
 #ifdef HOCKET_IS_SANITIZED
   GTEST_SKIP() << "a sanitizer's own memory would be counted";
 #endif
-  if (!is_native()) {
+  if (!is_native() || GetParam() == "rdma") {
     GTEST_SKIP() << "this channel's buffers are not ours";
   }
   Latch forked(8);

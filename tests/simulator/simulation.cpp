@@ -32,9 +32,13 @@ void combining_kernel(std::span<const detail::Operand> operands, std::byte* out,
 
 /// One direction of a link. A message stays in its sender's memory until the receiver reads it.
 struct Wire {
-  std::optional<Outgoing> offered;
-  int hops = 0;
-  bool taken = false;
+  struct Offer {
+    Outgoing message;
+    int hops = 0;
+  };
+
+  std::deque<Offer> offered;  ///< Loans, and after them at most one other.
+  bool is_waiting = false;    ///< For that one to be read.
   std::size_t bytes = 0;
 };
 
@@ -44,23 +48,21 @@ class UnbufferedLink final : public detail::Link {
       : out_(out), in_(in), hops_(hops), events_(events) {}
 
   bool send(const Outgoing& message) override {
-    if (std::exchange(out_.taken, false)) {
-      ++events_;
-      return true;
-    }
-    if (!out_.offered) {
-      out_.offered = message;
-      out_.hops = hops_ + 1;
+    if (!out_.is_waiting) {
+      out_.offered.push_back({message, hops_ + 1});
       ++events_;
     }
-    return false;
+    const bool was_waiting = out_.is_waiting;
+    out_.is_waiting = !message.may_lend && !out_.offered.empty();
+    events_ += was_waiting && !out_.is_waiting ? 1 : 0;
+    return !out_.is_waiting;
   }
-  bool has_loans() override { return false; }
+  bool has_loans() override { return !out_.offered.empty(); }
   const Envelope* peek() override {
     if (held_) {
       return &*held_;
     }
-    return in_.offered ? &in_.offered->envelope : nullptr;
+    return in_.offered.empty() ? nullptr : &in_.offered.front().message.envelope;
   }
   bool has_whole_message() override { return peek() != nullptr; }
   bool take(std::byte* destination, detail::Stores /*stores*/) override {
@@ -70,13 +72,13 @@ class UnbufferedLink final : public detail::Link {
   }
   const std::byte* view() override {
     if (!held_) {
-      const Outgoing message = *std::exchange(in_.offered, std::nullopt);
+      const auto [message, hops] = in_.offered.front();
+      in_.offered.pop_front();
       held_ = message.envelope;
-      held_hops_ = in_.hops;
+      held_hops_ = hops;
       payload_.reserve(1);
       payload_.assign(message.payload, message.payload + held_->length);
       in_.bytes += held_->length;
-      in_.taken = true;
       ++events_;
     }
     return payload_.data();
@@ -143,8 +145,10 @@ Traffic simulate(const std::vector<detail::Call>& calls, const detail::Topology&
   for (int running = size; running > 0 && !traffic.deadlocked;) {
     const std::size_t events_before = events;
     for (SimulatedRank& rank : ranks) {
-      if (!rank.finished) {
+      // A rank that lends goes as far as it can, to overwrite whatever it may.
+      for (bool goes_on = !rank.finished; goes_on;) {
         const detail::Progress progress = rank.runner.advance();
+        goes_on = topology.lending && progress == detail::Progress::moved;
         events += progress == detail::Progress::stalled ? 0 : 1;
         rank.finished = progress == detail::Progress::finished;
         running -= rank.finished ? 1 : 0;

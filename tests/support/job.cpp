@@ -27,6 +27,22 @@ bool is_native_name(std::string_view channel) {
   return channel != "gloo" && channel != "nccl" && !may_pick_nccl;
 }
 
+constexpr int hosts_apart = 16;
+
+/// With HOCKET_TEST_APART, each rank gets a host of its own, unless the test places them itself.
+const Hosts* hosts_to_spread_over(Processes& processes) {
+  if (!ranks_are_apart() || processes.environment.contains("MASTER_ADDR")) {
+    return nullptr;
+  }
+  static const Hosts hosts(hosts_apart);
+  if (!hosts) {
+    skip_without("network namespaces");
+    return nullptr;
+  }
+  processes.environment.insert({"MASTER_ADDR", Hosts::address(0)});
+  return &hosts;
+}
+
 void join_and_run(Latch& joined, const RankBody& body) {
   Communicator world = init();
   joined.arrive_and_wait();
@@ -55,6 +71,8 @@ int test_number(const char* name, int fallback) {
   return text.empty() ? fallback : std::stoi(text);
 }
 
+bool ranks_are_apart() { return test_number("HOCKET_TEST_APART", 0) != 0; }
+
 bool channel_is_native() { return is_native_name(variable_or("HOCKET_CHANNEL", "auto")); }
 
 bool OnChannel::is_native() { return is_native_name(GetParam()); }
@@ -77,7 +95,14 @@ void OnChannel::spawn(Processes processes, const std::function<void(int)>& body)
       processes.environment.insert({"HOCKET_INTERFACE", "lo,lo"});
     }
   }
+  if (GetParam() == "rdma") {
+    processes.environment.insert({"FI_PROVIDER", variable_or("FI_PROVIDER", "tcp")});
+  }
+  const Hosts* apart = hosts_to_spread_over(processes);
   run_processes(processes, [&](int rank) {
+    if (apart != nullptr) {
+      apart->enter(rank % hosts_apart);
+    }
     // Reusing freed buffers saves most of the suite's time, which would go to page faults.
     mallopt(M_MMAP_THRESHOLD, 32 << 20);
     mallopt(M_TRIM_THRESHOLD, 256 << 20);

@@ -3,3 +3,4 @@ hocket_add_test(transports SOURCES encryption_test.cpp event_loop_test.cpp match
                         striping_test.cpp transport_test.cpp yield_judge_test.cpp
                 LIBRARIES hocket_test_jobs
                 SHARDS 2)
+hocket_add_fabric_test(transports 1)

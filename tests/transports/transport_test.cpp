@@ -5,6 +5,7 @@
 #include "api/group.hpp"
 #include "engine/inbox.hpp"
 #include "native/link_table.hpp"
+#include "native/rdma/rdma.hpp"
 #include "native/shm/shm_transport.hpp"
 #include "native/tcp/tcp_transport.hpp"
 #include "support/job.hpp"
@@ -21,8 +22,10 @@ using Payload = std::vector<std::byte>;
 class End final : private detail::Mesh::Recipient {
  public:
   End(const Communicator& world, std::string_view name)
-      : members_(mesh_of(world), {77, {77, "bare"}, {0, 1}}),
-        transport_(name == "shm" ? static_cast<detail::Transport&>(shm_) : tcp_) {
+      : members_(mesh_of(world), {77, {77, "bare"}, {0, 1}, detail::ChannelKind::rdma}),
+        transport_(name == "shm"
+                       ? shm_
+                       : (name == "rdma" ? *rdma_ : static_cast<detail::Transport&>(tcp_))) {
     table_.add(transport_);
     members_.mesh()->attach(members_.charter(), *this);
   }
@@ -116,6 +119,9 @@ class End final : private detail::Mesh::Recipient {
   detail::LinkTable table_{members_};
   detail::ShmTransport shm_{members_, topology_, table_};
   detail::TcpTransport tcp_{members_, shm_.wakeup(), table_};
+  std::unique_ptr<detail::Transport> rdma_ =
+      make_rdma_transport(members_, shm_.wakeup(), table_,
+                          [](const std::byte*) { return std::span<const std::byte>(); });
   detail::Transport& transport_;
 };
 
@@ -133,7 +139,13 @@ class Transports : public OnChannel {
     });
   }
 };
-INSTANTIATE_TEST_SUITE_P(, Transports, testing::Values("shm", "tcp", "striped"),
+
+std::vector<std::string> transports_to_test() {
+  const std::vector<std::string> asked_for = test_channels();
+  return asked_for.front() == "rdma" ? asked_for
+                                     : std::vector<std::string>{"shm", "tcp", "striped"};
+}
+INSTANTIATE_TEST_SUITE_P(, Transports, testing::ValuesIn(transports_to_test()),
                          [](const auto& test) { return test.param; });
 
 Payload payload_of(std::size_t bytes) {

@@ -97,8 +97,8 @@ bool prefer(std::vector<Adapter>& adapters, const auto& passes) {
 }  // namespace
 
 bool Adapter::is_emulated() const {
-  const std::string_view core = core_of(provider);
-  return core == "tcp" || core == "net" || core == "sockets" || core == "udp";
+  constexpr std::array<std::string_view, 6> names{"tcp", "net", "sockets", "udp", "shm", "sm2"};
+  return std::ranges::find(names, core_of(provider)) != names.end();
 }
 
 std::string Adapter::describe() const {

@@ -41,8 +41,8 @@ std::uint64_t random_memory_key(std::size_t bytes) {
 }  // namespace
 
 void Endpoint::state_needs(fi_info& hints) {
-  hints.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ | FI_LOCAL_COMM |
-               FI_REMOTE_COMM;
+  // Not FI_REMOTE_COMM, which would rule out loopback.
+  hints.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_REMOTE_READ;
   hints.ep_attr->type = FI_EP_RDM;
   hints.ep_attr->max_msg_size = longest_read;
   hints.domain_attr->threading = FI_THREAD_DOMAIN;

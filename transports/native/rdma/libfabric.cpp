@@ -40,6 +40,7 @@ void set_defaults() {
   // NOLINTBEGIN(concurrency-mt-unsafe)
   setenv("FI_MR_CACHE_MONITOR", "disabled", 0);  // The cache of registrations rewrites munmap.
   setenv("FI_OFI_RXM_USE_SRX", "1", 0);          // Or verbs pins 2 MiB for each peer.
+  setenv("FI_OFI_RXM_MSG_RX_SIZE", "512", 0);    // That shared queue would pin 68 MiB.
   // NOLINTEND(concurrency-mt-unsafe)
 }
 

@@ -21,7 +21,7 @@ std::shared_ptr<Fabric> open_fabric(const Members& members) {
   }
   const Adapter adapter = choose_adapter(usable_adapters(), self).adapter;
   if (adapter.is_emulated() && members.charter().channel != ChannelKind::rdma) {
-    fail(ErrorCode::unsupported, "FI_PROVIDER picks {}, which only uses sockets", adapter.provider);
+    fail(ErrorCode::unsupported, "FI_PROVIDER picks {}, which is no RDMA", adapter.provider);
   }
   return Fabric::on(adapter);
 }
