@@ -13,7 +13,10 @@ constexpr std::size_t cache_line_bytes = 64;
 }  // namespace
 
 const Medium& Medium::of(const Topology& topology) {
-  return topology.all_share_memory() ? within_host(topology) : network_medium;
+  if (topology.all_share_memory()) {
+    return within_host(topology);
+  }
+  return topology.has_fabric ? fabric_medium : network_medium;
 }
 
 const Medium& Medium::within_host(const Topology& topology) {

@@ -38,10 +38,11 @@ struct Medium {
     return std::clamp(std::size_t{1} << exponent, smallest_piece, largest_piece);
   }
   /// For one of `lanes` streams from one host to another. Relays wait for a piece, so there are
-  /// many.
+  /// many. It may travel widened.
   [[nodiscard]] constexpr std::size_t piece_in_turn(std::size_t total, std::size_t lanes) const {
     return std::min({std::max(total / 32, longest_turn / 4),
-                     longest_turn / std::min<std::size_t>(lanes, 8), largest_piece});
+                     longest_turn / std::min<std::size_t>(lanes, 8), largest_piece,
+                     max_message_bytes / 2});
   }
 };
 
@@ -54,7 +55,10 @@ inline constexpr Medium threaded_medium{4 * kib, 1 * kib, 1024 * kib, 8 * kib, 2
 inline constexpr Medium crowded_medium{4 * kib, 32 * kib, 1024 * kib, 8 * kib, 256 * kib, 32 * kib};
 inline constexpr Medium network_medium{16 * kib,  16 * kib, 1024 * kib, 16 * kib,  256 * kib,
                                        512 * kib, 2 * kib,  32 * kib,   8192 * kib};
-static_assert(network_medium.largest_piece <= max_message_bytes);
+/// A piece that its reader fetches costs three more messages, and often a registration.
+inline constexpr Medium fabric_medium{16 * kib,   16 * kib, 2048 * kib, 16 * kib,  512 * kib,
+                                      2048 * kib, 2 * kib,  32 * kib,   8192 * kib};
+static_assert(fabric_medium.largest_piece <= max_message_bytes);
 
 /// Cuts parts into pieces.
 class Cutter {

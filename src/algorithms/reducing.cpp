@@ -19,7 +19,11 @@ void plan_all_reduce(const Problem& problem, PlanBuilder& plan) {
   const bool small = problem.cutter.is_small(signature.count);
   const bool widened = tree.height() > 1 && partial_element_size(signature.dtype, signature.op) >
                                                 element_size(signature.dtype);
-  const bool in_place = problem.topology.lending && problem.topology.all_share_memory();
+  // Over a fabric, lending pays once there are pieces to keep in flight.
+  const bool is_one_piece =
+      signature.count * element_size(signature.dtype) <= problem.cutter.medium().largest_piece;
+  const bool in_place = (problem.topology.lending && problem.topology.all_share_memory()) ||
+                        (problem.topology.has_fabric && !is_one_piece);
   const bool exchange = small || (tree.top_fan_in() == 2 && !widened && !in_place);
   const bool one_shard = small || (exchange && tree.height() == 1);
 

@@ -31,6 +31,7 @@ struct Topology {
   bool shared_memory;
   /// Whether buffers may lie where peers can use them in place.
   bool lending = false;
+  bool has_fabric = false;  ///< Some links may be RDMA.
   bool all_have_threads = false;
   bool all_share_cores = false;
 };

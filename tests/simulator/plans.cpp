@@ -107,6 +107,7 @@ struct Collective {
 
   Traffic run(Topology topology, const detail::Medium& medium = miniature) {
     topology.lending = topology.lending || topology.size() % 4 >= 2;
+    topology.has_fabric = topology.size() % 4 == 2 && !topology.all_share_memory();
     const auto parts_of = [](std::vector<Elements>& buffers) {
       detail::Parts parts;
       for (Elements& buffer : buffers) {

@@ -54,6 +54,7 @@ Topology topology_of(const Members& members, ChannelKind kind) {
     localities[rank] = peer.locality;
   }
   Topology topology(members.hosts(), uses_shm(kind), localities);
+  topology.lending = topology.has_fabric = uses_rdma(members, kind);
   topology.all_have_threads = all_have_threads;
   topology.all_share_cores = members.charter().crowding.is_everywhere;
   return topology;
@@ -80,8 +81,7 @@ NativeChannel::NativeChannel(const Members& members, Monitor& monitor, Crew& cre
   if (uses_shm(kind)) {
     links_.add(shm_);
   }
-  if (uses_rdma(members, kind)) {
-    topology_.lending = true;
+  if (topology_.has_fabric) {
     rdma_ = make_rdma_transport(members, wakeup(), links_, [this](const std::byte* byte) {
       return runner_.part_around(byte);
     });
