@@ -248,6 +248,10 @@ int run_doctor() {
   try {
     world = init({.timeout = patience()});
   } catch (const Error& error) {
+    if (error.code() == ErrorCode::unsupported) {
+      fmt::print("{}This rank cannot start:\n{}\n", setup, error.what());
+      return 1;
+    }
     fmt::print(
         "{}The ranks could not meet:\n{}\n"
         "  - Check that every rank was started, with the same world size and key.\n"

@@ -102,7 +102,8 @@ TEST_P(Grow, LosesNoMessageWhoseSendHasReturned) {
 
 TEST_P(Grow, AWorldOfOneGrows) {
   Joining job(1);
-  spawn({.count = 2}, [&](int me) {
+  const Environment reachable{{"HOCKET_INTERFACE", "eth0"}};
+  spawn({.count = 2, .environment = ranks_are_apart() ? reachable : Environment()}, [&](int me) {
     Communicator world = me == 0 ? job.found() : job.join();
     if (me == 0) {
       await_newcomers(world, 1);

@@ -27,7 +27,7 @@ bool is_native_name(std::string_view channel) {
   return channel != "gloo" && channel != "nccl" && !may_pick_nccl;
 }
 
-constexpr int hosts_apart = 16;
+constexpr int hosts_apart = 20;
 
 /// With HOCKET_TEST_APART, each rank gets a host of its own, unless the test places them itself.
 const Hosts* hosts_to_spread_over(Processes& processes) {

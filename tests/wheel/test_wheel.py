@@ -116,6 +116,7 @@ def test_carries_the_licenses_of_what_is_inside(unpacked: Path) -> None:
         "dlpack",
         "fmt",
         "gloo",
+        "libfabric",
         "libhwy",
         "nanobind",
         "nlohmann_json",
@@ -190,8 +191,9 @@ def test_module_loads_the_libstdcxx_that_its_python_would(installed: dict[str, s
     assert loaded_by("import hocket._native") == pythons_own
 
 
-@pytest.mark.parametrize("channel", ["shm", "tcp", "gloo"])
+@pytest.mark.parametrize("channel", ["shm", "tcp", "rdma", "gloo"])
 def test_command_runs_a_job(installed: dict[str, str], channel: str) -> None:
+    installed = {**installed, "FI_PROVIDER": "tcp"}
     bench = f"hocket bench all_reduce --channel {channel} -b 8 -e 2M -f 512 --iters 3 --json"
     report = json.loads(run("hocket", "run", "-n", 2, *bench.split(), env=installed))
     assert report["ranks"] == 2

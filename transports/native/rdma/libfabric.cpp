@@ -41,6 +41,8 @@ void set_defaults() {
   setenv("FI_MR_CACHE_MONITOR", "disabled", 0);  // The cache of registrations rewrites munmap.
   setenv("FI_OFI_RXM_USE_SRX", "1", 0);          // Or verbs pins 2 MiB for each peer.
   setenv("FI_OFI_RXM_MSG_RX_SIZE", "512", 0);    // That shared queue would pin 68 MiB.
+  // The completion queue gets 1,024 times this, and Soft-RoCE's holds under 32,768.
+  setenv("FI_OFI_RXM_MSG_TX_SIZE", "24", 0);
   // NOLINTEND(concurrency-mt-unsafe)
 }
 
