@@ -160,24 +160,23 @@ class GroupMethod {
 }  // namespace
 
 void bind_group_methods(nb::module_& module) {
-  module.def("make_group_method",
-             [](Verb verb, nb::handle options_type, nb::handle torch, const nb::object& general) {
-               const nb::str name(general.attr("__name__"));
-               return nb::cpp_function(
-                   [usual = GroupMethod(verb, options_type, torch), general](
-                       nb::handle group, const nb::args& values, const nb::kwargs& named) {
-                     try {
-                       if (nb::object work =
-                               named.size() == 0 ? usual.try_to_run(group, values) : nb::object()) {
-                         return work;
-                       }
-                     } catch (const Error& error) {
-                       usual.raise(error);
-                     }
-                     return general(group, *values, **named);
-                   },
-                   nb::is_method(), nb::name(name.c_str()));
-             });
+  module.def("make_group_method", [](Verb verb, nb::handle options_type, nb::handle torch,
+                                     const nb::object& general) {
+    const nb::str name(general.attr("__name__"));
+    return nb::cpp_function(
+        [usual = GroupMethod(verb, options_type, torch), general](
+            nb::handle group, const nb::args& values, const nb::kwargs& named) {
+          try {
+            if (nb::object work = named.empty() ? usual.try_to_run(group, values) : nb::object()) {
+              return work;
+            }
+          } catch (const Error& error) {
+            usual.raise(error);
+          }
+          return general(group, *values, **named);
+        },
+        nb::is_method(), nb::name(name.c_str()));
+  });
 }
 
 }  // namespace hocket::python

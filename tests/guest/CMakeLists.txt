@@ -21,5 +21,9 @@ if(HOCKET_HAS_RDMA)
     add_dependencies(guest_test ${suite}_test)
   endfunction()
   add_verbs_sample(transports Transports.*/rdma)
+  add_verbs_sample(conformance
+    *.ListsEven*:*.MatchedByTag*:*.ASenderFarAhead*:*.WorkProgresses*)
+  add_verbs_sample(faults
+    Deaths.InALoop*:Mismatches.LargeCount*:Shrink.AgainAndAgain*)
   add_verbs_sample(rdma Rdma.*-*Refused*:*Providers*)
 endif()

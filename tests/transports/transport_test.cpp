@@ -175,8 +175,8 @@ TEST_P(Transports, MessagesOfEveryLengthArriveWholeAndInOrder) {
     const std::size_t longest = end.transport().piece_for(std::size_t{1} << 30U);
     std::uint32_t number = 0;
     for (int round = 0; round < 7; ++round) {
-      for (const std::size_t bytes :
-           {0UL, 1UL, 88UL, 89UL, 4095UL, 4096UL, 4097UL, 70'001UL, 200'003UL, longest, longest}) {
+      for (const std::size_t bytes : {0UL, 1UL, 88UL, 89UL, 4095UL, 4096UL, 4097UL, 16'384UL,
+                                      65'536UL, 70'001UL, 200'003UL, longest, longest}) {
         if (rank == 0) {
           end.send(Traffic::collective, number++, payload_of(bytes));
         } else {

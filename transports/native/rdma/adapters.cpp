@@ -65,6 +65,14 @@ std::vector<Adapter> offered_adapters() {
   const std::shared_ptr<fi_info> list(first, api.freeinfo);
   std::vector<Adapter> adapters;
   for (fi_info* info = first; info != nullptr; info = info->next) {
+    // The providers for shared memory read a peer's memory directly, which nothing can revoke.
+    const std::string_view provider = info->fabric_attr->prov_name;
+    if (provider == "shm" || provider == "sm2") {
+      continue;
+    }
+    if (provider == "efa") {  // Or it would use one of them within a host.
+      info->caps = (info->caps | FI_REMOTE_COMM) & ~FI_LOCAL_COMM;
+    }
     adapters.push_back({info->fabric_attr->prov_name, info->domain_attr->name, ip_of(*info),
                         numa_node_of(*info), std::shared_ptr<fi_info>(list, info)});
   }
@@ -97,7 +105,7 @@ bool prefer(std::vector<Adapter>& adapters, const auto& passes) {
 }  // namespace
 
 bool Adapter::is_emulated() const {
-  constexpr std::array<std::string_view, 6> names{"tcp", "net", "sockets", "udp", "shm", "sm2"};
+  constexpr std::array<std::string_view, 4> names{"tcp", "net", "sockets", "udp"};
   return std::ranges::find(names, core_of(provider)) != names.end();
 }
 

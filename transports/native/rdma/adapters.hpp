@@ -19,7 +19,7 @@ struct Adapter {
   int numa_node = anywhere;
   std::shared_ptr<fi_info> info{};
 
-  /// Whether its provider makes do with sockets or shared memory.
+  /// Whether its provider makes do with sockets.
   [[nodiscard]] bool is_emulated() const;
   [[nodiscard]] std::string describe() const;
 };

@@ -32,6 +32,12 @@ int open_into(Fid<Object>& object, const auto& open) {
   return result;
 }
 
+/// rxm sends longer ones in segments. If the connection ends between two, it loses the operation,
+/// and release 1.17 loops for ever.
+std::size_t longest_message_on(const Adapter& adapter) {
+  return adapter.provider.ends_with(";ofi_rxm") ? 16 << 10 : 65 << 10;
+}
+
 std::uint64_t random_memory_key(std::size_t bytes) {
   std::string key = random_bytes(std::min(bytes, sizeof(std::uint64_t)));
   key.resize(sizeof(std::uint64_t));
@@ -54,7 +60,9 @@ void Endpoint::state_needs(fi_info& hints) {
 }
 
 Endpoint::Endpoint(const Adapter& adapter)
-    : adapter_(adapter), buffers_((receive_slots + send_slots) * longest_message) {
+    : adapter_(adapter),
+      longest_message_(longest_message_on(adapter)),
+      buffers_((receive_slots + send_slots) * longest_message_) {
   fi_info* info = adapter.info.get();
   const auto open = [&](auto& object, std::string_view action, const auto& call) {
     check_fabric_call(open_into(object, call), action, adapter);
@@ -83,17 +91,22 @@ Endpoint::Endpoint(const Adapter& adapter)
 
   registered_buffers_ = register_own(buffers_, FI_SEND | FI_RECV);
   for (std::size_t index = 0; index < slots_.size(); ++index) {
-    slots_[index].buffer = buffers_.data() + (index * longest_message);
+    slots_[index].buffer = buffers_.data() + (index * longest_message_);
     (index < receive_slots ? idle_receives_ : free_slots_).push_back(&slots_[index]);
   }
   post_receives();
 }
 
-// cxi's registrations hold the endpoint, whereas efa's are held by its posted receives.
-Endpoint::~Endpoint() {
-  if ((adapter_.info->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
-    registered_buffers_.reset();
+// efa's operations hold their registrations, whereas cxi's registrations hold the endpoint.
+void Endpoint::stop_early() {
+  if ((adapter_.info->domain_attr->mr_mode & FI_MR_ENDPOINT) == 0) {
+    endpoint_.reset();
   }
+}
+
+Endpoint::~Endpoint() {
+  stop_early();
+  registered_buffers_.reset();
 }
 
 void Endpoint::open_queue() {
@@ -104,7 +117,7 @@ void Endpoint::open_queue() {
     signal_ = descriptor;
     return;
   }
-  kind.wait_obj = FI_WAIT_NONE;  // Older releases of efa can only be polled.
+  kind.wait_obj = FI_WAIT_NONE;  // Some releases of efa can only be polled.
   check_fabric_call(open_into(queue_, open), "make a completion queue", adapter_);
 }
 
@@ -183,7 +196,7 @@ void Endpoint::post_receives() {
   for (; !idle_receives_.empty(); idle_receives_.pop_back()) {
     Slot* slot = idle_receives_.back();
     const ssize_t result =
-        fi_recv(endpoint_.get(), slot->buffer, longest_message,
+        fi_recv(endpoint_.get(), slot->buffer, longest_message_,
                 fi_mr_desc(registered_buffers_->handle.get()), FI_ADDR_UNSPEC, slot);
     if (result == -FI_EAGAIN) {
       return;
@@ -227,12 +240,6 @@ bool Endpoint::poll(const std::function<void(ByteSpan)>& on_message) {
 bool Endpoint::arm_signal() {
   fid* queue = &queue_->fid;
   return !signal_ || fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
-}
-
-bool Endpoint::is_clogged() const {
-  return free_slots_.empty() && std::ranges::any_of(slots_, [](const Slot& slot) {
-           return slot.tally && !slot.tally->on_completion;
-         });
 }
 
 }  // namespace hocket::detail

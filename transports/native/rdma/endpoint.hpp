@@ -52,7 +52,6 @@ struct Tally {
 /// Closing it is the only way, on every provider, to be sure that an operation has stopped.
 class Endpoint {
  public:
-  static constexpr std::size_t longest_message = (64 << 10) + 128;
   static constexpr std::size_t longest_read = 1 << 20;
   static constexpr std::size_t pinned_memory_needed = 256 << 20;
 
@@ -64,6 +63,7 @@ class Endpoint {
   ~Endpoint();
 
   [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] std::size_t longest_message() const { return longest_message_; }
   fi_addr_t resolve(const std::string& address);
 
   /// `access` has FI_READ to read into it, and FI_REMOTE_READ to lend it. Null if that is refused.
@@ -82,8 +82,9 @@ class Endpoint {
   [[nodiscard]] std::optional<int> signal() const { return signal_; }
   /// False if it is time already.
   bool arm_signal();
-  /// Whether no more can be posted, and some of what is in the way may never complete.
-  [[nodiscard]] bool is_clogged() const;
+  /// Stops every operation, if the provider lets that precede the end of its registrations. Only
+  /// destruction may follow.
+  void stop_early();
 
  private:
   static constexpr std::size_t receive_slots = 64;
@@ -102,6 +103,7 @@ class Endpoint {
   void complete(Slot& slot, int error);
 
   Adapter adapter_;
+  std::size_t longest_message_;
   std::vector<std::byte> buffers_;
   std::array<Slot, receive_slots + send_slots> slots_;
   std::vector<Slot*> free_slots_;

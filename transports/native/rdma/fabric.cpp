@@ -1,6 +1,7 @@
 #include "native/rdma/fabric.hpp"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -28,11 +29,17 @@ constexpr Duration longest_nap = std::chrono::milliseconds(10);
 }  // namespace
 
 std::shared_ptr<Fabric> Fabric::on(const Adapter& adapter) {
-  static std::mutex mutex;
-  // A forked child has none of its parent's threads, so it makes its own.
-  static std::map<std::pair<unsigned, std::string>, std::weak_ptr<Fabric>> open;
-  const std::lock_guard lock(mutex);
-  std::weak_ptr<Fabric>& known = open[{fork_generation(), adapter.describe()}];
+  struct Table {
+    std::mutex mutex;
+    std::map<std::string, std::weak_ptr<Fabric>> open;
+  };
+  // It must outlast the static destructors. A forked child has none of its parent's threads.
+  static Table* table = [] {
+    pthread_atfork(nullptr, nullptr, [] { table = new Table; });
+    return new Table;
+  }();
+  const std::lock_guard lock(table->mutex);
+  std::weak_ptr<Fabric>& known = table->open[adapter.describe()];
   std::shared_ptr<Fabric> fabric = known.lock();
   if (!fabric) {
     known = fabric = std::make_shared<Fabric>(adapter);
@@ -43,7 +50,8 @@ std::shared_ptr<Fabric> Fabric::on(const Adapter& adapter) {
 Fabric::Fabric(Adapter adapter)
     : adapter_(std::move(adapter)),
       endpoint_(std::make_unique<Endpoint>(adapter_)),
-      last_event_(Clock::now()),
+      opened_at_(Clock::now()),
+      last_event_(opened_at_),
       bell_(Descriptor::open([] { return eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })) {
   if (!bell_) {
     fail_with_errno("make an eventfd");
@@ -87,9 +95,6 @@ bool Fabric::receive() {
 
 bool Fabric::tend() {
   is_tending_due_.store(false, std::memory_order_relaxed);
-  if (endpoint().is_clogged()) {
-    replace_endpoint();
-  }
   const TimePoint now = Clock::now();
   bool wants_retry = false;
   for (const auto& [token, client] : clients_) {
@@ -107,6 +112,9 @@ void Fabric::poll() {
 }
 
 void Fabric::change_endpoint_to(std::unique_ptr<Endpoint> next) {
+  if (endpoint_) {
+    endpoint_->stop_early();
+  }
   for (const auto& [token, client] : clients_) {
     client->on_endpoint_closing();
   }
@@ -115,6 +123,7 @@ void Fabric::change_endpoint_to(std::unique_ptr<Endpoint> next) {
   }
   endpoint_ = std::move(next);
   ++generation_;
+  opened_at_ = Clock::now();
   for (const auto& [token, client] : clients_) {
     client->on_endpoint_replaced();
   }

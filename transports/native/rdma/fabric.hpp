@@ -68,6 +68,7 @@ class Fabric {
   Endpoint& endpoint();
   /// Counts the endpoints that it has had, from 1.
   [[nodiscard]] std::uint32_t generation() const { return generation_; }
+  [[nodiscard]] TimePoint opened_at() const { return opened_at_; }
   void poll();
   /// Stops every operation, at both ends. The links then repeat what was lost.
   void replace_endpoint() noexcept;
@@ -95,6 +96,7 @@ class Fabric {
   std::optional<std::string> failure_;
   std::list<Stage> stages_;
   std::unordered_map<Token, Client*> clients_;
+  TimePoint opened_at_;
   TimePoint last_event_;
 
   std::atomic<bool> was_polled_ = false;  ///< By a caller, since the thread last looked.

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/errors.hpp"
+#include "base/exit.hpp"
 
 namespace hocket::detail {
 
@@ -39,6 +40,7 @@ class KeptSignalHandlers {
 void set_defaults() {
   // NOLINTBEGIN(concurrency-mt-unsafe)
   setenv("FI_MR_CACHE_MONITOR", "disabled", 0);  // The cache of registrations rewrites munmap.
+  setenv("FI_CXI_PROV_KEY_CACHE", "0", 0);       // A cached key outlasts its registration.
   setenv("FI_OFI_RXM_USE_SRX", "1", 0);          // Or verbs pins 2 MiB for each peer.
   setenv("FI_OFI_RXM_MSG_RX_SIZE", "512", 0);    // That shared queue would pin 68 MiB.
   // The completion queue gets 1,024 times this, and Soft-RoCE's holds under 32,768.
@@ -83,6 +85,7 @@ Libfabric load_libfabric() {
                   &providers) == 0) {
     api.freeinfo(providers);
   }
+  renew_exit_handler();
   return api;
 }
 

@@ -18,7 +18,8 @@ struct Headway {
 struct ParcelHeader {
   enum class Kind : std::uint32_t {
     receipt,  ///< It has only its headway to tell.
-    copy,     ///< The payload follows.
+    copy,     ///< The payload follows, or its start.
+    sequel,   ///< More of that payload follows.
     loan,     ///< The payload is to be read from `place`.
   };
 
@@ -40,7 +41,6 @@ struct ParcelHeader {
   }
 };
 static_assert(std::has_unique_object_representations_v<ParcelHeader>);
-static_assert(sizeof(ParcelHeader) + ParcelHeader::longest_copy <= Endpoint::longest_message);
 
 /// How much may lie unread at the receiving end.
 inline constexpr std::size_t rdma_link_credit = 512 << 10;

@@ -27,7 +27,7 @@ void check_rdma_available();
 /// For people: a line for each device that libfabric offers, and one on which `self` would use.
 std::vector<std::string> describe_fabrics(const Peer& self);
 
-/// Null in a build without libfabric's headers. Nothing is loaded before the first link is wanted.
+/// Null in a build without libfabric's headers. The endpoint is opened for the first link.
 std::unique_ptr<Transport> make_rdma_transport(const Members& members, FutexEvent& wakeup,
                                                Transport::Observer& observer,
                                                const PartFinder& part_around);

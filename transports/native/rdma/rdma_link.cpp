@@ -5,20 +5,24 @@
 
 #include "base/errors.hpp"
 #include "base/text.hpp"
+#include "rendezvous/participant.hpp"
 
 namespace hocket::detail {
 
 namespace {
 
 constexpr Duration between_questions = std::chrono::milliseconds(500);
+/// A broken connection can leave operations that never complete, and with them take the buffers
+/// that all links share. Nothing shows that, but a new endpoint cures it.
+constexpr int answers_before_new_endpoint = 8;
 /// So that a peer that has stopped holds few of the buffers that all share.
-constexpr int most_posted_sends = 4;
+constexpr int most_posted_sends = 8;
 
 bool is_well_formed(const ParcelHeader& header, std::size_t body) {
   const std::size_t length = header.envelope.length;
   return header.kind == ParcelHeader::Kind::loan
              ? body == 0 && length <= Endpoint::longest_read
-             : header.kind < ParcelHeader::Kind::loan && body == length;
+             : header.kind < ParcelHeader::Kind::loan && body <= length;
 }
 
 }  // namespace
@@ -82,9 +86,19 @@ bool RdmaLink::transmit(ParcelHeader header, ByteSpan body) {
   return true;
 }
 
+bool RdmaLink::succeeds(const auto& attempt) {
+  try {
+    return far_ && !fault_ && attempt();
+  } catch (const Error& error) {  // It may be another group's thread that is polling.
+    fault_ = meeting::reason_in(error);
+    return false;
+  }
+}
+
 bool RdmaLink::flush() {
-  return !far_ || sender_->flush([this](const ParcelHeader& header, ByteSpan body) {
-    return transmit(header, body);
+  return !far_ || succeeds([this] {
+    return sender_->flush(
+        [this](const ParcelHeader& header, ByteSpan body) { return transmit(header, body); });
   });
 }
 
@@ -145,8 +159,10 @@ bool RdmaLink::has_whole_message() {
 void RdmaLink::start_reading(std::byte* destination) {
   reads_->error = 0;
   // A key may mean other memory at another endpoint. The loan is then about to be repeated.
-  was_read_refused_ = !far_ || receiver_->next()->generation != far_->generation ||
-                      !receiver_->start_reading(peer_address(), destination, reads_);
+  was_read_refused_ = !succeeds([&] {
+    return receiver_->next()->generation == far_->generation &&
+           receiver_->start_reading(peer_address(), destination, reads_);
+  });
   reading_from_ = was_read_refused_ ? std::nullopt : std::optional(far_->generation);
 }
 
@@ -222,7 +238,6 @@ void RdmaLink::hear(const FabricNote& note) {
     far_ = {note.address, note.generation, note.token};
     restart_tally(sends_);
     sender_->rewind();
-    note_progress();
   }
   if (sender_->hear({.received = note.received})) {
     note_progress();
@@ -236,12 +251,17 @@ void RdmaLink::hear(const FabricNote& note) {
     if (sends_->pending == 0) {  // Or else they are only slow.
       sender_->rewind();
     }
-    if (reading_from_.value_or(note.generation) != note.generation && reads_->pending > 0) {
-      fabric_->replace_endpoint();  // That read may never end.
+    const bool reads_from_the_past =
+        reading_from_.value_or(note.generation) != note.generation && reads_->pending > 0;
+    if (reads_from_the_past ||
+        (answers_in_vain_ == answers_before_new_endpoint &&
+         now - fabric_->opened_at() >= answers_before_new_endpoint * between_questions)) {
+      fabric_->replace_endpoint();
     }
   }
   if (reads_->pending == 0 && reads_->error != 0) {
     reading_from_.reset();
+    receiver_->drop_registration();
   }
   if (!is_answer) {
     if (sender_->has_loans() && sends_->pending == 0) {
@@ -268,7 +288,8 @@ bool RdmaLink::tend(TimePoint now) {
   if (was_read_refused_) {
     wakeup_.notify();
   }
-  const bool is_through = flush() && (!owes_acknowledgement_ || !far_ || transmit({}, {}));
+  const bool is_through =
+      flush() && (!owes_acknowledgement_ || !far_ || succeeds([this] { return transmit({}, {}); }));
   return was_read_refused_ || (!is_through && sends_->pending == 0);
 }
 
@@ -308,8 +329,8 @@ bool RdmaLink::has_undelivered() const {
 
 std::optional<std::string> RdmaLink::breakage(Duration limit) const {
   const auto lock = fabric_->lock();
-  if (answers_in_vain_ * between_questions < limit) {
-    return std::nullopt;
+  if (fault_ || answers_in_vain_ * between_questions < limit) {
+    return fault_;
   }
   const int error = reads_->error != 0 ? reads_->error : sends_->error;
   return fmt::format("{} has carried nothing between them for {}{}", fabric_->adapter().describe(),

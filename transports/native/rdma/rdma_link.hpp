@@ -37,13 +37,13 @@ class RdmaLink final : public Link, private Fabric::Client {
   /// Whether the fabric has carried something each way.
   [[nodiscard]] bool is_proven() const;
   [[nodiscard]] bool has_undelivered() const;
-  /// What is wrong, if the fabric has carried nothing for `limit` to a peer that was answering.
+  /// What is wrong, if it has a fault, or has carried nothing for `limit` while the peer answered.
   [[nodiscard]] std::optional<std::string> breakage(Duration limit) const;
 
   // These two need the fabric's lock, which all others take.
   [[nodiscard]] bool uses_callers_memory() const;
   /// Must precede destruction. Only `has_whole_message` may be called afterwards. What has been
-  /// posted goes on until the endpoint is replaced.
+  /// posted goes on, unless the endpoint has just been replaced.
   void close();
   [[nodiscard]] bool is_open() const { return fabric_ != nullptr; }
 
@@ -66,6 +66,8 @@ class RdmaLink final : public Link, private Fabric::Client {
   void note_progress();
   fi_addr_t peer_address();
   bool transmit(ParcelHeader header, ByteSpan body);
+  /// Runs what posts to the peer. If that throws, only this link is broken.
+  bool succeeds(const auto& attempt);
   bool flush();
   void send_receipt_if_owed();
   /// Polls, unless `is_ready` already. Says whether it is.
@@ -93,6 +95,7 @@ class RdmaLink final : public Link, private Fabric::Client {
   std::optional<TimePoint> waiting_since_;
   bool has_asked_ = false;
   int answers_in_vain_ = 0;
+  std::optional<std::string> fault_;
 };
 
 }  // namespace hocket::detail

@@ -17,15 +17,23 @@ void RdmaReceiver::add(const ParcelHeader& header, ByteSpan payload) {
       arrived_.emplace(header.number, Arrived{header, {payload.begin(), payload.end()}}).first;
   while (each != arrived_.end() && each->first == headway_.received + 1) {
     ++headway_.received;
-    each = each->second.header.kind == ParcelHeader::Kind::receipt ? arrived_.erase(each)
-                                                                   : std::next(each);
+    const ParcelHeader::Kind kind = each->second.header.kind;
+    if (kind == ParcelHeader::Kind::sequel && each != arrived_.begin()) {
+      std::vector<std::byte>& start = std::prev(each)->second.copy;
+      start.insert(start.end(), each->second.copy.begin(), each->second.copy.end());
+    }
+    const bool is_message = kind == ParcelHeader::Kind::copy || kind == ParcelHeader::Kind::loan;
+    each = is_message ? std::next(each) : arrived_.erase(each);
   }
 }
 
 const ParcelHeader* RdmaReceiver::next() const {
-  return !arrived_.empty() && arrived_.begin()->first <= headway_.received
-             ? &arrived_.begin()->second.header
-             : nullptr;
+  if (arrived_.empty() || arrived_.begin()->first > headway_.received) {
+    return nullptr;
+  }
+  const auto& [header, copy] = arrived_.begin()->second;
+  return header.kind == ParcelHeader::Kind::loan || copy.size() == header.envelope.length ? &header
+                                                                                          : nullptr;
 }
 
 const std::byte* RdmaReceiver::payload() const {

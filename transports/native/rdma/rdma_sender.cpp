@@ -15,18 +15,28 @@ bool RdmaSender::add(const Outgoing& message) {
     return false;
   }
   spent_ += parcel.header.cost();
-  if (is_loan) {
-    parcel.ordinal = ++loans_;
-    parcel.lent = payload;
-    if (pins_ != nullptr) {
-      ++pins_->loans;
-      parcel.registration = pins_->cover(fabric_.endpoint(), payload, FI_REMOTE_READ);
-    }
-  } else {
-    parcel.copy.assign(payload.begin(), payload.end());
+  if (!is_loan) {
+    keep_copy(parcel.header, payload);
+    return true;
+  }
+  parcel.ordinal = ++loans_;
+  parcel.lent = payload;
+  if (pins_ != nullptr) {
+    ++pins_->loans;
+    parcel.registration = pins_->cover(fabric_.endpoint(), payload, FI_REMOTE_READ);
   }
   keep(std::move(parcel));
   return true;
+}
+
+void RdmaSender::keep_copy(ParcelHeader header, ByteSpan payload) {
+  const std::size_t room = fabric_.endpoint().longest_message() - sizeof header;
+  for (; header.kind == ParcelHeader::Kind::copy || !payload.empty();
+       header.kind = ParcelHeader::Kind::sequel) {
+    const ByteSpan piece = payload.first(std::min(room, payload.size()));
+    keep({header, {piece.begin(), piece.end()}});
+    payload = payload.subspan(piece.size());
+  }
 }
 
 void RdmaSender::keep(Parcel parcel) {

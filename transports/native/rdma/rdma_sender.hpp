@@ -45,6 +45,7 @@ class RdmaSender {
   };
 
   void keep(Parcel parcel);
+  void keep_copy(ParcelHeader header, ByteSpan payload);
   void expose(Parcel& loan);
   [[nodiscard]] bool is_settled(const Parcel& parcel) const;
 

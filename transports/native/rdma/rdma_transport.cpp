@@ -32,7 +32,12 @@ class RdmaTransport final : public Transport {
  public:
   RdmaTransport(const Members& members, FutexEvent& wakeup, Observer& observer,
                 const PartFinder& part_around)
-      : members_(members), wakeup_(wakeup), observer_(observer), pins_(part_around) {}
+      : members_(members), wakeup_(wakeup), observer_(observer), pins_(part_around) {
+    try {
+      libfabric();  // Here, and not later on the network thread: it changes the environment.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the first link will tell of it.
+    }
+  }
   RdmaTransport(const RdmaTransport&) = delete;
   ~RdmaTransport() override { close(); }
 
@@ -190,19 +195,21 @@ void RdmaTransport::close_links_if(const auto& should_close) {
     return;
   }
   const auto lock = fabric_->lock();
-  pins_.clear();
-  bool must_stop_operations = false;
+  std::vector<RdmaLink*> closing;
   for (auto& [peer, pair] : pairs_) {
     for (std::optional<RdmaLink>& link : pair.links) {
       if (link && should_close(*link)) {
-        must_stop_operations = must_stop_operations || link->uses_callers_memory();
-        link->close();
+        closing.push_back(&*link);
       }
     }
   }
-  if (must_stop_operations) {
+  if (std::ranges::any_of(closing, &RdmaLink::uses_callers_memory)) {
     fabric_->replace_endpoint();
   }
+  for (RdmaLink* link : closing) {
+    link->close();
+  }
+  pins_.clear();
 }
 
 // The other links may still hold what a peer needs for an earlier call.
