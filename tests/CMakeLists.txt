@@ -74,15 +74,25 @@ function(hocket_add_striped_and_encrypted_test name shards)
                        ENVIRONMENT HOCKET_TEST_STRIPED_AND_ENCRYPTED=1 LABELS long TIMEOUT 900)
 endfunction()
 
-# Runs the tests of a suite on libfabric's tcp provider, a host for each rank, as <name>_on_fabric.
+# libfabric 1.17's tcp provider is given only copies. Its successor is called net there.
+set(fabric_providers tcp)
+pkg_check_modules(has_net_provider QUIET libfabric=1.17.0)
+if(has_net_provider_FOUND)
+  list(APPEND fabric_providers net)
+endif()
+
+# Runs the tests of a suite on libfabric, a host for each rank, as <name>_on_fabric_<provider>.
 function(hocket_add_fabric_test name shards)
-  if(HOCKET_HAS_RDMA)
-    add_test(NAME ${name}_on_fabric
+  if(NOT HOCKET_HAS_RDMA)
+    return()
+  endif()
+  foreach(provider IN LISTS fabric_providers)
+    add_test(NAME ${name}_on_fabric_${provider}
              COMMAND ${PROJECT_SOURCE_DIR}/tests/support/side-by-side ${shards}
                      $<TARGET_FILE:${name}_test> --gtest_brief=1 --gtest_filter=*/rdma-Huge.*)
-    set_tests_properties(${name}_on_fabric PROPERTIES LABELS long TIMEOUT 900 RUN_SERIAL ON
-                         ENVIRONMENT "HOCKET_TEST_CHANNELS=rdma;HOCKET_TEST_APART=1")
-  endif()
+    set_tests_properties(${name}_on_fabric_${provider} PROPERTIES LABELS long TIMEOUT 900
+      RUN_SERIAL ON ENVIRONMENT "HOCKET_TEST_CHANNELS=rdma;HOCKET_TEST_APART=1;FI_PROVIDER=${provider}")
+  endforeach()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -22,7 +22,8 @@ class RdmaBreaks : public OnChannel {
     spawn({.count = 2,
            .environment = {{"MASTER_ADDR", Hosts::address(0)},
                            {"HOCKET_HOST_TIMEOUT", "5"},
-                           {"FI_PROVIDER", "tcp"},
+                           {"FI_NET_PORT_LOW_RANGE", "2000"},
+                           {"FI_NET_PORT_HIGH_RANGE", "2099"},
                            {"FI_TCP_PORT_LOW_RANGE", "2000"},
                            {"FI_TCP_PORT_HIGH_RANGE", "2099"}}},
           [&](int rank) {
@@ -41,6 +42,10 @@ class RdmaBreaks : public OnChannel {
                     verdict)));
   }
   void clear_filter() const { EXPECT_TRUE(hosts_.run(0, "nft delete table ip t")); }
+
+  void slow_down(int host) const {
+    EXPECT_TRUE(hosts_.run(host, "tc qdisc add dev eth0 root tbf rate 8mbit burst 16k limit 64k"));
+  }
 
  private:
   Hosts hosts_{2};
@@ -67,6 +72,24 @@ TEST_P(RdmaBreaks, WhatAResetConnectionLostIsSentAgain) {
       checker.check_each_verb({.count = 500'000});
       all_are_over = is_over ? 1 : 0;
     }
+  });
+}
+
+TEST_P(RdmaBreaks, AFailureHalfwayThroughAPieceLeavesItsBufferAlone) {
+  slow_down(0);
+  on_two_hosts([](Communicator& world) {
+    Communicator doomed = world.subgroup({0, 1});
+    doomed.barrier();
+    std::vector<char> bytes(4 << 20, 1);
+    Request request = world.rank() == 0 ? doomed.send_async(bytes, 1) : doomed.recv_async(bytes, 0);
+    if (world.rank() == 1) {
+      std::this_thread::sleep_for(300ms);
+      doomed.abort();
+    }
+    expect_error({ErrorCode::aborted}, [&] { request.wait(); });
+    std::ranges::fill(bytes, 2 + world.rank());
+    Checker(world, {0, 1}).check({.count = 100'000});
+    EXPECT_EQ(std::ranges::count(bytes, 2 + world.rank()), std::ssize(bytes));
   });
 }
 

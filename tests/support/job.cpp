@@ -71,6 +71,8 @@ int test_number(const char* name, int fallback) {
   return text.empty() ? fallback : std::stoi(text);
 }
 
+std::string test_provider() { return variable_or("FI_PROVIDER", "tcp"); }
+
 bool ranks_are_apart() { return test_number("HOCKET_TEST_APART", 0) != 0; }
 
 bool channel_is_native() { return is_native_name(variable_or("HOCKET_CHANNEL", "auto")); }
@@ -96,7 +98,7 @@ void OnChannel::spawn(Processes processes, const std::function<void(int)>& body)
     }
   }
   if (GetParam() == "rdma") {
-    processes.environment.insert({"FI_PROVIDER", variable_or("FI_PROVIDER", "tcp")});
+    processes.environment.insert({"FI_PROVIDER", test_provider()});
   }
   const Hosts* apart = hosts_to_spread_over(processes);
   run_processes(processes, [&](int rank) {

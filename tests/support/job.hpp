@@ -24,6 +24,8 @@ std::vector<std::string> test_channels();
 Device test_device();
 /// The whole number in the variable `name`, or `fallback`.
 int test_number(const char* name, int fallback);
+/// libfabric's, for the channel "rdma": FI_PROVIDER, or else tcp.
+std::string test_provider();
 /// Whether ranks are put on a host each, by HOCKET_TEST_APART.
 bool ranks_are_apart();
 /// Within a rank: whether its channel is one of those that promise exact sums.

@@ -38,6 +38,12 @@ std::size_t longest_message_on(const Adapter& adapter) {
   return adapter.provider.ends_with(";ofi_rxm") ? 16 << 10 : 65 << 10;
 }
 
+/// The tcp provider frees a read twice if its connection ends halfway, up to the release in which
+/// the net provider took its name.
+bool survives_broken_reads(const Adapter& adapter) {
+  return !adapter.provider.starts_with("tcp;") || libfabric().release >= FI_VERSION(1, 18);
+}
+
 std::uint64_t random_memory_key(std::size_t bytes) {
   std::string key = random_bytes(std::min(bytes, sizeof(std::uint64_t)));
   key.resize(sizeof(std::uint64_t));
@@ -62,6 +68,7 @@ void Endpoint::state_needs(fi_info& hints) {
 Endpoint::Endpoint(const Adapter& adapter)
     : adapter_(adapter),
       longest_message_(longest_message_on(adapter)),
+      can_read_(survives_broken_reads(adapter)),
       buffers_((receive_slots + send_slots) * longest_message_) {
   fi_info* info = adapter.info.get();
   const auto open = [&](auto& object, std::string_view action, const auto& call) {

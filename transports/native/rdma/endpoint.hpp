@@ -64,6 +64,7 @@ class Endpoint {
 
   [[nodiscard]] const std::string& address() const { return address_; }
   [[nodiscard]] std::size_t longest_message() const { return longest_message_; }
+  [[nodiscard]] bool can_read() const { return can_read_; }
   fi_addr_t resolve(const std::string& address);
 
   /// `access` has FI_READ to read into it, and FI_REMOTE_READ to lend it. Null if that is refused.
@@ -104,6 +105,7 @@ class Endpoint {
 
   Adapter adapter_;
   std::size_t longest_message_;
+  bool can_read_;
   std::vector<std::byte> buffers_;
   std::array<Slot, receive_slots + send_slots> slots_;
   std::vector<Slot*> free_slots_;

@@ -68,11 +68,11 @@ Libfabric load_libfabric() {
   };
   decltype(&fi_version) version = nullptr;
   find(version, "fi_version", "FABRIC_1.0");
-  if (const std::uint32_t found = version(); found < Libfabric::api_version) {
+  Libfabric api{.release = version()};
+  if (api.release < Libfabric::api_version) {
     fail(ErrorCode::unsupported, "libfabric.so.1 is version {}.{}; expected 1.15 or later",
-         FI_MAJOR(found), FI_MINOR(found));
+         FI_MAJOR(api.release), FI_MINOR(api.release));
   }
-  Libfabric api{};
   find(api.getinfo, "fi_getinfo", "FABRIC_1.3");
   find(api.dupinfo, "fi_dupinfo", "FABRIC_1.3");
   find(api.freeinfo, "fi_freeinfo", "FABRIC_1.3");

@@ -10,6 +10,7 @@ namespace hocket::detail {
 struct Libfabric {
   static constexpr std::uint32_t api_version = FI_VERSION(1, 15);
 
+  std::uint32_t release;
   decltype(&fi_getinfo) getinfo;
   decltype(&fi_dupinfo) dupinfo;
   decltype(&fi_freeinfo) freeinfo;

@@ -42,7 +42,7 @@ struct ParcelHeader {
 };
 static_assert(std::has_unique_object_representations_v<ParcelHeader>);
 
-/// How much may lie unread at the receiving end.
+/// Once this much lies unread at the receiving end, no more is sent.
 inline constexpr std::size_t rdma_link_credit = 512 << 10;
 
 }  // namespace hocket::detail

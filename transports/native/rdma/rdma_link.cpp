@@ -133,7 +133,7 @@ bool RdmaLink::send(const Outgoing& message) {
   if (!flush() && !poll_for([&] { return flush(); }) && sends_->pending == 0) {
     fabric_->hand_over();
   }
-  awaits_return_ = !message.may_lend && message.envelope.length > ParcelHeader::longest_copy;
+  awaits_return_ = !message.may_lend && sender_->has_just_lent();
   return !awaits_return_;
 }
 

@@ -7,14 +7,15 @@ namespace hocket::detail {
 
 bool RdmaSender::add(const Outgoing& message) {
   const ByteSpan payload(message.payload, message.envelope.length);
-  const bool is_loan = payload.size() > ParcelHeader::longest_copy;
+  const bool is_loan = payload.size() > ParcelHeader::longest_copy && fabric_.endpoint().can_read();
   Parcel parcel{{.kind = is_loan ? ParcelHeader::Kind::loan : ParcelHeader::Kind::copy,
                  .envelope = message.envelope}};
-  if (spent_ + parcel.header.cost() > peer_.credit + rdma_link_credit ||
+  if (spent_ >= peer_.credit + rdma_link_credit ||
       (is_loan && pins_ != nullptr && pins_->loans >= Pins::most_loans)) {
     return false;
   }
   spent_ += parcel.header.cost();
+  has_just_lent_ = is_loan;
   if (!is_loan) {
     keep_copy(parcel.header, payload);
     return true;

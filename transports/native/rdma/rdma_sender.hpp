@@ -30,6 +30,8 @@ class RdmaSender {
   void drop_registrations();
 
   [[nodiscard]] bool has_loans() const { return peer_.loans < loans_; }
+  /// Whether the last message was a loan.
+  [[nodiscard]] bool has_just_lent() const { return has_just_lent_; }
   [[nodiscard]] std::uint64_t acknowledged() const { return peer_.received; }
   [[nodiscard]] bool has_unacknowledged() const { return peer_.received < last_number_; }
 
@@ -56,6 +58,7 @@ class RdmaSender {
   std::uint64_t last_number_ = 0;
   std::uint64_t spent_ = 0;
   std::uint64_t loans_ = 0;
+  bool has_just_lent_ = false;
   Headway peer_;
 };
 
