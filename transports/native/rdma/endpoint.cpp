@@ -246,7 +246,7 @@ bool Endpoint::poll(const std::function<void(ByteSpan)>& on_message) {
 
 bool Endpoint::arm_signal() {
   fid* queue = &queue_->fid;
-  return !signal_ || fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
+  return fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
 }
 
 }  // namespace hocket::detail

@@ -25,6 +25,8 @@ constexpr Duration between_tendings = std::chrono::milliseconds(100);
 // For what gives no signal.
 constexpr Duration shortest_nap = std::chrono::microseconds(100);
 constexpr Duration longest_nap = std::chrono::milliseconds(10);
+/// A signal can stay raised: release 1.17's net provider never lowers it.
+constexpr int most_false_alarms = 256;
 
 }  // namespace
 
@@ -163,15 +165,19 @@ Fabric::Pause Fabric::stand_in() {
   try {
     if (receive()) {
       last_event_ = Clock::now();
+      false_alarms_ = 0;
       return {};
     }
-    const bool needs_timer = tend() || !endpoint().signal();
-    if (!endpoint().arm_signal()) {
+    const std::optional<int> signal =
+        false_alarms_ < most_false_alarms ? endpoint().signal() : std::nullopt;
+    const bool needs_timer = tend() || !signal;
+    if (signal && !endpoint().arm_signal()) {
+      ++false_alarms_;
       return {};
     }
     return {needs_timer ? std::clamp((Clock::now() - last_event_) / 8, shortest_nap, longest_nap)
                         : between_tendings,
-            endpoint().signal()};
+            signal};
   } catch (const std::exception& error) {
     failure_ = meeting::reason_in(error);
     change_endpoint_to(nullptr);
@@ -189,6 +195,7 @@ void Fabric::keep_watch() {
       std::array<pollfd, 2> watched{
           {{bell_.get(), POLLIN, 0}, {pause.signal.value_or(-1), POLLIN, 0}}};
       ppoll(watched.data(), watched.size(), &limit, nullptr);
+      false_alarms_ += watched[1].revents != 0 ? 1 : 0;
       if (eventfd_t rings = 0; watched[0].revents != 0) {
         eventfd_read(bell_.get(), &rings);
       }

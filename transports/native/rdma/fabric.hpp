@@ -97,7 +97,10 @@ class Fabric {
   std::list<Stage> stages_;
   std::unordered_map<Token, Client*> clients_;
   TimePoint opened_at_;
+
+  // The thread's own.
   TimePoint last_event_;
+  int false_alarms_ = 0;  ///< Signals since then.
 
   std::atomic<bool> was_polled_ = false;  ///< By a caller, since the thread last looked.
   std::atomic<bool> is_tending_due_ = false;

@@ -50,6 +50,9 @@ void set_defaults() {
 
 Libfabric load_libfabric() {
   const KeptSignalHandlers kept;
+  if (dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD) != nullptr) {
+    renew_exit_handler();  // If it was loaded before this library, its destructor runs first too.
+  }
   // Never unloaded, since providers leave threads and exit handlers behind.
   void* library = dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -85,7 +88,6 @@ Libfabric load_libfabric() {
                   &providers) == 0) {
     api.freeinfo(providers);
   }
-  renew_exit_handler();
   return api;
 }
 
