@@ -14,7 +14,7 @@ const std::string all_is_well = "(no problem found|warnings:.*no broken link)\n$
 TEST(Doctor, DescribesAWorldOfOne) {
   EXPECT_THAT(output_of("hocket doctor"),
               ContainsRegex("^launcher: .*\nkey: .*same user.*/.config/hocket/key\nencryption: "
-                            "between hosts\nhosts:\n  .*: rank 0\n" +
+                            "between hosts\nfabrics of rank 0:\n.*\nhosts:\n  .*: rank 0\n" +
                             all_is_well));
 }
 

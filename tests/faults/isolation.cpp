@@ -153,7 +153,7 @@ TEST_P(OnTcp, AResetConnectionIsNamedWithTheSystemsReason) {
         reset.count_down();
       }
       reset.wait();
-      expect_error({ErrorCode::system, {{0, 1}}, {"TCP connection", "reset by peer"}}, call);
+      expect_error({ErrorCode::system, {{0, 1}}, {"the connection from", "reset by peer"}}, call);
       EXPECT_TRUE(stopwatch.is_within(1s));
     });
   }
