@@ -157,8 +157,11 @@ TEST_F(Striping, AFlowThatIsResetIsABrokenLink) {
       [&](int rank) {
         hosts_.enter(rank);
         Communicator world = init();
-        awkward_sum(world);
-        wait_until([&] { return count_connections() >= 9; });
+        // A connection that is cut during its handshake is only done without.
+        for (int is_used = 0; is_used == 0; world.all_reduce(is_used, ReduceOp::min)) {
+          awkward_sum(world);
+          is_used = bytes_received_on("eth1") > 1e6 ? 1 : 0;
+        }
         EXPECT_TRUE(hosts_.run(
             rank,
             "nft 'add table ip t; add chain ip t in { type filter hook input priority 0; };"
