@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
+#include <span>
 #include <type_traits>
 #include <utility>
 
@@ -91,6 +92,11 @@ class BasicBuffer : Marshalled {
   BasicBuffer(const BasicBuffer<other_use, other_arity>& other) noexcept
       : argument_(argument_of(other)) {}
 
+  static BasicBuffer from(const Argument& argument) noexcept {
+    BasicBuffer buffer;
+    buffer.argument_ = argument;
+    return buffer;
+  }
   friend const Argument& argument_of(const BasicBuffer& buffer) noexcept {
     return buffer.argument_;
   }
@@ -154,6 +160,28 @@ using Buffer = detail::BasicBuffer<detail::Use::written, detail::Arity::one>;
 using ConstBuffer = detail::BasicBuffer<detail::Use::read, detail::Arity::one>;
 /// Memory that an async call reads after it returns, so not a temporary container or value.
 using AsyncConstBuffer = detail::BasicBuffer<detail::Use::read_later, detail::Arity::one>;
+
+/// `count` elements whose dtype is known only at run time. The caller keeps them alive.
+inline Buffer borrowed(void* data, std::size_t count, DType dtype) noexcept {
+  return Buffer::from({data, {count}, dtype});
+}
+inline AsyncConstBuffer borrowed(const void* data, std::size_t count, DType dtype) noexcept {
+  return AsyncConstBuffer::from({data, {count}, dtype});
+}
+
+/// Lets a receive take a shorter message too, and leave the rest of `out` alone. Its `Status` has
+/// the size. Other calls treat it as `out`.
+inline Buffer at_most(Buffer out) noexcept {
+  detail::Argument argument = argument_of(out);
+  argument.fit = detail::Argument::Fit::at_most;
+  return Buffer::from(argument);
+}
+
+/// Like `at_most`, but takes the bytes of a message of any dtype.
+inline Buffer any_bytes(std::span<std::byte> room) noexcept {
+  return Buffer::from(
+      {.address = room.data(), .count = room.size(), .fit = detail::Argument::Fit::any_bytes});
+}
 
 // The side of a call that has a part for every rank: one buffer of equal parts in rank order, or a
 // list of tensors, vectors or spans, one per rank, whose sizes may differ.

@@ -3,12 +3,15 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "hocket/buffer.hpp"
 #include "hocket/export.hpp"
+#include "hocket/reduce_function.hpp"
 #include "hocket/reduce_op.hpp"
 #include "hocket/request.hpp"
 #include "hocket/tensor.hpp"
@@ -62,6 +65,11 @@ class HOCKET_API Communicator {
 
   [[nodiscard]] int rank() const;
   [[nodiscard]] int size() const;
+  /// The same among the group's ranks on this host.
+  [[nodiscard]] int local_rank() const;
+  [[nodiscard]] int local_size() const;
+  /// This host's number, from 0 in the order of the hosts' lowest ranks.
+  [[nodiscard]] int host() const;
 
   /// Replaces `data` on every rank with the reduction over all ranks.
   void all_reduce(Buffer data, ReduceOp op = ReduceOp::sum);
@@ -95,6 +103,16 @@ class HOCKET_API Communicator {
   /// Receives the oldest message with `tag`, or `any_tag`, from rank `from`, or `any_source`. A
   /// message of another dtype, or of another size unless `out` is `resized`, is a `mismatch`.
   Status recv(Buffer out, int from, int tag = 0);
+  /// Like `send`, but always waits until a receive has matched it.
+  void deliver(ConstBuffer in, int to, int tag = 0);
+  /// Waits for the message that `recv` would take, and leaves it there.
+  Status probe(int from, int tag = 0);
+  /// The same, but empty if none has come yet.
+  [[nodiscard]] std::optional<Status> try_probe(int from, int tag = 0);
+  /// The same two for threads that share a tag: only a receive that is given the result gets it.
+  [[nodiscard]] Claimed claim(int from, int tag = 0);
+  [[nodiscard]] std::optional<Claimed> try_claim(int from, int tag = 0);
+  Status recv(Buffer out, const Claimed& message);
   /// Starts sends and receives together, so that their order cannot deadlock, and waits for all. A
   /// send goes from a copy if it overlaps a receive. Receives may not overlap each other.
   void batch(const std::vector<std::variant<Send, Recv>>& transfers);
@@ -117,7 +135,67 @@ class HOCKET_API Communicator {
   Request barrier_async();
   Request send_async(AsyncConstBuffer in, int to, int tag = 0);
   Request recv_async(Buffer out, int from, int tag = 0);
+  Request recv_async(Buffer out, const Claimed& message);
+  Request deliver_async(AsyncConstBuffer in, int to, int tag = 0);
   Request batch_async(const std::vector<std::variant<Send, Recv>>& transfers);
+
+  // Each reduction, blocking or async, also takes a function of two values as its `op`, and then
+  // takes structs too. See `ReduceFunction`. `exclusive_scan` leaves the data of rank 0 as it is.
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and parts of names.
+#define HOCKET_BY_FUNCTION(Result, suffix, Input, Inputs, is_async)                              \
+  template <class Data, detail::FunctionFor<Data> Op>                                            \
+  Result all_reduce##suffix(Data&& data, Op op) {                                                \
+    return Result(reduce_by({Reducing::all_reduce, detail::erase_function<Data>(std::move(op)),  \
+                             std::forward<Data>(data)},                                          \
+                            is_async));                                                          \
+  }                                                                                              \
+  template <class Data, class Root, detail::FunctionFor<Data> Op>                                \
+    requires(!detail::OutputAsRoot<Root, Data>)                                                  \
+  Result reduce##suffix(Data&& data, Root&& root, Op op) {                                       \
+    return Result(reduce_by({Reducing::reduce,                                                   \
+                             detail::erase_function<Data>(std::move(op)),                        \
+                             std::forward<Data>(data),                                           \
+                             {},                                                                 \
+                             static_cast<int>(root)},                                            \
+                            is_async));                                                          \
+  }                                                                                              \
+  template <class Data, detail::FunctionFor<Data> Op>                                            \
+  Result all_reduce##suffix(Input in, Data&& out, Op op) {                                       \
+    return Result(reduce_by({Reducing::all_reduce, detail::erase_function<Data>(std::move(op)),  \
+                             std::forward<Data>(out), ConstBuffers(in)},                         \
+                            is_async));                                                          \
+  }                                                                                              \
+  template <class Data, detail::FunctionFor<Data> Op>                                            \
+  Result reduce##suffix(Data&& in, Buffer out, int root, Op op) {                                \
+    return Result(reduce_by({Reducing::reduce, detail::erase_function<Data>(std::move(op)), out, \
+                             ConstBuffers(Input(std::forward<Data>(in))), root},                 \
+                            is_async));                                                          \
+  }                                                                                              \
+  template <class Data, detail::FunctionFor<Data> Op>                                            \
+  Result reduce_scatter##suffix(Inputs in, Data&& out, Op op) {                                  \
+    return Result(                                                                               \
+        reduce_by({Reducing::reduce_scatter, detail::erase_function<Data>(std::move(op)),        \
+                   std::forward<Data>(out), ConstBuffers(in)},                                   \
+                  is_async));                                                                    \
+  }                                                                                              \
+  template <class Data, detail::FunctionFor<Data> Op>                                            \
+  Result scan##suffix(Data&& data, Op op) {                                                      \
+    return Result(reduce_by(                                                                     \
+        {Reducing::scan, detail::erase_function<Data>(std::move(op)), std::forward<Data>(data)}, \
+        is_async));                                                                              \
+  }                                                                                              \
+  template <class Data, detail::FunctionFor<Data> Op>                                            \
+  Result exclusive_scan##suffix(Data&& data, Op op) {                                            \
+    return Result(                                                                               \
+        reduce_by({Reducing::exclusive_scan, detail::erase_function<Data>(std::move(op)),        \
+                   std::forward<Data>(data)},                                                    \
+                  is_async));                                                                    \
+  }
+  // NOLINTEND(bugprone-macro-parentheses)
+  HOCKET_BY_FUNCTION(void, , ConstBuffer, ConstBuffers, false)
+  HOCKET_BY_FUNCTION(Request, _async, AsyncConstBuffer, AsyncConstBuffers, true)
+#undef HOCKET_BY_FUNCTION
 
   /// Collective. Ranks with the same `color` form a group, ordered by `key` and then by rank.
   /// Groups outlive their parent, fail apart from it and start with its timeout.
@@ -153,12 +231,14 @@ class HOCKET_API Communicator {
 
  private:
   // These only explain. They are private for the same reason as in `BasicBuffer`.
-#define HOCKET_NEEDS_NUMBERS(name)                                                   \
-  template <detail::Irreducible Data, class... Rest>                                 \
-  Request name(Data&& /*data*/, Rest&&... /*rest*/) {                                \
-    static_assert(!detail::Irreducible<Data>,                                        \
-                  "hocket can send structs and enums, but can only reduce numbers"); \
-    return {};                                                                       \
+#define HOCKET_NEEDS_NUMBERS(name)                                                               \
+  template <detail::Irreducible Data, class... Rest>                                             \
+    requires(!(detail::FunctionFor<std::decay_t<Rest>, Data> || ...))                            \
+  Request name(Data&& /*data*/, Rest&&... /*rest*/) {                                            \
+    static_assert(!detail::Irreducible<Data>,                                                    \
+                  "hocket can send structs and enums, but can only reduce numbers, unless `op` " \
+                  "is a function of two of them");                                               \
+    return {};                                                                                   \
   }
   HOCKET_NEEDS_NUMBERS(all_reduce)
   HOCKET_NEEDS_NUMBERS(all_reduce_async)
@@ -172,8 +252,9 @@ class HOCKET_API Communicator {
   HOCKET_NEEDS_NUMBERS(exclusive_scan_async)
 #undef HOCKET_NEEDS_NUMBERS
 #define HOCKET_NEEDS_ROOT(name)                                                                \
-  template <class Data, detail::OutputAsRoot<Data> Out>                                        \
-  Request name(Data&& /*in*/, Out&& /*out*/, ReduceOp /*op*/ = {}) {                           \
+  template <class Data, detail::OutputAsRoot<Data> Out, class Op = ReduceOp>                   \
+    requires(std::is_same_v<Op, ReduceOp> || detail::FunctionFor<Op, Data>)                    \
+  Request name(Data&& /*in*/, Out&& /*out*/, Op /*op*/ = {}) {                                 \
     static_assert(!detail::OutputAsRoot<Out, Data>,                                            \
                   "hocket needs a root: write reduce(in, out, root), or make the root const"); \
     return {};                                                                                 \
@@ -181,6 +262,16 @@ class HOCKET_API Communicator {
   HOCKET_NEEDS_ROOT(reduce)
   HOCKET_NEEDS_ROOT(reduce_async)
 #undef HOCKET_NEEDS_ROOT
+
+  using Reducing = detail::Reducing;
+  struct ByFunction {
+    Reducing reducing;
+    ReduceFunction function;
+    Buffer out;
+    std::optional<ConstBuffers> in{};
+    int root = 0;
+  };
+  Request reduce_by(const ByFunction& call, bool is_async);
 
   friend struct detail::CommunicatorAccess;
   explicit Communicator(std::shared_ptr<detail::Group> group);

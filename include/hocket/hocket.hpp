@@ -10,8 +10,10 @@
 #include "hocket/error.hpp"
 #include "hocket/export.hpp"
 #include "hocket/options.hpp"
+#include "hocket/reduce_function.hpp"
 #include "hocket/reduce_op.hpp"
 #include "hocket/request.hpp"
+#include "hocket/status.hpp"
 #include "hocket/tensor.hpp"
 
 namespace hocket {

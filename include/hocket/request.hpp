@@ -1,12 +1,15 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <functional>
-#include <limits>
 #include <memory>
+#include <optional>
+#include <span>
 
 #include "hocket/error.hpp"
 #include "hocket/export.hpp"
+#include "hocket/status.hpp"
 
 namespace hocket {
 
@@ -18,17 +21,6 @@ namespace detail {
 class Operation;
 struct RequestAccess;
 }  // namespace detail
-
-/// As the `from` of a receive: take the first message with the right tag from any rank.
-inline constexpr int any_source = -1;
-/// As the `tag` of a receive: take the oldest message whatever its tag.
-inline constexpr int any_tag = std::numeric_limits<int>::min();
-
-/// Which message a receive took. Other operations leave both at -1.
-struct Status {
-  int source = -1;
-  int tag = -1;
-};
 
 /// An operation under way. It makes progress whether or not anyone waits.
 ///
@@ -49,6 +41,14 @@ class HOCKET_API Request {
 
   /// Like `wait()`, but returns false if `limit` passes first. The operation goes on.
   bool wait_for(std::chrono::nanoseconds limit);
+
+  /// Withdraws a receive that no message has matched, and says whether it could. `wait()` then
+  /// throws `aborted`, but the group stays healthy. Any other operation, or a batch, goes on.
+  bool cancel();
+
+  /// From now on the operation has this timeout, or with none the communicator's again. A receive
+  /// that is posted long ahead of its message wants `nanoseconds::max()`.
+  void set_timeout(std::optional<std::chrono::nanoseconds> timeout);
 
   /// Makes work queued on `stream` from now on wait for the operation. If NCCL carries it, this
   /// returns once NCCL has taken it; a later failure stops the GPU for this process, and is thrown
@@ -73,6 +73,18 @@ class HOCKET_API Request {
   explicit Request(std::shared_ptr<detail::Operation> operation) noexcept;
 
   std::shared_ptr<detail::Operation> operation_;
+  bool is_picked_ = false;  // By `wait_any`.
+  bool is_cancelled_ = false;
 };
+
+/// Blocks until one of `requests` has ended, and returns its index or throws its error. It passes
+/// over those that it has given before and those that were cancelled, and refuses if that is all.
+/// They may be of different communicators.
+HOCKET_API std::size_t wait_any(std::span<Request> requests);
+/// The same for requests that lie apart, but empty if `limit` passes first.
+HOCKET_API std::optional<std::size_t> wait_any_for(std::span<Request* const> requests,
+                                                   std::chrono::nanoseconds limit);
+/// Blocks until all have ended, and throws the first error of one that was not cancelled.
+HOCKET_API void wait_all(std::span<Request> requests);
 
 }  // namespace hocket

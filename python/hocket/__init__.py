@@ -25,6 +25,8 @@ if TYPE_CHECKING:
         any_tag,
         init,
         resized,
+        wait_all,
+        wait_any,
     )
 
 __all__ = [
@@ -43,6 +45,8 @@ __all__ = [
     "init",
     "register",
     "resized",
+    "wait_all",
+    "wait_any",
 ]
 
 

@@ -10,9 +10,10 @@ from typing import Any
 from hocket import _native, _objects
 from hocket._elastic import Elastic
 from hocket._errors import Error
+from hocket._functions import all_reduce_object
 from hocket._init import Store, init
 from hocket._messages import Recv, Send, Status
-from hocket._native import Communicator, Request, Tensor, any_source, any_tag
+from hocket._native import Communicator, Request, Tensor, any_source, any_tag, wait_all, wait_any
 from hocket._outputs import resized, view_like
 
 __all__ = [
@@ -30,6 +31,8 @@ __all__ = [
     "any_tag",
     "init",
     "resized",
+    "wait_all",
+    "wait_any",
 ]
 
 
@@ -97,7 +100,7 @@ def _empty_torchs_cache() -> None:
 
 
 _native.set_gpu_cache_releaser(_empty_torchs_cache)
-for _method in (shared_empty, __enter__, __exit__, *_objects.METHODS):
+for _method in (shared_empty, __enter__, __exit__, all_reduce_object, *_objects.METHODS):
     setattr(Communicator, _method.__name__, _method)
 setattr(Request, on_complete.__name__, on_complete)
 for _type in (Communicator, Request, Tensor):

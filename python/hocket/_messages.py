@@ -1,11 +1,21 @@
 from typing import Any, NamedTuple
 
 
-class Status(NamedTuple):
-    """Which message a receive took. Other operations leave both at -1."""
-
+class _Origin(NamedTuple):
     source: int
     tag: int
+
+
+class Status(_Origin):
+    """Which message a receive took, or a probe found. It unpacks as `source, tag`.
+
+    Other operations leave both at -1.
+    """
+
+    size: int = 0  # In elements.
+
+    def __repr__(self) -> str:
+        return f"Status(source={self.source}, tag={self.tag}, size={self.size})"
 
 
 class Send(NamedTuple):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from hocket import _native
 from hocket._errors import Error, give_up
-from hocket._messages import Recv, Send
+from hocket._messages import Recv, Send, Status
 from hocket._native import Communicator, Request, Tensor, Verb
 from hocket._outputs import resized
 
@@ -117,8 +117,12 @@ class _Reception(_Steps):
         self.number = next(_parcel_numbers)
         self.header = resized("uint8")
 
+    @property
+    def status(self) -> Status:
+        return self.requests[0].wait()
+
     def holds(self, source: int, tag: int) -> bool:
-        status = self.requests[0].wait()
+        status = self.status
         return source in (status.source, _native.any_source) and tag in (
             status.tag,
             _native.any_tag,
@@ -128,7 +132,7 @@ class _Reception(_Steps):
         """None for a message that is no parcel."""
         if not self.requests:
             self.start(group._start_batch, [Recv(self.header, source, tag)], 0)
-        source = self.requests[0].wait().source
+        source = self.status.source
         if len(self.requests) == 1:
             if _MARK not in bytes(memoryview(self.header.value)[:32]):
                 return None
@@ -162,8 +166,21 @@ def send_object(self: Communicator, obj: object, to: int, tag: int = 0) -> None:
     self._start_batch(transfers, len(parcel.buffers))._finish()
 
 
-def recv_object(self: Communicator, source: int = _native.any_source, tag: int = 0) -> Any:
-    """Returns the object of the oldest `send_object` from `source` with `tag`."""
+def send_object_async(self: Communicator, obj: object, to: int, tag: int = 0) -> Request:
+    """Starts to send a copy of `obj`, so ranks may all send before any receives."""
+    parcel = _Parcel.pack(obj)
+    parcel = parcel._replace(buffers=[memoryview(bytes(each)) for each in parcel.buffers])
+    transfers = [Send(parcel.header(), to, tag), *parcel.sends(to)]
+    return self._start_batch_async(transfers, len(parcel.buffers))
+
+
+def recv_object(
+    self: Communicator, source: int = _native.any_source, tag: int = 0, *, status: bool = False
+) -> Any:
+    """Returns the object of the oldest `send_object` from `source` with `tag`.
+
+    With `status` it returns the object and its Status.
+    """
     left = _interrupted.setdefault(self, {})
     reception, is_whole = _Reception(), False
     try:
@@ -175,10 +192,10 @@ def recv_object(self: Communicator, source: int = _native.any_source, tag: int =
         is_whole = True
         if parcel is None:
             raise ValueError("hocket: the bytes that arrived were not sent by a *_object call")
-        return parcel.unpack()
+        return (parcel.unpack(), reception.status) if status else parcel.unpack()
     except BaseException as error:
         is_final = isinstance(error, Exception if is_whole else Error) and not _is_signalled(error)
-        if reception.requests and not is_final and not reception.requests[0]._withdraw():
+        if reception.requests and not is_final and not reception.requests[0].cancel():
             left[reception] = True
         raise
 
@@ -262,6 +279,7 @@ def all_gather_object(self: Communicator, obj: object) -> list[Any]:
 
 METHODS = (
     send_object,
+    send_object_async,
     recv_object,
     broadcast_object,
     gather_object,

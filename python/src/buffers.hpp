@@ -23,6 +23,8 @@ class Buffers {
   /// For the root of a broadcast.
   detail::Argument source(nb::handle object, const char* name);
 
+  void keep(nb::object object) { kept_.push_front(std::move(object)); }
+
   /// The stream to make the call on, if any of it is on a GPU.
   [[nodiscard]] const std::optional<cuda::Stream>& stream() const { return stream_; }
   /// The GPU that it is on, or else whichever is current.

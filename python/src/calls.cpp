@@ -9,6 +9,7 @@
 #include <array>
 #include <string>
 
+#include "functions.hpp"
 #include "receiving.hpp"
 
 namespace hocket::python {
@@ -21,24 +22,15 @@ using detail::TransferInvocation;
 using detail::Verb;
 using Use = Buffers::Use;
 
-ReduceOp to_op(nb::handle op) {
-  static const nb::handle parsed = nb::dict().release();
-  if (!nb::isinstance<nb::str>(op)) {
-    refuse("`op` is " + type_name_of(op) + R"(, expected a name such as "sum")", PyExc_TypeError);
-  }
-  if (PyObject* number = PyDict_GetItem(parsed.ptr(), op.ptr())) [[likely]] {
-    return static_cast<ReduceOp>(PyLong_AsLong(number));
-  }
-  const ReduceOp result = parse_reduce_op(nb::cast<std::string_view>(op));
-  parsed[op] = static_cast<int>(result);
-  return result;
+bool has_function(const Collective& call) {
+  return call.op && !nb::isinstance<nb::str>(call.op) && PyCallable_Check(call.op.ptr()) != 0;
 }
 
 detail::Invocation marshal(const Collective& call, int rank, Buffers& buffers) {
   const Verb verb = call.verb;
   detail::Invocation made{.verb = verb,
                           .root = call.root ? to_int(call.root, "root") : 0,
-                          .op = call.op ? to_op(call.op) : ReduceOp::sum};
+                          .op = call.op && !has_function(call) ? to_op(call.op) : ReduceOp::sum};
   const bool is_root = !call.root || rank == made.root;
   const auto at_root = [&](Use use) { return is_root ? use : Use::ignored; };
   if (verb == Verb::broadcast) {
@@ -75,8 +67,10 @@ PyRequest start(PyCommunicator& self, Verb verb, nb::handle data, nb::handle pee
   const TransferInvocation transfer = marshal(verb, data, peer, tag, request.buffers());
   request.start([&] {
     const bool may_linger = manner.wait > Duration();
-    if ((may_linger || verb == Verb::send) && detail::try_to_pass(self.get(), transfer)) {
-      request.set_status(verb == Verb::recv ? Status{transfer.peer, transfer.tag} : Status());
+    if (const std::optional<Status> status = may_linger || verb == Verb::send
+                                                 ? detail::try_to_pass(self.get(), transfer)
+                                                 : std::nullopt) {
+      request.set_status(*status);
       return Request();
     }
     return detail::enter(self.get(), {&transfer, 1}, manner);
@@ -106,6 +100,45 @@ PyRequest start_batch(PyCommunicator& self, nb::handle batch, std::size_t privat
   }
   request.start([&] { return detail::enter(self.get(), transfers, manner); });
   return request;
+}
+
+[[gnu::noinline]] PyRequest start_by_function(PyCommunicator& self, const Collective& call,
+                                              Manner manner) {
+  PyRequest request = self.new_request();
+  ReduceFunction function;
+  detail::Invocation invocation = self.prepare(call.verb, [&] {
+    const detail::Invocation made = marshal(call, self.get().rank(), request.buffers());
+    const bool is_of_parts = call.verb == Verb::reduce_scatter;
+    function =
+        to_function(call.op, is_of_parts ? call.out : call.input, is_of_parts, request.buffers());
+    return made;
+  });
+  invocation.function = &function;
+  request.start([&] { return detail::enter(self.get(), invocation, manner); });
+  if (!request.has_succeeded()) {
+    // So that exit finishes it while there still is an interpreter.
+    request.on_complete(nb::cpp_function([](nb::handle) {}, "error"_a.none()));
+  }
+  return request;
+}
+
+nb::object probe(PyCommunicator& self, nb::handle source, nb::handle tag) {
+  const TransferInvocation wanted{Verb::probe, {}, to_int(source, "source"), to_int(tag, "tag")};
+  PyRequest request = self.new_request();
+  request.start([&] { return detail::enter(self.get(), {&wanted, 1}, {between_signal_checks}); });
+  try {
+    return to_python(request.wait());
+  } catch (const nb::python_error&) {
+    request.cancel();
+    throw;
+  }
+}
+
+nb::object try_probe(PyCommunicator& self, nb::handle source, nb::handle tag) {
+  const int from = to_int(source, "source");
+  const int label = to_int(tag, "tag");
+  const std::optional<Status> status = (WithoutGil(), self.get().try_probe(from, label));
+  return status ? to_python(*status) : nb::none();
 }
 
 /// Defines `name` and `name_async` from `starter(self, manner, arguments...)`.
@@ -138,7 +171,24 @@ void define(CommunicatorClass& type, const std::string& name, auto starter, cons
 
 }  // namespace
 
+ReduceOp to_op(nb::handle op) {
+  static const nb::handle parsed = nb::dict().release();
+  if (!nb::isinstance<nb::str>(op)) {
+    refuse("`op` is " + type_name_of(op) + R"(, expected a name such as "sum", or a function)",
+           PyExc_TypeError);
+  }
+  if (PyObject* number = PyDict_GetItem(parsed.ptr(), op.ptr())) [[likely]] {
+    return static_cast<ReduceOp>(PyLong_AsLong(number));
+  }
+  const ReduceOp result = parse_reduce_op(nb::cast<std::string_view>(op));
+  parsed[op] = static_cast<int>(result);
+  return result;
+}
+
 PyRequest start(PyCommunicator& self, const Collective& call, Manner manner) {
+  if (has_function(call)) [[unlikely]] {
+    return start_by_function(self, call, manner);
+  }
   PyRequest request = self.new_request();
   const detail::Invocation invocation =
       self.prepare(call.verb, [&] { return marshal(call, self.get().rank(), request.buffers()); });
@@ -234,6 +284,10 @@ void bind_calls(CommunicatorClass& communicator) {
       "transfers"_a);
 
   communicator
+      .def("probe", probe, "source"_a.none() = any_source, tag,
+           "Waits for the message that `recv` would take, leaves it there, and returns its Status.")
+      .def("try_probe", try_probe, "source"_a.none() = any_source, tag,
+           "Like `probe`, but returns None if no such message has come yet.")
       .def(
           "_start",
           [](Self& self, Verb verb, H from, H into, H rank, H how, double seconds,
@@ -255,6 +309,10 @@ void bind_calls(CommunicatorClass& communicator) {
       .def("_start_batch",
            [](Self& self, H batch, std::size_t private_count) {
              return start_batch(self, batch, private_count, {between_signal_checks});
+           })
+      .def("_start_batch_async",
+           [](Self& self, H batch, std::size_t private_count) {
+             return start_batch(self, batch, private_count, {});
            })
       .def("_finish_receive", finish_receive)
       .def("_count_refused", &Self::count_refused);

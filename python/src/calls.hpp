@@ -13,6 +13,8 @@ struct Collective {
   nb::handle op;
 };
 
+ReduceOp to_op(nb::handle op);
+
 PyRequest start(PyCommunicator& self, const Collective& call, detail::Manner manner);
 
 }  // namespace hocket::python

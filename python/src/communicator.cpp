@@ -178,6 +178,15 @@ CommunicatorClass bind_groups(nb::module_& module) {
           "This process's number in the group.")
       .def_prop_ro(
           "size", [](Self& self) { return self.get().size(); }, "How many ranks the group has.")
+      .def_prop_ro(
+          "local_rank", [](Self& self) { return self.get().local_rank(); },
+          "Its number among the group's ranks on this host.")
+      .def_prop_ro(
+          "local_size", [](Self& self) { return self.get().local_size(); },
+          "How many of the group's ranks are on this host.")
+      .def_prop_ro(
+          "host", [](Self& self) { return self.get().host(); },
+          "This host's number, from 0 in the order of the hosts' lowest ranks.")
       .def("__repr__",
            [](Self& self) {
              return nb::str("<hocket.Communicator, rank {} of {}>")

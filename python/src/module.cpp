@@ -1,3 +1,6 @@
+#include <nanobind/stl/string_view.h>
+
+#include "calls.hpp"
 #include "communicator.hpp"
 #include "gpu_cache.hpp"
 #include "tensor.hpp"
@@ -30,6 +33,8 @@ NB_MODULE(_native, module) {
       .value("reduce_scatter", Verb::reduce_scatter)
       .value("all_to_all", Verb::all_to_all)
       .value("barrier", Verb::barrier);
+
+  module.def("name_of_op", [](nb::handle op) { return to_string(to_op(op)); }, nb::arg().none());
 
   bind_overlaps(module);
   bind_tensors(module);

@@ -35,7 +35,7 @@ nb::object finish_receive(PyCommunicator& group, PyRequest& request, nb::handle 
     check_signals();  // Python would raise on our return, and the caller take the call for undone.
     return status;
   } catch (const nb::python_error&) {
-    if (!request.withdraw() && !try_to_put_back(group, request, out)) {
+    if (!request.cancel() && !try_to_put_back(group, request, out)) {
       const WithoutGil unlocked;
       detail::give_up(group.get(),
                       Error(ErrorCode::aborted, "recv was interrupted in the middle of a message"));

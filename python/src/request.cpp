@@ -31,6 +31,18 @@ cuda::Stream to_stream(nb::handle stream, int device, Device otherwise) {
                             device < 0 ? otherwise : Device(DeviceType::cuda, device));
 }
 
+/// `kept` holds them, whatever another thread does to the caller's list.
+std::vector<PyRequest*> requests_in(const nb::list& kept) {
+  std::vector<PyRequest*> requests;
+  for (const nb::handle each : kept) {
+    if (!nb::isinstance<PyRequest>(each)) {
+      refuse("a request is " + type_name_of(each) + ", expected hocket.Request", PyExc_TypeError);
+    }
+    requests.push_back(nb::inst_ptr<PyRequest>(each));
+  }
+  return requests;
+}
+
 }  // namespace
 
 bool PyRequest::is_calling_back() { return callback_depth > 0; }
@@ -79,9 +91,9 @@ PyRequest::~PyRequest() {
   }
 }
 
-bool PyRequest::withdraw() {
+bool PyRequest::cancel() {
   const WithoutGil unlocked;
-  return detail::withdraw(request());
+  return request().cancel();
 }
 
 void PyRequest::give_up() {
@@ -123,12 +135,46 @@ bool PyRequest::wait_for(Duration limit) {
   if (loan_->breach) {
     throw Error(*loan_->breach);
   }
-  return request().wait_for({});
+  return has_succeeded() || (WithoutGil(), request().wait_for({}));
 }
 
 Status PyRequest::wait() {
   wait_for(Duration::max());
   return status_ ? *status_ : request().wait();
+}
+
+std::size_t PyRequest::wait_any(nb::handle requests) {
+  const nb::list kept(requests);
+  const std::vector<PyRequest*> all = requests_in(kept);
+  std::vector<Request*> natives(all.size());
+  std::ranges::transform(all, natives.begin(), [](PyRequest* each) { return &each->request(); });
+  std::optional<std::size_t> index;
+  while (!(index = (WithoutGil(), wait_any_for(natives, between_signal_checks)))) {
+    if (PyErr_CheckSignals() != 0) {
+      nb::python_error raised;
+      std::ranges::for_each(all, &PyRequest::give_up);
+      throw raised;  // NOLINT(misc-throw-by-value-catch-by-reference)
+    }
+  }
+  all[*index]->wait();
+  return *index;
+}
+
+void PyRequest::wait_all(nb::handle requests) {
+  const nb::list kept(requests);
+  std::exception_ptr first_error;
+  for (PyRequest* each : requests_in(kept)) {
+    try {
+      if (!detail::is_cancelled(each->request())) {
+        each->wait();
+      }
+    } catch (const Error&) {
+      first_error = first_error ? first_error : std::current_exception();
+    }
+  }
+  if (first_error) {
+    std::rethrow_exception(first_error);
+  }
 }
 
 bool PyRequest::is_completed() {
@@ -186,11 +232,12 @@ void PyRequest::on_complete(nb::handle callback) {
 
 void PyRequest::set_timeout(nb::handle timeout) {
   std::optional<Duration> own;
-  if (!timeout.is_none()) {
-    own = std::isinf(nb::cast<double>(timeout)) ? Duration::max() : to_duration(timeout, "timeout");
+  if (double seconds = 0; !timeout.is_none()) {
+    own = nb::try_cast(timeout, seconds) && seconds == HUGE_VAL ? Duration::max()
+                                                                : to_duration(timeout, "timeout");
   }
   const WithoutGil unlocked;
-  detail::set_own_timeout(request(), own);
+  request().set_timeout(own);
 }
 
 nb::object to_python(Status status) {
@@ -200,12 +247,24 @@ nb::object to_python(Status status) {
       nb::object(nb::handle(reinterpret_cast<PyObject*>(&PyTuple_Type)).attr("__new__"))
           .release()
           .ptr();
-  return nb::handle(make)(nb::handle(type), nb::make_tuple(status.source, status.tag));
+  static PyObject* const size = PyUnicode_InternFromString("size");
+  nb::object made = nb::handle(make)(nb::handle(type), nb::make_tuple(status.source, status.tag));
+  if (status.size > 0) {
+    nb::setattr(made, size, nb::int_(status.size));
+  }
+  return made;
 }
 
 void bind_requests(nb::module_& module) {
   module.def("seconds_awake",
              [] { return std::chrono::duration<double>(detail::time_awake()).count(); });
+  module.def(
+      "wait_any", &PyRequest::wait_any, "requests"_a,
+      "Blocks until one has ended, and returns its index or raises its error. It passes over "
+      "those that it has given before and those that were cancelled.");
+  module.def(
+      "wait_all", &PyRequest::wait_all, "requests"_a,
+      "Blocks until all have ended, and raises the first error of one that was not cancelled.");
   nb::class_<PyRequest>(
       module, "Request",
       "An operation under way. It makes progress whether or not anyone waits, and "
@@ -237,6 +296,10 @@ void bind_requests(nb::module_& module) {
           "Like `wait_on`, but returns False where that would be `wait`.")
       .def("is_completed", &PyRequest::is_completed,
            "Whether the operation has ended, well or badly.")
+      .def("cancel", &PyRequest::cancel,
+           "Withdraws a receive that no message has matched, and says whether it could.")
+      .def("set_timeout", &PyRequest::set_timeout, "timeout"_a.none(),
+           "From now on the operation has this timeout, or with None the group's again.")
       .def("_finish", [](PyRequest& self) { self.wait(); })
       .def("_await_launch",
            [](PyRequest& self, nb::handle limit) {
@@ -244,8 +307,6 @@ void bind_requests(nb::module_& module) {
            })
       .def("_is_staged", &PyRequest::is_staged)
       .def("_on_complete", &PyRequest::on_complete)
-      .def("_set_timeout", &PyRequest::set_timeout, "seconds"_a.none())
-      .def("_withdraw", &PyRequest::withdraw)
       .def("_give_up", &PyRequest::give_up)
       .def("_let_go", &PyRequest::let_go);
 }

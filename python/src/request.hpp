@@ -59,10 +59,12 @@ class PyRequest {
   /// The caller answers for the buffers from now on, as an allocator that is ordered by streams
   /// does.
   void let_go() { loan_->release(); }
-  /// Takes back a receive that no message has matched, and says whether it could.
-  bool withdraw();
+  bool cancel();
   /// Closing will not wait long for it.
   void give_up();
+
+  static std::size_t wait_any(nb::handle requests);
+  static void wait_all(nb::handle requests);
 
   /// Whether this thread is in a callback, which a thread that closes its group would wait for.
   static bool is_calling_back();

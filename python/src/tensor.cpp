@@ -182,6 +182,8 @@ void bind_tensors(nb::module_& module) {
       .def_prop_ro("shape",
                    [](const PyTensor& self) { return nb::tuple(nb::cast(self.tensor.sizes())); })
       .def_prop_ro("dtype", [](const PyTensor& self) { return to_string(self.tensor.dtype()); })
+      .def("_view", [](const PyTensor& self,
+                       const Sizes& sizes) { return PyTensor{self.tensor.view(sizes)}; })
       .def("__dlpack__", export_tensor, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", dlpack_device);

@@ -55,8 +55,9 @@ Argument part_of_list(const Argument& list, std::size_t index) {
 }
 
 [[gnu::noinline]] void Arguments::set_struct_of(Signature& signature) const {
-  if (reduces(verb_)) {
-    fail(ErrorCode::unsupported, "{}: `{}` has dtype {}, which can be moved but not reduced",
+  if (reduces(verb_) && (signature.traits & trait::by_function) == 0) {
+    fail(ErrorCode::unsupported,
+         "{}: `{}` has dtype {}, which can be moved but not reduced, unless `op` is a function",
          to_string(verb_), first_name_,
          describe_type(kind_.dtype, kind_.struct_bytes, kind_.layout));
   }

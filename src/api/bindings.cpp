@@ -7,16 +7,10 @@
 #include "api/calls.hpp"
 #include "api/entry.hpp"
 #include "api/overlaps.hpp"
+#include "api/request_access.hpp"
 #include "gpu/gpu_work.hpp"
 
 namespace hocket::detail {
-
-struct RequestAccess {
-  static Request make(std::shared_ptr<Operation> operation) {
-    return Request(std::move(operation));
-  }
-  static Operation* operation_of(const Request& request) { return request.operation_.get(); }
-};
 
 Request enter(Communicator& communicator, const Invocation& invocation, Manner manner) {
   return RequestAccess::make(start(CommunicatorAccess::group_of(communicator), invocation, manner));
@@ -29,7 +23,7 @@ Request enter(Communicator& communicator, std::span<const TransferInvocation> tr
                            : RequestAccess::make(start_transfers(group, transfers, manner));
 }
 
-bool try_to_pass(Communicator& communicator, const TransferInvocation& transfer) {
+std::optional<Status> try_to_pass(Communicator& communicator, const TransferInvocation& transfer) {
   return try_to_pass(CommunicatorAccess::group_of(communicator), transfer);
 }
 
@@ -73,18 +67,7 @@ bool is_staged(const Request& request) {
   return operation == nullptr || !operation->holdings.gpu || operation->holdings.gpu->is_staged();
 }
 
-void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> timeout) {
-  if (Operation* operation = RequestAccess::operation_of(request);
-      operation != nullptr && !operation->is_complete()) {
-    operation->engine->set_own_timeout(*operation,
-                                       timeout ? std::min(timeout, {longest_wait}) : timeout);
-  }
-}
-
-bool withdraw(Request& request) {
-  Operation* operation = RequestAccess::operation_of(request);
-  return !has_ended(request) && operation->engine->withdraw(*operation);
-}
+bool is_cancelled(const Request& request) { return RequestAccess::is_cancelled(request); }
 
 void put_back(Communicator& communicator, const TransferInvocation& send) {
   Group& group = CommunicatorAccess::group_of(communicator);

@@ -29,8 +29,9 @@ struct Manner {
 HOCKET_API Request enter(Communicator& communicator, const Invocation& invocation, Manner manner);
 HOCKET_API Request enter(Communicator& communicator, std::span<const TransferInvocation> transfers,
                          Manner manner);
-/// Carries out a small transfer, unless that takes more than a moment. If false, it did nothing.
-HOCKET_API bool try_to_pass(Communicator& communicator, const TransferInvocation& transfer);
+/// Carries out a small transfer, unless that takes more than a moment. If empty, it did nothing.
+HOCKET_API std::optional<Status> try_to_pass(Communicator& communicator,
+                                             const TransferInvocation& transfer);
 /// For a collective that was refused before it got here.
 HOCKET_API void count_refused(Communicator& communicator, Verb verb);
 
@@ -45,11 +46,9 @@ HOCKET_API bool await_launch(Request& request, std::chrono::nanoseconds limit);
 /// Whether it goes through host memory, which ranks agree on however far each has got. Known once
 /// `try_wait_on` has returned.
 HOCKET_API bool is_staged(const Request& request);
-/// From now on the operation has this timeout, or with none the group's again.
-HOCKET_API void set_own_timeout(Request& request, std::optional<std::chrono::nanoseconds> timeout);
+/// Whether `cancel` has withdrawn it.
+HOCKET_API bool is_cancelled(const Request& request);
 
-/// Takes back a receive that no message has matched, and says whether it could.
-HOCKET_API bool withdraw(Request& request);
 /// Makes a message that has been received into host memory the oldest again. `send` has its source
 /// for a peer.
 HOCKET_API void put_back(Communicator& communicator, const TransferInvocation& send);

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "api/arguments.hpp"
+#include "api/by_function.hpp"
 #include "api/resized.hpp"
 #include "api/shapes.hpp"
 #include "api/sparse.hpp"
@@ -52,7 +53,7 @@ void check_op(Verb verb, const Signature& signature) {
 const Tensor* sparse_tensor_of(Verb verb, const Invocation& invocation) {
   const Argument& data = invocation.out;
   if (data.form != Argument::Form::tensor || invocation.is_out_of_place ||
-      (verb != Verb::all_reduce && verb != Verb::broadcast)) {
+      invocation.function != nullptr || (verb != Verb::all_reduce && verb != Verb::broadcast)) {
     return nullptr;
   }
   const auto* tensor = static_cast<const Tensor*>(data.address);
@@ -98,7 +99,7 @@ void check_own_part(Verb verb, const Arguments& arguments, std::string_view name
 /// For a call that only moves data, into an output that this rank uses and that is `resized`.
 [[gnu::noinline]] void marshal_resized(const Invocation& invocation, int rank, int size,
                                        Operation& operation) {
-  const auto& [verb, in, out, root, op, is_out_of_place] = invocation;
+  const auto& [verb, in, out, root, op, is_out_of_place, function] = invocation;
   Call& call = operation.call;
   Arguments arguments(verb, operation);
   int input_parts = 0;
@@ -197,14 +198,21 @@ template <Verb verb>
   call.device = arguments.device();
   call.count_parts();
   find_dims(invocation, call.dims);
-  check_op(verb, call.signature);
+  if (reduces(verb) && invocation.function != nullptr) [[unlikely]] {
+    reduce_by_function(*invocation.function, rank, size, operation);
+  } else {
+    check_op(verb, call.signature);
+  }
 }
 
 }  // namespace
 
 void marshal_collective(const Invocation& invocation, int rank, int size, Operation& operation) {
   operation.call.signature = {
-      .root = invocation.root, .verb = invocation.verb, .op = invocation.op};
+      .root = invocation.root,
+      .verb = invocation.verb,
+      .op = invocation.op,
+      .traits = invocation.function != nullptr ? trait::by_function : std::uint8_t()};
   // In the order of Verb.
   static constexpr std::array marshallers{
       marshal_call<Verb::all_reduce>,     marshal_call<Verb::reduce>,
@@ -226,7 +234,7 @@ void marshal_collective(const Invocation& invocation, int rank, int size, Operat
 
 [[gnu::flatten]] Transfer marshal_transfer(const TransferInvocation& invocation, int size,
                                            Operation& operation) {
-  const auto& [verb, data, peer, tag, has_private_tag] = invocation;
+  const auto& [verb, data, peer, tag, way, has_private_tag, ticket] = invocation;
   const bool is_send = verb == Verb::send;
   if (is_send || peer != any_source) {
     check_rank(verb, is_send ? "to" : "from", peer, size);
@@ -236,19 +244,31 @@ void marshal_collective(const Invocation& invocation, int rank, int size, Operat
            tag == any_tag ? "any_tag" : std::to_string(tag));
   }
   Arguments arguments(verb, operation);
-  Transfer transfer{{.root = tag, .verb = verb}, peer};
+  Transfer transfer{
+      .signature = {.root = tag, .verb = verb}, .peer = peer, .way = way, .ticket = ticket};
+  if (verb == Verb::probe) [[unlikely]] {
+    return transfer;
+  }
   if (!is_send && data.form == Argument::Form::resized) {
     Parts no_input;
     transfer.resizer = arguments.resized(data, "out", no_input, 0);
     transfer.signature.traits = trait::resized;
   } else {
-    const Block block = is_send ? arguments.one(data, "in", Access::read)
-                                : arguments.one(data, "out", Access::write);
+    transfer.fit = is_send ? Argument::Fit::exact : data.fit;
+    const Access written =
+        transfer.fit == Argument::Fit::exact ? Access::write : Access::read_write;
+    const Block block =
+        is_send ? arguments.one(data, "in", Access::read) : arguments.one(data, "out", written);
     transfer.data = block.data;
     transfer.signature.count = block.count;
   }
   arguments.set_kind_of(transfer.signature);
   transfer.device = arguments.device();
+  if (transfer.device != Device() &&
+      (transfer.fit != Argument::Fit::exact || way != Way::usual || ticket != 0)) [[unlikely]] {
+    fail(ErrorCode::unsupported, "{}: deliver, at_most and claim take no data on {}",
+         to_string(verb), to_string(transfer.device));
+  }
   return transfer;
 }
 

@@ -46,6 +46,12 @@ int Communicator::rank() const { return group().rank(); }
 
 int Communicator::size() const { return group().size(); }
 
+int Communicator::local_rank() const { return group().place().local_rank; }
+
+int Communicator::local_size() const { return group().place().local_size; }
+
+int Communicator::host() const { return group().place().host; }
+
 Communicator Communicator::split(int color, int key) {
   const std::array own{color, key};
   std::vector<int> all(own.size() * size());

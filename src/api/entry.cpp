@@ -21,12 +21,12 @@ void marshal(Group& group, const Invocation& invocation, Operation& operation) {
   group.engine().run(operation);
 }
 
-[[gnu::noinline]] Status run_in_full(Group& group, const TransferInvocation& invocation) {
+[[gnu::noinline]] Claimed run_in_full(Group& group, const TransferInvocation& invocation) {
   Operation operation;
   Transfer transfer = marshal_transfer(invocation, group.size(), operation);
   operation.transfers = {&transfer, 1};
   group.engine().run(operation);
-  return operation.status();
+  return {operation.status(), transfer.ticket};
 }
 
 }  // namespace
@@ -60,16 +60,29 @@ std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Man
   return operation;
 }
 
-[[gnu::flatten]] bool try_to_pass(Group& group, const TransferInvocation& invocation) {
-  const std::optional<Transfer> plain = plain_transfer_of(invocation, group.rank(), group.size());
-  return plain && group.engine().try_to_pass(*plain);
+[[gnu::flatten]] std::optional<Status> try_to_pass(Group& group,
+                                                   const TransferInvocation& invocation) {
+  std::optional<Transfer> plain = plain_transfer_of(invocation, group.rank(), group.size());
+  if (!plain || !group.engine().try_to_pass(*plain)) {
+    return std::nullopt;
+  }
+  return invocation.verb == Verb::recv ? plain->status() : Status();
 }
 
 [[gnu::flatten]] Status run_transfer(Group& group, const TransferInvocation& invocation) {
-  if (!try_to_pass(group, invocation)) {
-    return run_in_full(group, invocation);
-  }
-  return invocation.verb == Verb::recv ? Status{invocation.peer, invocation.tag} : Status{};
+  const std::optional<Status> passed = try_to_pass(group, invocation);
+  return passed ? *passed : run_in_full(group, invocation).status;
+}
+
+Claimed run_probe(Group& group, const TransferInvocation& invocation) {
+  return run_in_full(group, invocation);
+}
+
+std::optional<Claimed> try_probe(Group& group, const TransferInvocation& invocation) {
+  Operation operation;
+  Transfer probe = marshal_transfer(invocation, group.size(), operation);
+  return group.engine().peek(probe) ? std::optional(Claimed{probe.status(), probe.ticket})
+                                    : std::nullopt;
 }
 
 std::shared_ptr<Operation> start_transfers(Group& group,

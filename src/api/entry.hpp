@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "api/bindings.hpp"
@@ -28,8 +29,10 @@ void run(Group& group, const Invocation& invocation);
 std::shared_ptr<Operation> start(Group& group, const Invocation& invocation, Manner manner = {});
 
 /// The shortcut alone.
-bool try_to_pass(Group& group, const TransferInvocation& invocation);
+std::optional<Status> try_to_pass(Group& group, const TransferInvocation& invocation);
 Status run_transfer(Group& group, const TransferInvocation& invocation);
+Claimed run_probe(Group& group, const TransferInvocation& invocation);
+std::optional<Claimed> try_probe(Group& group, const TransferInvocation& invocation);
 std::shared_ptr<Operation> start_transfers(Group& group,
                                            std::span<const TransferInvocation> invocations,
                                            Manner manner = {});

@@ -8,6 +8,16 @@
 
 namespace hocket::detail {
 
+namespace {
+
+Group::Place place_among(const std::vector<int>& hosts, int rank) {
+  const int own = hosts[rank];
+  return {own, static_cast<int>(std::count(hosts.begin(), hosts.begin() + rank, own)),
+          static_cast<int>(std::ranges::count(hosts, own))};
+}
+
+}  // namespace
+
 Communicator Group::create(const Job& job, Charter charter, Duration timeout) {
   // A forked child has the parent's locks in any state and none of its threads, so it lets go.
   const std::shared_ptr<Group> group(new Group(job, Members(job.mesh, std::move(charter)), timeout),
@@ -26,6 +36,7 @@ Group::Group(const Job& job, Members members, Duration timeout)
       crew_(job.crew),
       helpers_(job.helpers),
       members_(std::move(members)),
+      place_(place_among(members_.hosts(), members_.rank())),
       monitor_(members_, timeout),
       channels_(charter().channel, members_, monitor_, *crew_),
       engine_(monitor_, channels_.stack(), job.trace, job.helpers) {}

@@ -36,6 +36,13 @@ class Group : private Mesh::Recipient {
 
   [[nodiscard]] int rank() const { return members_.rank(); }
   [[nodiscard]] int size() const { return members_.size(); }
+  /// Where this rank runs, among the group's.
+  struct Place {
+    int host;
+    int local_rank;
+    int local_size;
+  };
+  [[nodiscard]] const Place& place() const { return place_; }
   [[nodiscard]] Engine& engine() { return engine_; }
 
   /// Runs `action` with the group to itself. Throws if the group is closed.
@@ -90,6 +97,7 @@ class Group : private Mesh::Recipient {
   std::shared_ptr<Crew> crew_;
   std::shared_ptr<HelperPool> helpers_;
   Members members_;
+  Place place_;
   Monitor monitor_;
   Channels channels_;
   Engine engine_;

@@ -2,6 +2,7 @@
 
 #include "call/signature.hpp"
 #include "hocket/buffer.hpp"
+#include "hocket/reduce_function.hpp"
 #include "hocket/request.hpp"
 
 namespace hocket::detail {
@@ -17,16 +18,19 @@ struct Invocation {
   Argument out;
   int root = 0;
   ReduceOp op = ReduceOp::sum;
-  bool is_out_of_place = false;  ///< Of a reduction that has both forms.
+  bool is_out_of_place = false;              ///< Of a reduction that has both forms.
+  const ReduceFunction* function = nullptr;  ///< In place of `op`.
 };
 
-/// A send or a receive as the user wrote it.
+/// A send, a receive or a probe as the user wrote it.
 struct TransferInvocation {
   Verb verb;
   Argument data;
   int peer = 0;
   int tag = 0;
+  Way way = Way::usual;
   bool has_private_tag = false;  ///< From `lowest_private_tag`, which `any_tag` leaves alone.
+  std::uint64_t ticket = 0;
 };
 
 }  // namespace hocket::detail

@@ -1,4 +1,6 @@
-// The members of Communicator that move data.
+// The members of Communicator that are collectives.
+
+#include <array>
 
 #include "api/calls.hpp"
 #include "api/entry.hpp"
@@ -112,38 +114,21 @@ void Communicator::barrier() { run(group(), {Verb::barrier}); }
 
 Request Communicator::barrier_async() { return Request(start(group(), {Verb::barrier})); }
 
-void Communicator::send(ConstBuffer in, int to, int tag) {
-  detail::run_transfer(group(), {Verb::send, argument_of(in), to, tag});
-}
-
-Request Communicator::send_async(AsyncConstBuffer in, int to, int tag) {
-  return Request(detail::start_transfers(group(), {{{Verb::send, argument_of(in), to, tag}}}));
-}
-
-Status Communicator::recv(Buffer out, int from, int tag) {
-  return detail::run_transfer(group(), {Verb::recv, argument_of(out), from, tag});
-}
-
-Request Communicator::recv_async(Buffer out, int from, int tag) {
-  return Request(detail::start_transfers(group(), {{{Verb::recv, argument_of(out), from, tag}}}));
-}
-
-void Communicator::batch(const std::vector<std::variant<Send, Recv>>& transfers) {
-  batch_async(transfers).wait();
-}
-
-Request Communicator::batch_async(const std::vector<std::variant<Send, Recv>>& transfers) {
-  std::vector<detail::TransferInvocation> invocations;
-  invocations.reserve(transfers.size());
-  for (const auto& transfer : transfers) {
-    if (const Send* outgoing = std::get_if<Send>(&transfer)) {
-      invocations.push_back({Verb::send, argument_of(outgoing->in), outgoing->to, outgoing->tag});
-    } else {
-      const Recv& incoming = std::get<Recv>(transfer);
-      invocations.push_back({Verb::recv, argument_of(incoming.out), incoming.from, incoming.tag});
-    }
+Request Communicator::reduce_by(const ByFunction& call, bool is_async) {
+  constexpr std::array verbs{Verb::all_reduce, Verb::reduce, Verb::reduce_scatter, Verb::scan,
+                             Verb::exclusive_scan};
+  const Verb verb = verbs.at(static_cast<std::size_t>(call.reducing));
+  const detail::Invocation invocation{.verb = verb,
+                                      .in = argument_of(call.in.value_or(ConstBuffers())),
+                                      .out = argument_of(call.out),
+                                      .root = call.root,
+                                      .is_out_of_place = call.in && has_one_part(verb),
+                                      .function = &call.function};
+  if (is_async) {
+    return Request(start(group(), invocation));
   }
-  return transfers.empty() ? Request() : Request(detail::start_transfers(group(), invocations));
+  run(group(), invocation);
+  return {};
 }
 
 }  // namespace hocket

@@ -54,7 +54,7 @@ inline std::optional<PlainMemory> plain_memory_of(const Argument& argument) {
 inline std::optional<PlainCall> plain_call_of(const Invocation& invocation, Dims& room) {
   const std::optional<PlainMemory> in = plain_memory_of(invocation.in);
   const std::optional<PlainMemory> out = plain_memory_of(invocation.out);
-  if (!in || !out) {
+  if (!in || !out || invocation.function != nullptr) {
     return std::nullopt;
   }
   // A routine learns each argument's role from its address, so even an empty one needs its own.
@@ -79,12 +79,16 @@ inline std::optional<PlainCall> plain_call_of(const Invocation& invocation, Dims
 /// With one named peer other than `rank`, and one tag of the user's.
 inline std::optional<Transfer> plain_transfer_of(const TransferInvocation& invocation, int rank,
                                                  int size) {
-  const auto& [verb, data, peer, tag, has_private_tag] = invocation;
+  const auto& [verb, data, peer, tag, way, has_private_tag, ticket] = invocation;
   const std::optional<PlainMemory> memory = plain_memory_of(data);
-  if (!memory || peer < 0 || peer >= size || peer == rank || tag < 0) {
+  if (!memory || peer < 0 || peer >= size || peer == rank || tag < 0 || way != Way::usual ||
+      ticket != 0) {
     return std::nullopt;
   }
-  return Transfer{{memory->count, tag, verb, memory->dtype}, peer, memory->data};
+  return Transfer{.signature = {memory->count, tag, verb, memory->dtype},
+                  .peer = peer,
+                  .data = memory->data,
+                  .fit = data.fit};
 }
 
 }  // namespace hocket::detail

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "base/text.hpp"
 #include "engine/engine.hpp"
 #include "gpu/gpu_work.hpp"
 #include "tensor/gpu.hpp"
@@ -16,6 +17,8 @@ Request::Request(std::shared_ptr<detail::Operation> operation) noexcept
 Request& Request::operator=(Request&& other) noexcept {
   Request previous(std::move(other));
   operation_.swap(previous.operation_);
+  is_picked_ = previous.is_picked_;
+  is_cancelled_ = previous.is_cancelled_;
   return *this;
 }
 
@@ -44,6 +47,25 @@ bool Request::wait_for(std::chrono::nanoseconds limit) {
   }
   operation_->engine->report(operation_->error);
   return true;
+}
+
+bool Request::cancel() {
+  if (operation_ && operation_->transfers.size() == 1 && !operation_->is_complete() &&
+      operation_->engine->withdraw(*operation_)) {
+    is_cancelled_ = true;
+  }
+  return is_cancelled_;
+}
+
+void Request::set_timeout(std::optional<std::chrono::nanoseconds> timeout) {
+  if (timeout && *timeout < timeout->zero()) {
+    detail::refuse("set_timeout: `timeout` is {}, expected zero or more",
+                   detail::describe_duration(*timeout));
+  }
+  if (operation_ && !operation_->is_complete()) {
+    operation_->engine->set_own_timeout(
+        *operation_, timeout ? std::min(timeout, {detail::longest_wait}) : timeout);
+  }
 }
 
 void Request::wait_on(const cuda::Stream& stream) {

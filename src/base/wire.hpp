@@ -12,7 +12,7 @@
 namespace hocket::detail {
 
 /// Raise this with any change to what ranks send each other or keep in shared memory.
-inline constexpr std::uint32_t protocol_version = 8;
+inline constexpr std::uint32_t protocol_version = 9;
 
 static_assert(std::endian::native == std::endian::little, "the wire format is little-endian");
 

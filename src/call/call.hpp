@@ -6,8 +6,10 @@
 #include <span>
 #include <vector>
 
+#include "base/errors.hpp"
 #include "call/plain_call.hpp"
 #include "call/signature.hpp"
+#include "hocket/detail/argument.hpp"
 #include "hocket/device.hpp"
 #include "hocket/request.hpp"
 #include "tensor/dims.hpp"
@@ -91,13 +93,16 @@ struct Call {
 
 class Operation;
 
-/// One send or receive.
+/// One send, receive or probe.
 struct Transfer {
   Signature signature;
   int peer = 0;  ///< `any_source` until such a receive is matched.
   std::byte* data = nullptr;
   Device device;
   Resizer* resizer = nullptr;
+  Argument::Fit fit = Argument::Fit::exact;
+  Way way = Way::usual;
+  std::uint64_t ticket = 0;  ///< Of a claimed message: a probe gets it, and a receive shows it.
 
   Operation* owner = nullptr;
   bool moved = false;  ///< Set by the channel on progress, which puts off the timeout.
@@ -105,22 +110,47 @@ struct Transfer {
 
   /// `any_tag` until such a receive is matched.
   [[nodiscard]] int tag() const { return signature.root; }
+  /// Whether this receive can take `sent`.
+  [[nodiscard]] bool suits(const Signature& sent) const {
+    if (sent.traits != (signature.traits & ~trait::resized)) {
+      return false;
+    }
+    if (fit == Argument::Fit::any_bytes) {
+      return sent.count <= bytes() / element_size(sent.dtype);
+    }
+    return sent.dtype == signature.dtype && sent.struct_bytes == signature.struct_bytes &&
+           !layouts_clash(sent.layout, signature.layout) &&
+           (sent.count == signature.count || resizer != nullptr ||
+            (fit == Argument::Fit::at_most && sent.count < signature.count));
+  }
   /// Makes this the receive of `sent`, and says whether the two fit.
   bool accept(int source, const Signature& sent) {
     peer = source;
-    if (sent.dtype != signature.dtype || sent.struct_bytes != signature.struct_bytes ||
-        layouts_clash(sent.layout, signature.layout) ||
-        sent.traits != (signature.traits & ~trait::resized) ||
-        (resizer == nullptr && sent.count != signature.count)) [[unlikely]] {
+    if (!suits(sent)) [[unlikely]] {
       return false;
     }
     if (resizer != nullptr) {
       data = resizer->reserve(sent.count);
-      signature.count = sent.count;
-      signature.traits = sent.traits;
     }
-    signature.root = sent.root;
+    adopt(source, sent);
     return true;
+  }
+  /// Takes on the message's source, tag, size and type.
+  void adopt(int source, const Signature& sent) {
+    const Verb own = signature.verb;
+    peer = source;
+    signature = sent;
+    signature.verb = own;
+  }
+  [[nodiscard]] Status status() const {
+    if (signature.verb == Verb::probe && (signature.traits & trait::on_gpu) != 0) [[unlikely]] {
+      fail(ErrorCode::unsupported,
+           "probe: the message from rank {} with tag {} is on a GPU; receive it as resized", peer,
+           tag());
+    }
+    const std::size_t size =
+        signature.struct_bytes == 0 ? signature.count : signature.count / signature.struct_bytes;
+    return {peer, tag(), size, bytes(), signature.dtype};
   }
   [[nodiscard]] std::size_t bytes() const {
     return signature.count * element_size(signature.dtype);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "hocket/request.hpp"
+#include "hocket/status.hpp"
 
 namespace hocket::detail {
 
@@ -21,18 +21,32 @@ std::string describe_data(const Signature& signature) {
                      (signature.traits & trait::uneven) != 0 ? " in uneven parts" : "");
 }
 
+std::string describe_op(const Signature& signature) {
+  if ((signature.traits & trait::by_function) == 0) {
+    return std::string(to_string(signature.op));
+  }
+  return signature.layout != 0 && signature.struct_bytes == 0
+             ? fmt::format("function {:08x}", signature.layout)
+             : "a function";
+}
+
+std::string describe_wanted(const Signature& signature, int peer) {
+  return fmt::format("from {}, {}", peer < 0 ? "any_source" : std::to_string(peer),
+                     signature.root == any_tag ? "any_tag" : fmt::format("tag {}", signature.root));
+}
+
 }  // namespace
 
 std::string_view to_string(Verb verb) {
-  constexpr std::array<std::string_view, 17> names{
+  constexpr std::array<std::string_view, 18> names{
       "all_reduce",     "reduce",     "broadcast", "gather",         "scatter", "all_gather",
       "reduce_scatter", "all_to_all", "scan",      "exclusive_scan", "barrier", "split",
-      "shared_empty",   "grow",       "newcomers", "send",           "recv"};
+      "shared_empty",   "grow",       "newcomers", "send",           "recv",    "probe"};
   return names.at(static_cast<std::size_t>(verb));
 }
 
 bool is_well_formed(const Signature& signature) {
-  return signature.verb <= Verb::recv && signature.op <= ReduceOp::bit_xor &&
+  return signature.verb <= Verb::probe && signature.op <= ReduceOp::bit_xor &&
          static_cast<std::size_t>(signature.dtype) < dtype_table.size();
 }
 
@@ -64,15 +78,17 @@ std::string describe(const Signature& signature, int peer) {
   if ((signature.traits & trait::on_gpu) != 0) {
     data = fmt::format("{} on a GPU", signature.verb >= Verb::send ? "a tensor" : data);
   }
+  if ((signature.traits & trait::by_function) != 0 && !reduces(signature.verb)) {
+    return fmt::format("a step of a reduction({}, {})", data, describe_op(signature));
+  }
   switch (signature.verb) {
     case Verb::all_reduce:
     case Verb::reduce_scatter:
     case Verb::scan:
     case Verb::exclusive_scan:
-      return fmt::format("{}({}, {})", name, data, to_string(signature.op));
+      return fmt::format("{}({}, {})", name, data, describe_op(signature));
     case Verb::reduce:
-      return fmt::format("{}({}, root {}, {})", name, data, signature.root,
-                         to_string(signature.op));
+      return fmt::format("{}({}, root {}, {})", name, data, signature.root, describe_op(signature));
     case Verb::broadcast:
     case Verb::gather:
     case Verb::scatter:
@@ -83,9 +99,9 @@ std::string describe(const Signature& signature, int peer) {
     case Verb::send:
       return fmt::format("{}({}, to {}, tag {})", name, data, peer, signature.root);
     case Verb::recv:
-      return fmt::format(
-          "{}({}, from {}, {})", name, data, peer < 0 ? "any_source" : std::to_string(peer),
-          signature.root == any_tag ? "any_tag" : fmt::format("tag {}", signature.root));
+      return fmt::format("{}({}, {})", name, data, describe_wanted(signature, peer));
+    case Verb::probe:
+      return fmt::format("{}({})", name, describe_wanted(signature, peer));
     default:
       return fmt::format("{}()", name);
   }

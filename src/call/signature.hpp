@@ -30,6 +30,14 @@ enum class Verb : std::uint8_t {
   newcomers,  ///< Travels as an all_reduce with the trait `census`.
   send,
   recv,
+  probe,
+};
+
+/// How a send or a probe differs from the usual one. The peer is not told.
+enum class Way : std::uint8_t {
+  usual,
+  delivering,  ///< It waits for its receive, however small it is.
+  claiming,    ///< It sets aside what it finds.
 };
 
 /// Bits of `Signature::traits`.
@@ -44,6 +52,8 @@ inline constexpr std::uint8_t resized = 16;
 inline constexpr std::uint8_t pickled = 32;  ///< A step of one of Python's `*_object` calls.
 inline constexpr std::uint8_t census =
     64;  ///< Made by `newcomers()`, and by no call of the user's.
+/// A reduction by the user's function, or one of its phases. `layout` may stand for the function.
+inline constexpr std::uint8_t by_function = 128;
 }  // namespace trait
 
 /// What the ranks of a call must agree on. Every message carries it.

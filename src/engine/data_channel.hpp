@@ -72,12 +72,14 @@ class MessageCarrier {
   virtual void post(Transfer& transfer) = 0;
   /// Appends the transfers that have finished, and says whether anything moved.
   virtual bool advance_transfers(std::vector<Transfer*>& finished) = 0;
-  /// Takes back a receive, unless a message has matched it.
+  /// Takes back a receive or a probe, unless a message has matched it.
   virtual bool withdraw(Transfer& receive) = 0;
+  /// Does all of a probe if its message has come, and says whether it had.
+  virtual bool peek(Transfer& probe) = 0;
   /// Copies a message that was received from `send.peer`, to be matched again before any other.
   virtual void put_back(const Transfer& send) = 0;
   /// While nothing is pending: does all of a small transfer with a named peer and tag, or none.
-  virtual Attempt attempt(const Transfer& /*transfer*/) { return Attempt::unsuitable; }
+  virtual Attempt attempt(Transfer& /*transfer*/) { return Attempt::unsuitable; }
 };
 
 /// What calls have left behind them.

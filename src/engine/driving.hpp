@@ -13,7 +13,12 @@ class Engine::Caller {
  public:
   explicit Caller(Engine& engine) : engine_(engine) {
     engine.check_not_inherited();
-    engine.mutex_.lock();
+    if (!engine.mutex_.try_lock()) [[unlikely]] {
+      if (engine.queue_.is_between_phases_on_this_thread()) {
+        refuse("the function of a reduction cannot call its own communicator");
+      }
+      engine.mutex_.lock();
+    }
     ++engine.callers_;
     if (engine.inbox_.has_news()) [[unlikely]] {
       engine.read_news();

@@ -1,5 +1,6 @@
 #include "engine/engine.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/errors.hpp"
@@ -229,6 +230,37 @@ bool Engine::wait(Operation& operation, Duration limit) {
   return is_over;
 }
 
+bool Engine::wait_any(std::span<Operation* const> operations, Duration limit, Patience patience) {
+  const Caller caller(*this);
+  const auto count_waiters = [&](int change) {
+    for (Operation* operation : operations) {
+      operation->waiters += change;
+    }
+  };
+  count_waiters(1);
+  const bool is_over = drive(
+      [&] { return std::ranges::any_of(operations, &Operation::is_complete); }, patience, limit);
+  count_waiters(-1);
+  return is_over;
+}
+
+bool Engine::peek(Transfer& probe) {
+  bool is_found = false;
+  std::optional<Error> failure;
+  while_open([&] {
+    if (!queue_.failure()) {
+      queue_.guarded([&] { is_found = channel_.messages->peek(probe); });
+    }
+    step();
+    if (monitor_.has_cause()) {
+      review(Clock::now());
+    }
+    failure = queue_.failure();
+  });
+  report(failure);
+  return is_found;
+}
+
 void Engine::work_for(Duration limit) {
   const Caller caller(*this);
   drive([&] { return closed_ || !queue_.has_work(); }, Patience::of_caller(), limit);
@@ -252,7 +284,7 @@ void Engine::set_own_timeout(Operation& operation, std::optional<Duration> timeo
 bool Engine::withdraw(Operation& operation) {
   const Caller caller(*this);
   const bool is_withdrawn = operation.state == Operation::State::pending &&
-                            queue_.withdraw(operation, "the caller gave up");
+                            queue_.withdraw(operation, "the request was cancelled");
   step();
   return is_withdrawn;
 }

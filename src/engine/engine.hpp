@@ -31,7 +31,7 @@ class Engine {
   /// Shortcuts for `run`. Each returns false, having done nothing, if the call must go the long
   /// way.
   bool try_to_repeat(const PlainCall& plain);
-  bool try_to_pass(const Transfer& transfer);
+  bool try_to_pass(Transfer& transfer);
   /// The same for `submit`. If the call takes more than a moment, `rest` becomes its operation.
   bool try_to_repeat(const PlainCall& plain, Duration wait, std::shared_ptr<Operation>& rest);
   /// Works on it for up to `wait`.
@@ -42,6 +42,10 @@ class Engine {
   /// Says whether the operation completed within `limit`. Does not throw its error. In a
   /// callback, it is also true once the operation's own callbacks have taken the whole timeout.
   bool wait(Operation& operation, Duration limit = longest_wait);
+  /// Says whether one of them completed within `limit`.
+  bool wait_any(std::span<Operation* const> operations, Duration limit, Patience patience);
+  /// Does a probe if that needs no wait. Throws if the group has failed or closed.
+  bool peek(Transfer& probe);
   bool poll(Operation& operation);
   /// Works on whatever is pending, for up to `limit`.
   void work_for(Duration limit);

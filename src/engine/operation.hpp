@@ -28,7 +28,8 @@ class Phases {
   virtual ~Phases() = default;
 
   virtual Call& current() = 0;
-  /// Moves on from a phase that has finished, and says whether there is another.
+  /// Moves on from a phase that has finished, and says whether there is another. It may run the
+  /// user's function, under the engine's lock.
   virtual bool advance() = 0;
   /// Delivers the result, outside the engine's lock.
   virtual void finish() {}
@@ -96,8 +97,8 @@ class Operation {
   }
   [[nodiscard]] Status status() const {
     for (const Transfer& transfer : transfers) {
-      if (transfer.signature.verb == Verb::recv) {
-        return {transfer.peer, transfer.tag()};
+      if (transfer.signature.verb != Verb::send) {
+        return transfer.status();
       }
     }
     return {};

@@ -99,7 +99,7 @@ bool OperationQueue::advance_collectives() {
     channel_.collectives->start(call);
   }
   Progress progress = channel_.collectives->advance();
-  if (progress == Progress::finished && phases != nullptr && phases->advance()) [[unlikely]] {
+  if (progress == Progress::finished && phases != nullptr && advance_phases(*phases)) [[unlikely]] {
     first_started_ = false;
     progress = Progress::moved;
   }
@@ -114,6 +114,19 @@ bool OperationQueue::advance_collectives() {
     operation.moved = true;
   }
   return progress != Progress::stalled;
+}
+
+[[gnu::noinline]] bool OperationQueue::advance_phases(Phases& phases) {
+  bool has_more = true;
+  between_phases_ = std::this_thread::get_id();
+  try {
+    has_more = phases.advance();
+  } catch (...) {
+    between_phases_ = std::thread::id();
+    throw;
+  }
+  between_phases_ = std::thread::id();
+  return has_more;
 }
 
 [[gnu::noinline]] bool OperationQueue::advance_transfers() {
@@ -280,7 +293,7 @@ void OperationQueue::poison(const Error& error) {
 bool OperationQueue::withdraw(Operation& exchange, std::string_view why) {
   const std::size_t before = finished_transfers_.size();
   for (Transfer& transfer : exchange.transfers) {
-    if (!failure_ && !transfer.finished && transfer.signature.verb == Verb::recv &&
+    if (!failure_ && !transfer.finished && transfer.signature.verb != Verb::send &&
         channel_.messages->withdraw(transfer)) {
       exchange.error =
           make_error(ErrorCode::aborted, fmt::format("{} before a message came for {}", why,

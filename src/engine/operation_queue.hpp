@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 #include "engine/data_channel.hpp"
@@ -50,6 +52,10 @@ class OperationQueue {
   /// An async operation that has ended, for the engine to settle. Null if there is none.
   std::shared_ptr<Operation> take_unsettled();
   [[nodiscard]] bool has_unsettled() const { return !unsettled_.empty(); }
+  /// Safe without the lock.
+  [[nodiscard]] bool is_between_phases_on_this_thread() const {
+    return between_phases_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
 
   /// Runs `action`, and fails the group if it throws.
   template <class Action>
@@ -63,6 +69,7 @@ class OperationQueue {
 
  private:
   bool advance_collectives();
+  bool advance_phases(Phases& phases);
   bool advance_transfers();
   void end(Operation& operation, std::optional<Error> error = {});
   bool end_failed_operations();
@@ -77,6 +84,7 @@ class OperationQueue {
   Operation* first_ = nullptr;  ///< The collectives, linked in order.
   Operation* last_ = nullptr;
   bool first_started_ = false;
+  std::atomic<std::thread::id> between_phases_;
   std::vector<Operation*> exchanges_;  ///< The operations that are sends and receives.
   std::vector<Transfer*> finished_transfers_;
   std::optional<TimePoint> backlog_stalled_since_;

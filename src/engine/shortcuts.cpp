@@ -80,7 +80,7 @@ bool Engine::try_to_repeat(const PlainCall& plain, Duration wait,
   });
 }
 
-bool Engine::try_to_pass(const Transfer& transfer) {
+bool Engine::try_to_pass(Transfer& transfer) {
   const Caller caller(*this);
   Attempt attempt = Attempt::unsuitable;
   if (has_clear_way()) {

@@ -1,7 +1,7 @@
 hocket_add_test(conformance
   SOURCES arguments.cpp async.cpp bad_input.cpp collectives.cpp compile_time.cpp crew.cpp
-          groups.cpp guide.cpp hosts.cpp memory.cpp messages.cpp reductions.cpp reference.cpp
-          repeats.cpp resized.cpp scans.cpp shapes.cpp types.cpp
+          functions.cpp groups.cpp guide.cpp hosts.cpp memory.cpp messages.cpp probes.cpp
+          reductions.cpp reference.cpp repeats.cpp resized.cpp scans.cpp shapes.cpp types.cpp
   LIBRARIES hocket_test_jobs
   FILTER -Huge.*
   SHARDS 4)
@@ -19,7 +19,8 @@ target_link_libraries(refused_types PRIVATE hocket::hocket)
 add_dependencies(core refused_types)
 set(mistake 0)
 foreach(sentence "can only send a Tensor" "can only reduce numbers" "a part for each rank"
-                 "resized takes a variable" "can only reduce numbers" "own bytes" "needs a root")
+                 "resized takes a variable" "can only reduce numbers" "own bytes" "needs a root"
+                 "needs a root")
   math(EXPR mistake "${mistake} + 1")
   add_test(NAME refused_type_${mistake}
            COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include

@@ -34,5 +34,9 @@ void call(hocket::Communicator& world, std::vector<Point>& points, std::vector<s
   world.send(View{}, 0);
 #elif MISTAKE == 7
   world.reduce(points[0].x, points[0].y);
+#elif MISTAKE == 8
+  int count = 0;
+  int total = 0;
+  world.reduce(count, total, [](int a, int b) { return a + b; });
 #endif
 }

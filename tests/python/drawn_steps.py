@@ -24,6 +24,11 @@ UFUNCS = {
 }
 
 
+def first_nonzero(left, right):
+    """The op "function". It is associative, but not commutative."""
+    return np.where(left != 0, left, right)
+
+
 @dataclasses.dataclass(frozen=True)
 class Call:
     """What ranks must agree on, but for the shape, which is that of one part."""
@@ -38,7 +43,7 @@ class Call:
 def _ops_of(verb, dtype):
     ops = {"c": ["sum", "product"], "b": [*UFUNCS]}.get(dtype.kind, [*UFUNCS])
     ops = ops[:4] if dtype in FLOATS else ops
-    return ops + ["avg"] * (dtype.kind != "b" and verb != "exclusive_scan")
+    return ops + ["function"] * 2 + ["avg"] * (dtype.kind != "b" and verb != "exclusive_scan")
 
 
 @st.composite
@@ -117,6 +122,8 @@ class Step:
         )
         named = {name: getattr(self.call, name) for name in ("op", "root")}
         named = {name: value for name, value in named.items() if value is not None}
+        if self.call.op == "function":
+            named["op"] = first_nonzero
         if verb == "batch":
             values = [
                 [hocket.Send(part, (rank + 1) % size, tag) for tag, part in enumerate(inputs)]
@@ -184,6 +191,8 @@ def sources_of(call, rank, size):
 def result_of(step, rank, size, sources):
     """The outputs end to end, as rows of bytes."""
     call, parts = step.call, [source.read() for source in sources]
+    if call.op == "function" and not sources:
+        return step.read()
     if _per_rank(call.verb)[0]:
         parts = [np.split(part, size)[rank] for part in parts]
     if not call.op:
@@ -194,6 +203,8 @@ def result_of(step, rank, size, sources):
 
 
 def _reduce(values, call):
+    if call.op == "function":
+        return functools.reduce(first_nonzero, values)
     if call.op == "avg" and call.dtype.kind in "iu":
         total = sum(each.astype(object) for each in values)
         return np.sign(total) * (abs(total) // len(values))

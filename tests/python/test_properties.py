@@ -192,7 +192,64 @@ def check_objects(size, channel, verb, root, lengths, victim, line):
     assert all(last) or not any(failures), last
 
 
+def take_one(world, way, source, tag):
+    """Receives the oldest such message, of a size that is not known."""
+    if way == "cancel":
+        never = world.recv_async(np.empty(1), source, tag=99)
+        assert never.cancel()
+    if way == "try_probe":
+        while not (status := world.try_probe(source, tag)):
+            os.sched_yield()
+    elif way == "probe":
+        status = world.probe(source, tag)
+    else:
+        requests = [world.recv_async(np.empty(1), source, tag=99)]
+        requests.append(world.recv_async(out := hocket.resized(np.int32), source, tag))
+        assert hocket.wait_any(requests) == 1 and requests[0].cancel()
+        return requests[1].wait(), out.value
+    assert world.recv(out := np.empty(status.size, np.int32), *status) == status
+    return status, out
+
+
+def check_messages(size, channel, messages):
+    """Whichever way rank 0 asks, it gets the oldest that fits from whoever it is said to be from."""
+
+    def body(rank, folder):
+        world = meet(rank, size, folder, channel=channel)
+        left = [(source % size, tag, length, n) for n, (source, tag, length, *_) in enumerate(messages)]
+        sends = [
+            world.send_async(np.full(length, number, np.int32), 0, tag)
+            for source, tag, length, number in left
+            if source == rank
+        ]
+        for *_, way, is_any_source, is_any_tag, choice in messages if rank == 0 else []:
+            source, tag, *_ = left[choice % len(left)]
+            status, values = take_one(
+                world,
+                way,
+                hocket.any_source if is_any_source else source,
+                hocket.any_tag if is_any_tag else tag,
+            )
+            assert is_any_source or status.source == source
+            due = next(m for m in left if m[0] == status.source and (is_any_tag or m[1] == tag))
+            left.remove(due)
+            assert (status.tag, status.size) == due[1:3]
+            assert_equal(values, np.full(due[2], due[3]))
+        hocket.wait_all(sends)
+        assert world.try_probe(tag=hocket.any_tag) is None
+        world.close()
+
+    fork_ranks(size, body)
+
+
+messages = st.tuples(
+    *(st.integers(0, 3), st.integers(0, 2), st.sampled_from([0, 1, 16_000, 100_000])),
+    st.sampled_from(["probe", "try_probe", "wait_any", "cancel"]),
+    *(st.booleans(), st.booleans(), st.integers(0, 99)),
+)
+
 PROPERTIES = {
+    check_messages: (30, [sizes, channels, st.lists(messages, min_size=1, max_size=60)]),
     check_arrays: (120, [jobs()]),
     check_objects: (
         40,

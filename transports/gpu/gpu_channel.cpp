@@ -64,6 +64,7 @@ class GpuChannel final : public ChannelLayer, public CollectiveRunner, public Me
     return is_gpu(receive.device) ? gpu_->messages.remove_if(takes_back) > 0
                                   : host_.messages->withdraw(receive);
   }
+  bool peek(Transfer& probe) override { return host_.messages->peek(probe); }
   void put_back(const Transfer& send) override { host_.messages->put_back(send); }
 
   void prepare_to_sleep() override {

@@ -1,6 +1,9 @@
 #include "native/match_queues.hpp"
 
 #include <algorithm>
+#include <atomic>
+
+#include "base/errors.hpp"
 
 namespace hocket::detail {
 
@@ -90,6 +93,24 @@ bool PostedReceives::remove(const Transfer& receive) {
   return arrival;
 }
 
+const Arrival* UnexpectedMessages::find(int source, int tag) const {
+  const auto found = queues_.find(key_of(source, tag));
+  return found != queues_.end() ? found->second.front().get() : nullptr;
+}
+
+std::uint64_t UnexpectedMessages::claim(int source, int tag) {
+  static std::atomic<std::uint64_t> last_ticket;  // So that no other group's is taken for it.
+  return claimed_.emplace(++last_ticket, take(source, tag)).first->first;
+}
+
+[[gnu::noinline]] std::shared_ptr<Arrival> UnexpectedMessages::take_claimed(std::uint64_t ticket) {
+  auto entry = claimed_.extract(ticket);
+  if (!entry) {
+    fail(ErrorCode::system, "recv: `message` has been received, or is another communicator's");
+  }
+  return std::move(entry.mapped());
+}
+
 std::vector<std::shared_ptr<const Arrival>> UnexpectedMessages::whole_ones() const {
   std::vector<std::shared_ptr<const Arrival>> whole;
   const std::uint64_t users = key_of(any_source, any_tag);
@@ -110,6 +131,9 @@ std::vector<Transfer> UnexpectedMessages::list() const {
     for (const std::shared_ptr<Arrival>& arrival : all->second) {
       sends.push_back({arrival->signature, arrival->source});
     }
+  }
+  for (const auto& [ticket, arrival] : claimed_) {
+    sends.push_back({arrival->signature, arrival->source});
   }
   return sends;
 }

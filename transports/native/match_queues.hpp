@@ -63,6 +63,7 @@ struct Arrival {
   std::vector<std::byte> payload;
   bool is_whole = true;
   bool has_spent_credit = true;
+  Transfer* delivery = nullptr;  ///< This rank's own send, if that waits for the receive.
   std::array<Queue::iterator, 4> places;
 };
 
@@ -75,6 +76,12 @@ class UnexpectedMessages {
   std::shared_ptr<Arrival> take(int source, int tag) {
     return queues_.empty() ? nullptr : take_from_queues(source, tag);
   }
+  /// The same, but it stays.
+  [[nodiscard]] const Arrival* find(int source, int tag) const;
+  /// Sets aside what `find` has found, and returns its ticket.
+  std::uint64_t claim(int source, int tag);
+  /// Throws if the ticket is not good.
+  std::shared_ptr<Arrival> take_claimed(std::uint64_t ticket);
   [[nodiscard]] bool empty() const { return queues_.empty(); }
   /// Those with tags of the user's, oldest first, with `peer` as the source.
   [[nodiscard]] std::vector<Transfer> list() const;
@@ -86,6 +93,7 @@ class UnexpectedMessages {
 
   /// A message is in a queue for each way to ask for it. None is empty.
   std::unordered_map<std::uint64_t, Arrival::Queue> queues_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Arrival>> claimed_;
 };
 
 }  // namespace hocket::detail

@@ -274,7 +274,13 @@ bool NativeChannel::advance_transfers(std::vector<Transfer*>& finished) {
   return moved;
 }
 
-Attempt NativeChannel::attempt(const Transfer& transfer) {
+bool NativeChannel::peek(Transfer& probe) {
+  const bool is_found = matcher_.peek(probe);
+  shm_.wake_peers();
+  return is_found;
+}
+
+Attempt NativeChannel::attempt(Transfer& transfer) {
   // A socket is polled by system calls, which the queue's own work adds little to.
   if (&links_.transport_to(transfer.peer) != &shm_) {
     return Attempt::unsuitable;

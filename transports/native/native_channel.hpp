@@ -37,8 +37,9 @@ class NativeChannel final : public ChannelLayer,
   void post(Transfer& transfer) override { matcher_.post(transfer); }
   bool advance_transfers(std::vector<Transfer*>& finished) override;
   bool withdraw(Transfer& receive) override { return matcher_.withdraw(receive); }
+  bool peek(Transfer& probe) override;
   void put_back(const Transfer& send) override { matcher_.deliver_locally(send, Age::oldest); }
-  Attempt attempt(const Transfer& transfer) override;
+  Attempt attempt(Transfer& transfer) override;
 
   [[nodiscard]] bool has_work() const override { return matcher_.has_backlog(); }
   std::vector<int> undelivered() override;

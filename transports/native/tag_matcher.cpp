@@ -62,6 +62,11 @@ std::size_t TagMatcher::piece_size(int peer, std::size_t bytes) const {
 [[gnu::flatten]] void TagMatcher::post(Transfer& transfer) {
   if (transfer.signature.verb == Verb::recv) {
     post_receive(transfer);
+  } else if (transfer.signature.verb == Verb::probe) [[unlikely]] {
+    ++count_posted_like(transfer);
+    probes_.push_back(&transfer);
+  } else if (transfer.peer == members_.rank() && transfer.way == Way::delivering) [[unlikely]] {
+    deliver_locally(transfer, Age::newest, &transfer);
   } else if (transfer.peer == members_.rank()) {
     deliver_locally(transfer, Age::newest);
     finished_.push_back(&transfer);
@@ -79,16 +84,17 @@ void TagMatcher::post_send(Transfer& send) {
 
 bool TagMatcher::dispatch(Route& route, Transfer& send) {
   const std::size_t bytes = send.bytes();
+  const bool may_go_at_once = bytes <= largest_eager_bytes && send.way == Way::usual;
   const auto has_credit = [&] { return route.credit_spent + credit_for(bytes) <= credit_per_peer; };
-  while (bytes <= largest_eager_bytes && !has_credit() && read_one(send.peer, route)) {
+  while (may_go_at_once && !has_credit() && read_one(send.peer, route)) {
   }
-  if (bytes <= largest_eager_bytes && has_credit()) {
+  if (may_go_at_once && has_credit()) {
     route.credit_spent += credit_for(bytes);
     ++route.sent_at_once;
     route.outbox.add_eager(links_.links(Traffic::tagged)[send.peer], send,
                            piece_size(send.peer, bytes));
     finished_.push_back(&send);
-  } else if (bytes <= largest_eager_bytes && route.outbox.holds_eager()) {
+  } else if (may_go_at_once && route.outbox.holds_eager()) {
     return false;  // An announcement would wait behind those, and by then credit may be back.
   } else {
     // Ids wrap, and an old send may still be waiting for its receive.
@@ -110,21 +116,28 @@ bool TagMatcher::dispatch(Route& route, Transfer& send) {
   return dispatched > 0;
 }
 
-[[gnu::noinline]] void TagMatcher::deliver_locally(const Transfer& send, Age age) {
+[[gnu::noinline]] void TagMatcher::deliver_locally(const Transfer& send, Age age,
+                                                   Transfer* waiting) {
   Transfer* receive = take_posted(send.peer, send.tag());
   if (receive == nullptr) {
     // Of any size: the thread that would receive it may be this one.
     Arrival copy{send.peer, send.signature, {}, {send.data, send.data + send.bytes()}};
     copy.has_spent_credit = false;
+    copy.delivery = waiting;
     arrivals_.add(std::make_shared<Arrival>(std::move(copy)), age);
   } else if (match(*receive, send.peer, send.signature)) {
     fill(*receive, send.data);
     finished_.push_back(receive);
+    if (waiting != nullptr) {
+      finished_.push_back(waiting);
+    }
   }
 }
 
 void TagMatcher::post_receive(Transfer& receive) {
-  const std::shared_ptr<Arrival> arrival = arrivals_.take(receive.peer, receive.tag());
+  const std::shared_ptr<Arrival> arrival = receive.ticket == 0
+                                               ? arrivals_.take(receive.peer, receive.tag())
+                                               : arrivals_.take_claimed(receive.ticket);
   if (!arrival) {
     ++count_posted_like(receive);
     posted_.add(receive);
@@ -135,6 +148,46 @@ void TagMatcher::post_receive(Transfer& receive) {
       routes_[arrival->source]->eager->receive = &receive;
     }
   }
+}
+
+bool TagMatcher::answer(Transfer& probe) {
+  const Arrival* arrival = arrivals_.find(probe.peer, probe.tag());
+  if (arrival == nullptr) {
+    return false;
+  }
+  probe.adopt(arrival->source, arrival->signature);
+  if (probe.way == Way::claiming && (probe.signature.traits & trait::on_gpu) == 0) {
+    probe.ticket = arrivals_.claim(probe.peer, probe.tag());
+  }
+  return true;
+}
+
+[[gnu::noinline]] void TagMatcher::answer_probes() {
+  std::erase_if(probes_, [&](Transfer* probe) {
+    std::size_t& posted = count_posted_like(*probe);
+    const bool is_answered = answer(*probe);
+    if (is_answered) {
+      --posted;
+      finished_.push_back(probe);
+    }
+    return is_answered;
+  });
+}
+
+bool TagMatcher::peek(Transfer& probe) {
+  constexpr int most_reads = 10'000;  // A peer may still be sending.
+  if (answer(probe)) {
+    return true;
+  }
+  // Every link is read before any is answered, so that one busy sender starves no other.
+  for (const int peer :
+       probe.peer == any_source ? links_.tagged_peers() : std::vector{probe.peer}) {
+    for (int reads = 0; reads < most_reads && arrivals_.find(peer, probe.tag()) == nullptr &&
+                        read_one(peer, route_to(peer));
+         ++reads) {
+    }
+  }
+  return answer(probe);
 }
 
 std::size_t& TagMatcher::count_posted_like(const Transfer& receive) {
@@ -150,27 +203,28 @@ Transfer* TagMatcher::take_posted(int source, int tag) {
 }
 
 bool TagMatcher::withdraw(Transfer& receive) {
-  const bool was_posted = posted_.remove(receive);
+  const bool was_posted = std::erase(probes_, &receive) > 0 || posted_.remove(receive);
   if (was_posted) {
     --count_posted_like(receive);
   }
   return was_posted;
 }
 
-[[gnu::flatten]] Attempt TagMatcher::attempt(const Transfer& transfer) {
+[[gnu::flatten]] Attempt TagMatcher::attempt(Transfer& transfer) {
   Route* route = routes_[transfer.peer].get();
   Link* link = links_.links(Traffic::tagged)[transfer.peer];
   if (route == nullptr || link == nullptr || !route->outbox.empty()) {
     return Attempt::unsuitable;
   }
   const std::size_t bytes = transfer.bytes();
-  Envelope whole{.signature = transfer.signature,
-                 .length = static_cast<std::uint32_t>(bytes),
-                 .purpose = Purpose::eager};
-  whole.signature.verb = Verb::send;
+  const auto whole = [](const Signature& sent) {
+    return Envelope{.signature = sent,
+                    .length = static_cast<std::uint32_t>(bytes_of(sent)),
+                    .purpose = Purpose::eager};
+  };
   if (transfer.signature.verb == Verb::send) {
     if (route->credit_spent + credit_for(bytes) > credit_per_peer ||
-        !link->send({whole, transfer.data})) {
+        !link->send({whole(transfer.signature), transfer.data})) {
       return Attempt::unsuitable;
     }
     route->credit_spent += credit_for(bytes);
@@ -186,10 +240,14 @@ bool TagMatcher::withdraw(Transfer& receive) {
   if (next == nullptr) {
     return Attempt::too_early;
   }
-  if (*next != whole || !link->take(transfer.data, Stores::cached)) {
+  const Signature sent = next->signature;
+  if (sent.root != transfer.tag() || sent.verb != Verb::send ||
+      static_cast<std::size_t>(sent.dtype) >= dtype_table.size() || !transfer.suits(sent) ||
+      *next != whole(sent) || !link->take(transfer.data, Stores::cached)) {
     return Attempt::unsuitable;
   }
-  route->credit_to_return += credit_for(bytes);
+  transfer.adopt(transfer.peer, sent);
+  route->credit_to_return += credit_for(transfer.bytes());
   ++come_at_once_;
   return Attempt::done;
 }
@@ -210,8 +268,11 @@ bool TagMatcher::match(Transfer& receive, int source, const Signature& sent) {
                ? describe(signature, peer)
                : fmt::format("{}, {} bytes", describe(signature, peer), bytes_of(signature));
   };
-  monitor_.suspect({source, "a message", with_size(receive.signature, source),
-                    with_size(sent, members_.rank())});
+  const std::string own = receive.fit == Argument::Fit::exact
+                              ? with_size(receive.signature, source)
+                              : fmt::format("{}, at most {} bytes",
+                                            describe(receive.signature, source), receive.bytes());
+  monitor_.suspect({source, "a message", own, with_size(sent, members_.rank())});
 }
 
 void TagMatcher::grant(Transfer& receive, std::uint32_t id) {
@@ -226,6 +287,9 @@ void TagMatcher::grant(Transfer& receive, std::uint32_t id) {
   } else {
     fill(receive, arrival.payload.data());
     arrival.has_spent_credit ? finish_eager(receive) : finished_.push_back(&receive);
+  }
+  if (arrival.delivery != nullptr) {
+    finished_.push_back(arrival.delivery);
   }
 }
 
@@ -383,6 +447,9 @@ bool TagMatcher::advance(std::vector<Transfer*>& finished) {
       moved = dispatch_held(route) || moved;
     }
     has_backlog_ = has_backlog_ || route.nudged || route.outbox.holds_eager();
+  }
+  if (!probes_.empty()) [[unlikely]] {
+    answer_probes();
   }
   for (Transfer* transfer : finished_) {
     finished.push_back(transfer);

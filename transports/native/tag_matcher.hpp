@@ -28,9 +28,11 @@ class TagMatcher {
   void post(Transfer& transfer);
   bool advance(std::vector<Transfer*>& finished);
   bool withdraw(Transfer& receive);
-  /// Takes a copy of a message as if `send.peer` had sent it.
-  void deliver_locally(const Transfer& send, Age age);
-  Attempt attempt(const Transfer& transfer);
+  /// Reads what has come, and finishes the probe if its message is there.
+  bool peek(Transfer& probe);
+  /// Takes a copy of a message as if `send.peer` had sent it. `waiting` finishes with its receive.
+  void deliver_locally(const Transfer& send, Age age, Transfer* waiting = nullptr);
+  Attempt attempt(Transfer& transfer);
 
   [[nodiscard]] bool has_backlog() const { return has_backlog_; }
   [[nodiscard]] std::vector<int> peers_owed_data() const;
@@ -77,6 +79,8 @@ class TagMatcher {
   bool dispatch(Route& route, Transfer& send);
   bool dispatch_held(Route& route);
   void post_receive(Transfer& receive);
+  bool answer(Transfer& probe);
+  void answer_probes();
   std::size_t& count_posted_like(const Transfer& receive);
   Transfer* take_posted(int source, int tag);
   /// Binds a receive to a message. If the two differ the group fails, and the receive stays open.
@@ -103,6 +107,7 @@ class TagMatcher {
   std::size_t linked_peers_seen_ = 0;
   std::size_t first_to_read_ = 0;
   PostedReceives posted_;
+  std::vector<Transfer*> probes_;
   std::size_t posted_for_any_ = 0;
   UnexpectedMessages arrivals_;
   std::vector<Transfer*> finished_;

@@ -78,6 +78,8 @@ struct ContainerTable;
 /// An argument with its C++ type erased.
 struct Argument {
   enum class Form : std::uint8_t { memory, tensor, list, nested, resized, view };
+  /// Which messages a receive takes into it.
+  enum class Fit : std::uint8_t { exact, at_most, any_bytes };
 
   const void* address =
       nullptr;  // Of the first element or Tensor handle, the container or the View.
@@ -87,6 +89,7 @@ struct Argument {
   };
   DType dtype = DType::uint8;  // For `memory`.
   Form form = Form::memory;
+  Fit fit = Fit::exact;
   std::uint32_t struct_bytes = 0;  // For `memory` that holds structs or enums.
   std::uint32_t layout = 0;
 };
@@ -111,9 +114,10 @@ constexpr Argument erase_items(const T* first, std::size_t count) noexcept {
   if constexpr (Element<T>) {
     return {first, {count}, dtype_of<T>()};
   } else {
-    return {first,        {count * sizeof(T)},
-            DType::uint8, Argument::Form::memory,
-            sizeof(T),    layout_of_fields<std::remove_cv_t<T>>()};
+    return {.address = first,
+            .count = count * sizeof(T),
+            .struct_bytes = sizeof(T),
+            .layout = layout_of_fields<std::remove_cv_t<T>>()};
   }
 }
 

@@ -228,5 +228,5 @@ class Collectives(GroupBase):
             work.is_blocking_receive = True
         elif not is_send:
             work.is_standing = True
-            request._set_timeout(math.inf)
+            request.set_timeout(math.inf)
         return self.started(work, span)

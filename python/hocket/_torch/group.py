@@ -191,7 +191,7 @@ class Group(Collectives):
         try:
             own = self.communicator_for_callbacks() if follows else self.communicator
             request = own._start(Verb.barrier, None, None, None, None, 0.0, follows)
-            request._set_timeout(seconds)
+            request.set_timeout(seconds)
             Work(self, "monitored_barrier", [request], []).tend_groups_until(request.wait_for)
             request._finish()
         except Error as error:

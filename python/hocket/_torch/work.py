@@ -153,7 +153,7 @@ class Work(dist.Work):  # type: ignore[misc]
         if self.is_standing:
             self.is_standing = False
             for request in self.requests:
-                request._set_timeout(None)
+                request.set_timeout(None)
 
     def _finish_with_care(self) -> None:
         self._start_clock()
@@ -176,7 +176,7 @@ class Work(dist.Work):  # type: ignore[misc]
         """The group's timeout starts only when the call's own has passed."""
         self.is_standing = False
         for request in self.requests:
-            request._set_timeout(limit.total_seconds() + self.group.timeout.total_seconds())
+            request.set_timeout(limit.total_seconds() + self.group.timeout.total_seconds())
 
     def _wait_within(self, limit: timedelta) -> None:
         self.allow(limit)

@@ -36,11 +36,11 @@ struct alignas(line_pair_bytes) Slot {
   /// An envelope without what it says of structs, which lies beyond the first line and is touched
   /// only if there are any.
   struct Head {
-    static constexpr std::uint8_t has_structs = 128;  ///< A trait that calls do not use.
+    static constexpr std::uint8_t has_structs = 128;  ///< In `verb`, beyond every Verb.
 
     std::uint64_t count;
     std::int32_t root;
-    Verb verb;
+    std::uint8_t verb;
     DType dtype;
     ReduceOp op;
     std::uint8_t traits;
@@ -62,7 +62,7 @@ struct alignas(line_pair_bytes) Slot {
     head.purpose = envelope.purpose;
     head.shape = envelope.shape;
     if (envelope.signature.struct_bytes != 0 || envelope.signature.layout != 0) [[unlikely]] {
-      head.traits |= Head::has_structs;
+      head.verb |= Head::has_structs;
       structs = {envelope.signature.struct_bytes, envelope.signature.layout};
     }
   }
@@ -71,8 +71,8 @@ struct alignas(line_pair_bytes) Slot {
     std::memcpy(into, &head, half);
     std::memcpy(into + sizeof(Signature), reinterpret_cast<const std::byte*>(&head) + half, half);
     envelope.signature.struct_bytes = envelope.signature.layout = 0;
-    if ((head.traits & Head::has_structs) != 0) [[unlikely]] {
-      envelope.signature.traits &= ~Head::has_structs;
+    if ((head.verb & Head::has_structs) != 0) [[unlikely]] {
+      envelope.signature.verb = static_cast<Verb>(head.verb & ~Head::has_structs);
       envelope.signature.struct_bytes = structs[0];
       envelope.signature.layout = structs[1];
     }
