@@ -50,6 +50,9 @@ add_subdirectory(src/api)
 
 hocket_link_layers()
 
+if(HOCKET_HAS_MPI)
+  add_subdirectory(mpi)
+endif()
 if(HOCKET_BUILD_CLI)
   add_subdirectory(src/cli)
 endif()

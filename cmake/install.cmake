@@ -7,6 +7,10 @@ install(TARGETS hocket EXPORT hocket_targets
 if(TARGET hocket_cli)
   install(TARGETS hocket_cli RUNTIME COMPONENT program)
 endif()
+if(TARGET hocket_mpi)
+  install(TARGETS hocket_mpi hocket_mpich
+          LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/hocket-mpi COMPONENT program)
+endif()
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/hocket TYPE INCLUDE COMPONENT development)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/hocket)

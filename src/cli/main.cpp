@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "cli/bench.hpp"
 #include "cli/doctor.hpp"
+#include "cli/mpi_library.hpp"
 #include "cli/run_job.hpp"
 #include "cli/status/status.hpp"
 #include "rendezvous/settings.hpp"
@@ -133,7 +134,12 @@ int run_command_line(Words words) {
   app.set_version_flag("--version", "hocket " HOCKET_VERSION);
   app.require_subcommand(0, 1);
   Job job;
-  const CLI::App& run = add_run(app, job);
+  CLI::App& run = add_run(app, job);
+  bool with_mpi = false;
+  run.add_flag("--mpi", with_mpi, "Give an MPI program hocket in place of MPICH");
+  CLI::App& mpi =
+      *app.add_subcommand("mpi", "Become one rank of an MPI program, under another launcher");
+  mpi.footer("The program and its arguments follow: mpiexec -n 4 hocket mpi ./solver --fast");
   Bench settings;
   CLI::App& bench = add_bench(app, settings);
   CLI::App& doctor =
@@ -150,20 +156,26 @@ int run_command_line(Words words) {
     command->add_flag(as_rank_flag, is_rank)->group("");
   }
 
-  if (!words.empty() && words.front() == "run") {
-    job.command = take_command(words, run);
+  if (!words.empty() && (words.front() == "run" || words.front() == "mpi")) {
+    job.command = take_command(words, words.front() == "run" ? run : mpi);
   }
   std::ranges::replace(words, std::string("-np"), std::string("-n"));
   try {
     app.parse(Words(words.rbegin(), words.rend()));
-    if (run.parsed() && job.command.empty()) {
+    if ((run.parsed() || mpi.parsed()) && job.command.empty()) {
       throw CLI::RequiredError("A program to run");
     }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : usage_status;
   }
 
+  if (mpi.parsed()) {
+    return run_with_mpi(job.command);
+  }
   if (run.parsed()) {
+    if (with_mpi) {
+      export_mpi_library();
+    }
     return run_job(job);
   }
   if (status.parsed()) {

@@ -1,0 +1,165 @@
+// Making communicators, and retiring them.
+
+#include <algorithm>
+#include <list>
+#include <numeric>
+
+#include "work.hpp"
+
+namespace hocket::mpi {
+
+namespace {
+
+/// A rank that closed at once would fail a receive that another has posted only to cancel it. So a
+/// communicator closes after a last barrier, which nobody waits for before MPI_Finalize.
+struct Retiree {
+  Communicator core;
+  Request barrier;
+};
+
+std::list<Retiree>& retirees() {
+  static auto* all = new std::list<Retiree>;
+  return *all;
+}
+
+std::list<Retiree> take_retirees() {
+  const std::lock_guard lock(state_mutex);
+  return std::exchange(retirees(), {});
+}
+
+void retire(Comm& comm) {
+  if (std::exchange(comm.is_retired, true) || comm.has_failed || comm.size == 1) {
+    return;
+  }
+  Request barrier = comm.core.barrier_async();
+  barrier.set_timeout(forever);
+  const std::lock_guard lock(state_mutex);
+  retirees().push_back({std::move(comm.core), std::move(barrier)});
+}
+
+/// What a closing communicator finds, such as a collective that only some made, is printed.
+void close_finished() {
+  std::list<Retiree> left = take_retirees();
+  left.remove_if([](Retiree& retiree) { return retiree.barrier.is_completed(); });
+  const std::lock_guard lock(state_mutex);
+  retirees().splice(retirees().end(), left);
+}
+
+MPI_Comm derive_for(Comm& parent, MPI_Group group) {
+  const std::vector<int> ranks = parent.group->ranks_of(Table<Group>::at(group));
+  require(std::ranges::count(ranks, MPI_UNDEFINED) == 0, MPI_ERR_GROUP,
+          "the group has a rank that the communicator lacks");
+  return parent.derive(ranks);
+}
+
+}  // namespace
+
+Comm::Comm(Communicator communicator, std::vector<int> world_ranks)
+    : core(std::move(communicator)),
+      rank(core.rank()),
+      size(core.size()),
+      group(std::make_shared<Group>(std::move(world_ranks))) {}
+
+Comm::~Comm() {
+  enter("MPI_Comm_free", MPI_COMM_NULL, [&] { retire(*this); });
+}
+
+MPI_Comm Comm::derive(const std::vector<int>& ranks) {
+  close_finished();
+  if (std::ranges::count(ranks, rank) == 0) {
+    return MPI_COMM_NULL;
+  }
+  std::vector<int> members(ranks.size());
+  std::ranges::transform(ranks, members.begin(), [&](int own) { return group->world_ranks[own]; });
+  const auto made = std::make_shared<Comm>(core.subgroup(ranks), std::move(members));
+  made->errhandler = handler();
+  return Table<Comm>::give(made);
+}
+
+MPI_Comm split(Comm& comm, int color, int key) {
+  std::vector<std::array<int, 3>> all(comm.size);
+  comm.core.all_gather(std::array{color, key, comm.rank},
+                       borrowed(all.data(), 3 * all.size(), DType::int32));
+  std::ranges::sort(all);
+  std::vector<int> ranks;
+  for (const auto& [its_color, its_key, rank] : all) {
+    require(its_color >= 0 || its_color == MPI_UNDEFINED, MPI_ERR_ARG,
+            "the color of rank {} is {}, expected 0 or more, or MPI_UNDEFINED", rank, its_color);
+    ranks.insert(ranks.end(), its_color == color && color != MPI_UNDEFINED, rank);
+  }
+  return comm.derive(ranks);
+}
+
+void retire_all() {
+  for (const std::shared_ptr<Comm>& comm : Table<Comm>::all()) {
+    retire(*comm);
+  }
+  for (Retiree& retiree : take_retirees()) {
+    retiree.barrier.wait();
+    retiree.core.close();
+  }
+}
+
+void Comm_rank(MPI_Comm comm, int* rank) { *rank = comm_at(comm).rank; }
+void Comm_size(MPI_Comm comm, int* size) { *size = comm_at(comm).size; }
+void Comm_get_parent(MPI_Comm* parent) { *parent = MPI_COMM_NULL; }
+void Comm_test_inter(MPI_Comm comm, int* flag) { *flag = (comm_at(comm), 0); }
+
+void Comm_group(MPI_Comm comm, MPI_Group* group) {
+  *group = Table<Group>::give(comm_at(comm).group);
+}
+
+void Comm_compare(MPI_Comm first, MPI_Comm second, int* result) {
+  *result = comm_at(first).group->compare(*comm_at(second).group);
+  *result = *result == MPI_IDENT && first != second ? MPI_CONGRUENT : *result;
+}
+
+void Comm_dup(Work& work, MPI_Comm comm, MPI_Comm* made) {
+  Comm& parent = work.collective_on(comm);
+  std::vector<int> everyone(parent.size);
+  std::iota(everyone.begin(), everyone.end(), 0);
+  Labels labels;
+  parent.labels.copy_attributes(comm, labels);
+  HOCKET_RUN(barrier);
+  *made = parent.derive(everyone);
+  comm_at(*made).topology = parent.topology;
+  comm_at(*made).labels = std::move(labels);
+}
+
+void Comm_dup_with_info(Work& work, MPI_Comm comm, MPI_Info /*info*/, MPI_Comm* made) {
+  Comm_dup(work, comm, made);
+}
+
+void Comm_create(Work& work, MPI_Comm comm, MPI_Group group, MPI_Comm* made) {
+  *made = derive_for(work.collective_on(comm), group);
+  HOCKET_RUN(barrier);
+}
+
+void Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made) {
+  if (*made = derive_for(comm_at(comm), group); *made != MPI_COMM_NULL) {
+    std::array tags{tag, ~tag};
+    comm_at(*made).core.all_reduce(tags, ReduceOp::max);
+    require(tags[0] == ~tags[1], MPI_ERR_TAG, "ranks gave the tags {} and {}", ~tags[1], tags[0]);
+  }
+}
+
+void Comm_split(MPI_Comm comm, int color, int key, MPI_Comm* made) {
+  *made = split(comm_at(comm), color, key);
+}
+
+void Comm_split_type(MPI_Comm comm, int type, int key, MPI_Info info, MPI_Comm* made) {
+  const bool is_by_host = type == MPI_COMM_TYPE_SHARED ||
+                          (type == MPI_COMM_TYPE_HW_GUIDED &&
+                           info_value(info, "mpi_hw_resource_type") == "mpi_shared_memory");
+  Comm_split(comm, is_by_host ? comm_at(comm).core.host() : MPI_UNDEFINED, key, made);
+}
+
+void Comm_free(MPI_Comm* comm) {
+  Table<Comm>::freeable(*comm).labels.delete_attributes(*comm);
+  Table<Comm>::take_back(comm);
+  close_finished();
+}
+
+}  // namespace hocket::mpi
+
+#include "entries/comms.inc"
