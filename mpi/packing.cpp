@@ -54,27 +54,58 @@ std::span<std::byte> advance(const void* buffer, MPI_Count size, auto* position,
   return all.subspan(start, bytes);
 }
 
-/// Calls `visit(native, width, is_signed)` for each number, with its width in "external32".
+#ifdef __SIZEOF_FLOAT128__
+using Quad = __float128;
+#else
+using Quad = long double;
+#endif
+
+/// One number in memory, and its form in "external32", which is big-endian and may be narrower.
+struct Number {
+  void write(std::span<std::byte> out) const {
+    require(std::ranges::count(native.subspan(width), extension()) == std::ssize(native) - width,
+            MPI_ERR_CONVERSION, "a value does not fit in the {} bytes of external32", width);
+    std::ranges::copy(native.first(width), out.begin());
+    recode<long double, Quad>(out);
+    std::ranges::reverse(out);
+  }
+  void read(std::span<const std::byte> in) const {
+    std::ranges::reverse_copy(in, native.begin());
+    std::ranges::fill(native.subspan(width), extension());
+    recode<Quad, long double>(native);
+  }
+  [[nodiscard]] std::byte extension() const {
+    return std::byte(type.handle == MPI_LONG && native[width - 1] >= std::byte{128} ? 255 : 0);
+  }
+  template <class From, class To>
+  void recode(std::span<std::byte> bytes) const {
+    if (From from{}; width == sizeof from && type.combine != nullptr) {
+      std::memcpy(&from, bytes.data(), sizeof from);
+      const auto to = static_cast<To>(from);
+      std::memcpy(bytes.data(), &to, sizeof to);
+    }
+  }
+
+  const Datatype& type;
+  std::span<std::byte> native;
+  MPI_Count width;
+};
+static_assert(std::endian::native == std::endian::little);
+
 void walk_external(const char* format, const Region& region, auto visit) {
   require(std::strcmp(format, "external32") == 0, MPI_ERR_UNSUPPORTED_DATAREP,
           "the format is \"{}\", expected \"external32\"", format);
   const auto each = [&](const Datatype& type, MPI_Aint address, MPI_Count count) {
     const MPI_Count bytes = type.component_bytes;
-    require(bytes < 16 || type.combine == nullptr, MPI_ERR_UNSUPPORTED_OPERATION,
-            "long double in external32 is outside hocket's subset of MPI");
     const bool is_halved =
         type.handle == MPI_LONG || type.handle == MPI_UNSIGNED_LONG || type.handle == MPI_WCHAR;
     for (MPI_Count offset = 0; offset < count * type.size; offset += bytes) {
-      visit(array_of(reinterpret_cast<std::byte*>(address + offset), bytes),
-            is_halved ? bytes / 2 : bytes, type.handle == MPI_LONG);
+      visit(Number{type, array_of(reinterpret_cast<std::byte*>(address + offset), bytes),
+                   is_halved ? bytes / 2 : bytes});
     }
     return true;
   };
   walk<true>(*region.type, region.address, region.count, each);
-}
-
-std::byte extension_of(std::byte top, bool is_signed) {
-  return std::byte(is_signed && top >= std::byte{128} ? 255 : 0);
 }
 
 /// How many elements lie in the first `amount` bytes of such items, or the reverse.
@@ -122,32 +153,22 @@ void Pack_size(MPI_Count count, MPI_Datatype type, MPI_Comm /*comm*/, auto* size
   store(size, checked_product(count, Table<Datatype>::at(type).size));
 }
 
-static_assert(std::endian::native == std::endian::little, "external32 reverses the bytes");
-
 void Pack_external(const char* format, const void* in, MPI_Count count, MPI_Datatype type,
                    void* out, MPI_Count size, MPI_Count* position) {
-  walk_external(format, {in, count, type}, [&](auto native, MPI_Count width, bool is_signed) {
-    require(std::ranges::count(native.subspan(width), extension_of(native[width - 1], is_signed)) ==
-                std::ssize(native) - width,
-            MPI_ERR_CONVERSION, "a value does not fit in the {} bytes that external32 gives it",
-            width);
-    std::ranges::reverse_copy(native.first(width), advance(out, size, position, width).begin());
-  });
+  walk_external(format, {in, count, type},
+                [&](Number n) { n.write(advance(out, size, position, n.width)); });
 }
 
 void Unpack_external(const char* format, const void* in, MPI_Count size, MPI_Count* position,
                      void* out, MPI_Count count, MPI_Datatype type) {
-  walk_external(format, {out, count, type}, [&](auto native, MPI_Count width, bool is_signed) {
-    std::ranges::reverse_copy(advance(in, size, position, width), native.begin());
-    std::ranges::fill(native.subspan(width), extension_of(native[width - 1], is_signed));
-  });
+  walk_external(format, {out, count, type},
+                [&](Number n) { n.read(advance(in, size, position, n.width)); });
 }
 
 void Pack_external_size(const char* format, MPI_Count count, MPI_Datatype type, MPI_Count* size) {
   require_count(count);
   MPI_Count bytes = 0;
-  walk_external(format, {size, 1, Table<Datatype>::at(type)},
-                [&](auto /*native*/, MPI_Count width, bool /*is_signed*/) { bytes += width; });
+  walk_external(format, {size, 1, Table<Datatype>::at(type)}, [&](Number n) { bytes += n.width; });
   *size = checked_product(count, bytes);
 }
 

@@ -93,7 +93,7 @@ void await_any(Handles requests) {
       return;
     }
     try {
-      if (!wait_any_for(pending, is_timed ? forever : std::chrono::milliseconds(20))) {
+      if (!wait_any_for(pending, is_timed ? forever : brief_wait)) {
         set_timeouts(std::nullopt);
         is_timed = true;
       }
@@ -106,8 +106,7 @@ void await_any(Handles requests) {
 
 }  // namespace
 
-void persist(MPI_Request* request, std::vector<std::shared_ptr<void>> held,
-             std::function<void(Work&)> step) {
+void persist(MPI_Request* request, Held held, std::function<void(Work&)> step) {
   const auto ticket = std::make_shared<Ticket>();
   ticket->held = std::move(held);
   ticket->step = std::move(step);
@@ -131,7 +130,7 @@ void Startall(int count, MPI_Request* requests) {
 void Cancel(MPI_Request* request) {
   Work* work = Table<Ticket>::at(*request).work.get();
   require(work != nullptr, MPI_ERR_REQUEST, "the request is not active");
-  work->is_cancelled = work->request.cancel();
+  work->cancel();
 }
 
 void Request_free(MPI_Request* request) {

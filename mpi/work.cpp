@@ -21,8 +21,6 @@ Orphans& orphans() {
 }
 
 constinit std::atomic<MPI_Count> bytes_buffered = 0;
-/// A program learns from another call that a receive which it freed has ended.
-constinit std::atomic<int> orphans_to_unpack = 0;
 
 /// Finishes the oldest orphan for as long as `must_go` says, and then any that have ended.
 void sweep(const std::function<bool(Work&)>& must_go) {
@@ -32,12 +30,16 @@ void sweep(const std::function<bool(Work&)>& must_go) {
     works.swap(orphans().works);
   }
   works.remove_if([&](const std::unique_ptr<Work>& work) {
+    const bool must_unpack = work->must_unpack();
     const bool goes = must_go(*work) || work->unfinished() == nullptr;
     if (goes) {
       bytes_buffered -= work->buffered_bytes;
-      orphans_to_unpack -= work->must_unpack() ? 1 : 0;
-      enter("a freed request or buffered send", MPI_COMM_NULL,
-            [&] { work->finish(MPI_STATUS_IGNORE); });
+      orphans_to_unpack -= must_unpack ? 1 : 0;
+      enter("a freed request or buffered send", MPI_COMM_NULL, [&] {
+        if (work->comm != nullptr && !work->comm->has_failed) {
+          work->finish(MPI_STATUS_IGNORE);
+        }
+      });
     }
     return goes;
   });
@@ -69,13 +71,34 @@ Bytes Work::stage(const Region& region, bool is_read) {
 }
 
 void Work::set_timeout(std::optional<std::chrono::nanoseconds> timeout) {
-  request.set_timeout(timeout);
-  companion.set_timeout(timeout);
+  for (std::optional<Request>* each : {&request, &companion}) {
+    if (*each) {
+      (*each)->set_timeout(timeout);
+    }
+  }
 }
 
 Request* Work::unfinished() {
-  Request* first = request.is_completed() ? &companion : &request;
-  return first == &companion && companion.is_completed() ? nullptr : first;
+  if (request && !request->is_completed()) {
+    return &*request;
+  }
+  return companion && !companion->is_completed() ? &*companion : nullptr;
+}
+
+void Work::cancel() {
+  if (request && request->cancel()) {
+    is_cancelled = true;
+    request.reset();
+    staged_.clear();
+  }
+}
+
+void Work::refuse_type() const {
+  throw Failure{
+      MPI_ERR_TYPE,
+      fmt::format("rank {} sent {} with tag {}, but rank {} receives {}", received.source,
+                  to_string(received.dtype), received.tag, comm->rank, expected->labels.name),
+      comm->shared_from_this()};
 }
 
 void Work::throw_failure(bool is_starting) {
@@ -99,41 +122,23 @@ void Work::throw_failure(bool is_starting) {
   throw std::move(failure);
 }
 
-void Work::finish(MPI_Status* status) {
+void Work::await() {
   try {
-    constexpr std::chrono::milliseconds briefly(20);
-    if (is_async && !is_cancelled && !(request.wait_for(briefly) && companion.wait_for(briefly))) {
-      set_timeout(std::nullopt);
+    for (std::optional<Request>* each : {&request, &companion}) {
+      if (*each && !(*each)->wait_for(brief_wait)) {
+        set_timeout(std::nullopt);
+        (*each)->wait();
+      }
     }
-    if (is_async && !is_cancelled) {
-      const Status found = request.wait();
-      received = is_receive ? found : received;
-    }
-    companion.wait();
-    if (expected != nullptr && received.bytes > 0) {
-      require(
-          received.dtype == expected->sent_as || received.dtype == DType::uint8 ||
-              expected->sent_as == DType::uint8,
-          MPI_ERR_TYPE, "rank {} of the communicator sent {} with tag {}, but the receive is of {}",
-          received.source, to_string(received.dtype), received.tag, expected->labels.name.c_str());
-    }
+    received = request && is_receive ? request->wait() : received;
   } catch (...) {
     throw_failure(false);
   }
   for (const Staged& each : std::exchange(staged_, {})) {
     each.region.unpack(is_receive ? each.packed.first(received.bytes) : each.packed);
   }
-  write_status(received, is_cancelled, status);
-  if (orphans_to_unpack.load(std::memory_order_relaxed) > 0) {
+  if (orphans_to_unpack > 0) {
     sweep_ended();
-  }
-}
-
-void write_status(const Status& found, bool is_cancelled, MPI_Status* status) {
-  if (status != MPI_STATUS_IGNORE) {
-    status->MPI_SOURCE = found.source;
-    status->MPI_TAG = found.tag;
-    set_bytes(*status, static_cast<MPI_Count>(found.bytes), is_cancelled);
   }
 }
 
@@ -162,7 +167,7 @@ void drop_leftover_work() {
     }
   }
   sweep([](Work& work) {
-    work.is_cancelled = work.request.cancel() || work.comm->has_failed;
+    work.cancel();
     return true;
   });
 }

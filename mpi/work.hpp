@@ -9,6 +9,20 @@ namespace hocket::mpi {
 
 using Bytes = std::span<std::byte>;
 
+/// A wait that lasts longer gets the communicator's timeout. Setting it every time would be slow.
+inline constexpr std::chrono::milliseconds brief_wait(20);
+
+/// A program learns from another call that a receive which it freed has ended.
+inline constinit std::atomic<int> orphans_to_unpack = 0;
+
+inline void write_status(const Status& found, bool is_cancelled, MPI_Status* status) {
+  if (status != MPI_STATUS_IGNORE) {
+    status->MPI_SOURCE = found.source;
+    status->MPI_TAG = found.tag;
+    set_bytes(*status, static_cast<MPI_Count>(found.bytes), is_cancelled);
+  }
+}
+
 /// One operation, blocking or not, with the packed copies of data that has gaps.
 class Work {
  public:
@@ -50,10 +64,19 @@ class Work {
   }
 
   void set_timeout(std::optional<std::chrono::nanoseconds> timeout);
+  void cancel();
   /// A request that has not ended, or null.
   Request* unfinished();
   /// Waits, unpacks and writes the status. May be repeated.
-  void finish(MPI_Status* status);
+  void finish(MPI_Status* status) {
+    if (request || companion || must_unpack() || orphans_to_unpack > 0) {
+      await();
+    }
+    if (!is_of_expected_type()) [[unlikely]] {
+      refuse_type();
+    }
+    write_status(received, is_cancelled, status);
+  }
   [[nodiscard]] bool must_unpack() const { return !staged_.empty(); }
 
  private:
@@ -64,6 +87,12 @@ class Work {
   };
   Bytes stage(const Region& region, bool is_read);
   Bytes allocate(MPI_Count bytes);
+  void await();
+  [[nodiscard]] bool is_of_expected_type() const {
+    return expected == nullptr || received.dtype == expected->sent_as || received.bytes == 0 ||
+           received.dtype == DType::uint8 || expected->sent_as == DType::uint8;
+  }
+  [[noreturn]] void refuse_type() const;
   [[noreturn]] void throw_failure(bool is_starting);
 
   // These come first, so that the requests end before what they use.
@@ -75,8 +104,8 @@ class Work {
  public:
   const bool is_async;
   Comm* comm = nullptr;
-  Request request;
-  Request companion;  ///< The send of a Sendrecv.
+  std::optional<Request> request;
+  std::optional<Request> companion;  ///< The send of a Sendrecv.
   Status received{.source = MPI_ANY_SOURCE, .tag = MPI_ANY_TAG};
   bool is_receive = false;
   const Datatype* expected = nullptr;  ///< What a receive is of, if of one predefined type.
@@ -89,16 +118,31 @@ class Work {
   (work.is_async ? void(work.request = work.comm->core.name##_async(__VA_ARGS__)) \
                  : work.comm->core.name(__VA_ARGS__))
 
+/// What a persistent request needs after the program has freed it.
+struct Held {
+  /// A copy of an array with an item for each rank. Any that name datatypes keep those.
+  template <class T>
+  const T* copy(const T* items, MPI_Comm comm, bool is_used) {
+    const std::span all = array_of(items, is_used ? comm_at(comm).size : 0);
+    for (const T item : all) {
+      objects.push_back(Table<Datatype>::hold(static_cast<int>(item)));
+    }
+    const auto kept = std::make_shared<std::vector<T>>(all.begin(), all.end());
+    objects.push_back(kept);
+    return kept->data();
+  }
+  std::vector<std::shared_ptr<void>> objects;
+};
+
 /// What an MPI_Request names.
 struct Ticket : Object<Ticket> {
   static constexpr Kind kind{"request", MPI_REQUEST_NULL, MPI_ERR_REQUEST};
   Ticket() {}  // NOLINT(modernize-use-equals-default): the base's is private.
-  std::vector<std::shared_ptr<void>> held;
+  Held held;
   std::function<void(Work&)> step;  ///< If it is persistent.
   std::unique_ptr<Work> work;       ///< While it is active.
 };
 
-void write_status(const Status& found, bool is_cancelled, MPI_Status* status);
 /// Lets `work` go on with nobody to wait for it.
 void orphan(std::unique_ptr<Work> work);
 /// Waits until the buffered sends that are left hold no more than `bytes`.
@@ -120,7 +164,6 @@ void begin(MPI_Request* request, const auto& step) {
   *request = Table<Ticket>::give(ticket);
 }
 
-void persist(MPI_Request* request, std::vector<std::shared_ptr<void>> held,
-             std::function<void(Work&)> step);
+void persist(MPI_Request* request, Held held, std::function<void(Work&)> step);
 
 }  // namespace hocket::mpi

@@ -40,6 +40,7 @@ class Case:
     busy_loops: int = 0  # Processes that want the same cores all the time.
     on_gloo: bool = False  # Whether hocket runs on its Gloo channel.
     on_fabric: bool = False  # Whether both use the tcp provider of the rival's libfabric.
+    through_mpi: bool = False  # Whether hocket is the library under MPICH's contender.
     only_rival: str = ""
     # If set, the rival is hocket's own plain all_reduce and not the fastest peer.
     against_plain: bool = False
@@ -96,6 +97,16 @@ CASES = (
         only_rival="gloo",
         floor_target=1 / 1.1,
     ),
+    Case("mpi", "MPI_Allreduce on hocket's libmpi", through_mpi=True, mean_target=1.5),
+    Case(
+        "mpi_layer",
+        "MPI_Allreduce on hocket's libmpi against all_reduce",
+        sizes=SIZES[1:],
+        through_mpi=True,
+        against_plain=True,
+        floor_target=1 / 1.1,
+    ),
+    Case("mpi_ping_pong", "MPI_Send and MPI_Recv on hocket's libmpi", Workload("ping_pong"), through_mpi=True),
     *(
         Case(name, name, Workload(name), mean_target=1.4, floor_target=1.0)
         for name in ("broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all")

@@ -75,7 +75,7 @@ def _parse_arguments() -> argparse.Namespace:
     for path in (arguments.svg, arguments.json):
         if path and not path.parent.is_dir():
             parser.error(f"cannot write {path}: there is no folder {path.parent}")
-    if "ping_pong" in arguments.cases and (arguments.ranks or 2) % 2:
+    if {"ping_pong", "mpi_ping_pong"} & set(arguments.cases) and (arguments.ranks or 2) % 2:
         parser.error(f"--ranks: got {arguments.ranks}, but ping_pong needs an even number")
     return arguments
 
@@ -112,7 +112,8 @@ def _race(arguments: argparse.Namespace) -> bool:
     hocket = Contender("hocket", "hocket", build / "bin/hocket")
     peers = find_peers(build, families, prefixes, downloads=not arguments.no_conda)
     if not arguments.no_build:
-        build_programs(build, [hocket, *peers])
+        needs_mpich = any(case.through_mpi for case in _chosen_cases(arguments))
+        build_programs(build, [hocket, *[replace(hocket, target="mpich")] * needs_mpich, *peers])
 
     cores = _confine_to_cores(arguments.cores)
     print(f"{_processor()}; medians of {arguments.rounds} rounds\n")

@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .cases import Case, Workload
@@ -130,6 +130,8 @@ def time_case(
     if case.on_fabric:
         rivals = [rival for rival in rivals if rival.libfabric][-1:]
     entries: list[tuple[str, Contender, Workload, list[str]]] = [("hocket", hocket, case.ours, [])]
+    if case.through_mpi:
+        entries = [("hocket", replace(hocket, target="mpich"), case.ours, ["--mpi"])]
     if case.against_plain:
         entries.append(("plain all_reduce", hocket, case.theirs, []))
     else:
