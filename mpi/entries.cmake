@@ -132,6 +132,9 @@ function(hocket_write_mpi_entries)
       endif()
     endif()
     hocket_mpi_body(${name} "${parameters}" ${function} "${kind}")
+    if(name MATCHES "^MPI_(Allreduce|Send|Recv)(_c)?$") # Calls between functions would cost a tenth.
+      string(APPEND entries_${home} "[[gnu::flatten]] ")
+    endif()
     string(APPEND entries_${home} "${result} P${name}(${parameters}) { ${body} }\n"
            "[[gnu::weak, gnu::alias(\"P${name}\")]] ${result} ${name}(${parameters});\n")
   endforeach()

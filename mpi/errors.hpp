@@ -64,7 +64,7 @@ Failure current_failure(Comm* comm);
 /// A code from which `MPI_Error_string` gives the text.
 int code_of(const Failure& failure);
 /// Gives the exception in flight to the right handler, and returns its code.
-int handle_failure(const char* call, MPI_Comm comm) noexcept;
+[[gnu::cold, gnu::noinline]] int handle_failure(const char* call, MPI_Comm comm) noexcept;
 /// For MPI_LASTUSEDCODE.
 int* last_used_class();
 

@@ -44,9 +44,9 @@ AsyncConstBuffer typed(Bytes bytes, const Region& region) {
 void receive(Work& work, const Region& region, const auto&... from) {
   work.is_receive = true;
   work.expected = region.type->basic;
-  const Buffer room = any_bytes(work.output(region));
-  work.is_async ? void(work.request = work.comm->core.recv_async(room, from...))
-                : void(work.received = work.comm->core.recv(room, from...));
+  const Bytes room = work.output(region);
+  work.is_async ? void(work.request = work.comm->core.recv_async(any_bytes(room), from...))
+                : void(work.received = work.comm->core.recv(any_bytes(room), from...));
 }
 
 void receive_from(Work& work, const Region& region, const Envelope& from) {

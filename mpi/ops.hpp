@@ -16,7 +16,7 @@ struct Op : Object<Op> {
            (native_dtypes >> static_cast<unsigned>(*type.basic->dtype) & 1U) != 0;
   }
   /// The op as a function of packed items of `type`. Refuses a type that does not have it.
-  ReduceFunction function_for(Datatype& type);
+  [[gnu::noinline]] ReduceFunction function_for(Datatype& type);
 
   const char* name;
   bool is_commutative;

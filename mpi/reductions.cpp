@@ -55,9 +55,9 @@ void Allreduce(Work& work, const void* in, void* out, MPI_Count count, MPI_Datat
                MPI_Comm comm) {
   work.collective_on(comm);
   with_op(op, type, [&](const auto& how, const auto& as) {
-    const Buffer result = as(work.output({out, count, type}, in == MPI_IN_PLACE));
-    in == MPI_IN_PLACE ? HOCKET_RUN(all_reduce, result, how)
-                       : HOCKET_RUN(all_reduce, as(work.input({in, count, type})), result, how);
+    const Bytes result = work.output({out, count, type}, in == MPI_IN_PLACE);
+    in == MPI_IN_PLACE ? HOCKET_RUN(all_reduce, as(result), how)
+                       : HOCKET_RUN(all_reduce, as(work.input({in, count, type})), as(result), how);
   });
 }
 

@@ -57,7 +57,7 @@ class Work {
   Bytes input(const Region& region) {
     return region.is_dense() ? region.dense_bytes() : copy_of(region);
   }
-  Bytes copy_of(const Region& region);
+  [[gnu::noinline]] Bytes copy_of(const Region& region);
   /// Room for those bytes, which reach `region` in `finish()`. If `is_read`, it starts with them.
   Bytes output(const Region& region, bool is_read = false) {
     return region.is_dense() ? region.dense_bytes() : stage(region, is_read);
@@ -85,15 +85,15 @@ class Work {
     Bytes packed;
     std::shared_ptr<Datatype> held;
   };
-  Bytes stage(const Region& region, bool is_read);
+  [[gnu::noinline]] Bytes stage(const Region& region, bool is_read);
   Bytes allocate(MPI_Count bytes);
-  void await();
+  [[gnu::noinline]] void await();
   [[nodiscard]] bool is_of_expected_type() const {
     return expected == nullptr || received.dtype == expected->sent_as || received.bytes == 0 ||
            received.dtype == DType::uint8 || expected->sent_as == DType::uint8;
   }
   [[noreturn]] void refuse_type() const;
-  [[noreturn]] void throw_failure(bool is_starting);
+  [[noreturn, gnu::noinline]] void throw_failure(bool is_starting);
 
   // These come first, so that the requests end before what they use.
   std::shared_ptr<Comm> held_;

@@ -20,4 +20,11 @@ inline void relax_processor() {
 #endif
 }
 
+/// After a fence, keeps later loads from being issued even speculatively until it has passed.
+inline void stop_speculation() {
+#if defined(__x86_64__)
+  __builtin_ia32_lfence();
+#endif
+}
+
 }  // namespace hocket::detail

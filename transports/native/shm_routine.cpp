@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/thread.hpp"
+
 namespace hocket::detail {
 
 namespace {
@@ -106,7 +108,11 @@ bool ShmRoutine::receive(const Inbound& step) {
 
 [[gnu::flatten]] bool ShmRoutine::advance() {
   while (sent_ < sends_.size() && send(sends_[sent_])) {
-    ++sent_;
+    if (++sent_ == sends_.size() && plan_.swaps && plan_.contributors > 1) {
+      // The peer is writing too. A look at its slot before then would take the line away from it.
+      transport_.wake_peers();
+      stop_speculation();
+    }
   }
   const bool has_sent_all = sent_ == sends_.size();  // So no input is needed any more.
   while (has_sent_all && received_ < receives_.size() && receive(receives_[received_])) {
