@@ -13,6 +13,7 @@ struct Errhandler : Object<Errhandler> {
   static constexpr Kind kind{"error handler", MPI_ERRHANDLER_NULL, MPI_ERR_ARG};
   static constexpr bool outlives_free = true;
   explicit Errhandler(MPI_Comm_errhandler_function* own = nullptr) : function(own) {}
+  [[nodiscard]] bool is_fatal() const { return function == nullptr && handle != MPI_ERRORS_RETURN; }
   MPI_Comm_errhandler_function* function;
 };
 

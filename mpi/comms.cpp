@@ -13,8 +13,25 @@ namespace {
 /// A rank that closed at once would fail a receive that another has posted only to cancel it. So a
 /// communicator closes after a last barrier, which nobody waits for before MPI_Finalize.
 struct Retiree {
+  /// No call is left to return an error from, so it is printed.
+  void attempt(const auto& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      is_fatal ? end_process(nullptr, error.what(), 1) : print_line(error.what());
+      has_failed = true;
+    }
+  }
+  void close() {
+    if (!has_failed) {
+      attempt([&] { barrier.wait(), core.close(); });
+    }
+  }
+
   Communicator core;
-  Request barrier;
+  bool is_fatal;
+  bool has_failed = false;
+  Request barrier{};
 };
 
 std::list<Retiree>& retirees() {
@@ -31,16 +48,15 @@ void retire(Comm& comm) {
   if (std::exchange(comm.is_retired, true) || comm.has_failed || comm.size == 1) {
     return;
   }
-  Request barrier = comm.core.barrier_async();
-  barrier.set_timeout(forever);
+  Retiree retiree{std::move(comm.core), comm.errhandler->is_fatal()};
+  retiree.attempt([&] { (retiree.barrier = retiree.core.barrier_async()).set_timeout(forever); });
   const std::lock_guard lock(state_mutex);
-  retirees().push_back({std::move(comm.core), std::move(barrier)});
+  retirees().push_back(std::move(retiree));
 }
 
-/// What a closing communicator finds, such as a collective that only some made, is printed.
 void close_finished() {
   std::list<Retiree> left = take_retirees();
-  left.remove_if([](Retiree& retiree) { return retiree.barrier.is_completed(); });
+  left.remove_if([](Retiree& each) { return each.barrier.is_completed() && (each.close(), true); });
   const std::lock_guard lock(state_mutex);
   retirees().splice(retirees().end(), left);
 }
@@ -60,9 +76,7 @@ Comm::Comm(Communicator communicator, std::vector<int> world_ranks)
       size(core.size()),
       group(std::make_shared<Group>(std::move(world_ranks))) {}
 
-Comm::~Comm() {
-  enter("MPI_Comm_free", MPI_COMM_NULL, [&] { retire(*this); });
-}
+Comm::~Comm() { retire(*this); }
 
 MPI_Comm Comm::derive(const std::vector<int>& ranks) {
   close_finished();
@@ -95,8 +109,7 @@ void retire_all() {
     retire(*comm);
   }
   for (Retiree& retiree : take_retirees()) {
-    retiree.barrier.wait();
-    retiree.core.close();
+    retiree.close();
   }
 }
 

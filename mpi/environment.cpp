@@ -32,7 +32,7 @@ void define(MPI_Comm handle, const char* name, Communicator core, int first_rank
 
 void end_process(Comm* comm, const std::string& text, int status) {
   std::fflush(nullptr);
-  std::fputs((text + "\n").c_str(), stderr);
+  print_line(text);
   // Closing passes the cause on. Without it, the others would only learn of a death.
   for (Comm* each : {comm, Table<Comm>::find(MPI_COMM_WORLD)}) {
     try {

@@ -64,7 +64,7 @@ void call_handler(Comm* comm, int code) {
   if (handler && handler->function != nullptr) {
     MPI_Comm handle = comm->handle;
     handler->function(&handle, &code);
-  } else if (!handler || handler->handle != MPI_ERRORS_RETURN) {
+  } else if (!handler || handler->is_fatal()) {
     end_process(comm, text_of(code), 1);
   }
 }
@@ -119,6 +119,9 @@ int handle_failure(const char* call, MPI_Comm comm) noexcept {
   // By the standard, the tools interface calls no handler.
   if (!std::string_view(call).starts_with("MPI_T_")) {
     call_handler(failure.comm ? failure.comm.get() : Table<Comm>::find(MPI_COMM_SELF), code);
+  }
+  if (std::string_view(call) == "MPI_Finalize") {
+    print_line(failure.text);  // Few programs look at its result.
   }
   return code;
 }

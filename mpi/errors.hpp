@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <cstdio>
 #include <exception>
 #include <memory>
 #include <span>
@@ -58,6 +59,8 @@ std::span<T> array_of(T* first, MPI_Count count) {
 
 /// Copies as much as fits in `room` with a terminator, and returns that length.
 int write_text(std::string_view text, char* out, int room);
+
+inline void print_line(const std::string& text) { std::fputs((text + "\n").c_str(), stderr); }
 
 /// The exception in flight, which arose on `comm` if that is not null.
 Failure current_failure(Comm* comm);

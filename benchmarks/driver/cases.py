@@ -106,7 +106,12 @@ CASES = (
         against_plain=True,
         floor_target=1 / 1.1,
     ),
-    Case("mpi_ping_pong", "MPI_Send and MPI_Recv on hocket's libmpi", Workload("ping_pong"), through_mpi=True),
+    Case(
+        "mpi_ping_pong",
+        "MPI_Send and MPI_Recv on hocket's libmpi",
+        Workload("ping_pong"),
+        through_mpi=True,
+    ),
     *(
         Case(name, name, Workload(name), mean_target=1.4, floor_target=1.0)
         for name in ("broadcast", "gather", "scatter", "all_gather", "reduce_scatter", "all_to_all")

@@ -12,6 +12,8 @@ set(CUDAToolkit_ROOT ${toolchain}/conda/targets/x86_64-linux)
 list(PREPEND CMAKE_PREFIX_PATH ${toolchain}/libraries ${toolchain}/conda)
 set(CMAKE_IGNORE_PATH /usr/include /usr/local/include)
 
+set(HOCKET_MPICH_INCLUDE_DIR ${toolchain}/libraries/include/mpich CACHE PATH "")
+
 set(CMAKE_CXX_FLAGS_INIT "-ffunction-sections -fdata-sections")
 foreach(kind EXE SHARED MODULE)
   # With the new tags, LD_LIBRARY_PATH can choose another NCCL than pip's.

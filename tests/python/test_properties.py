@@ -216,7 +216,9 @@ def check_messages(size, channel, messages):
 
     def body(rank, folder):
         world = meet(rank, size, folder, channel=channel)
-        left = [(source % size, tag, length, n) for n, (source, tag, length, *_) in enumerate(messages)]
+        left = [
+            (source % size, tag, length, n) for n, (source, tag, length, *_) in enumerate(messages)
+        ]
         sends = [
             world.send_async(np.full(length, number, np.int32), 0, tag)
             for source, tag, length, number in left

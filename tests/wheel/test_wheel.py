@@ -26,6 +26,7 @@ RELEASE = re.search(r"hocket VERSION (\d+\.\d+)", (SOURCE / "CMakeLists.txt").re
 LIBRARY = f"libhocket-{RELEASE}.so"  # So that a program for another release does not load it.
 BINARIES = {
     "library": f"hocket/lib/{LIBRARY}",
+    "mpi": "hocket/lib/hocket-mpi/libmpi.so.12",
     "module": "hocket/_native.*.so",
     "program": "hocket-*.data/scripts/hocket",
 }
@@ -118,6 +119,7 @@ def test_carries_the_licenses_of_what_is_inside(unpacked: Path) -> None:
         "gloo",
         "libfabric",
         "libhwy",
+        "mpich",
         "nanobind",
         "nlohmann_json",
         "openssl",
@@ -136,7 +138,7 @@ def test_has_the_openssl_with_long_term_support(binaries: dict[str, Path], name:
 @pytest.mark.parametrize("name", BINARIES)
 def test_needs_only_what_every_system_has(binaries: dict[str, Path], name: str) -> None:
     needed = set(dynamic_entries(binaries[name], "NEEDED"))
-    assert needed - SYSTEM_LIBRARIES == ({LIBRARY} if name == "module" else set())
+    assert needed - SYSTEM_LIBRARIES == ({LIBRARY} if name in ("module", "mpi") else set())
 
 
 @pytest.mark.parametrize("name", BINARIES)
@@ -229,3 +231,13 @@ def test_the_race_with_mpi4py_runs_under_mpiexec() -> None:
     race = [sys.executable, SOURCE / "benchmarks/python", "--rounds=1", "--turn=0.01"]
     output = run(*launcher.split(), *race, env={**os.environ, "MPI4PY_MPIABI": "openmpi"})
     assert "Geometric mean" in output
+
+
+def test_mpi4py_gets_our_library_only_when_asked(installed: dict[str, str]) -> None:
+    program = (
+        "from mpi4py import MPI; print(MPI.Get_library_version()[:6], MPI.COMM_WORLD.allreduce(1))"
+    )
+    command = [sys.executable, "-c", program]
+    assert run("hocket", "run", "-n", 3, "--mpi", *command, env=installed) == "hocket 3\n" * 3
+    beside = [sys.executable, "-c", f"import hocket._native; {program}"]
+    assert "hocket" not in run(*beside, env={**os.environ, "MPI4PY_MPIABI": "mpich"})
