@@ -30,7 +30,8 @@ void get_attribute(const Labels& labels, int keyval, void* value, int* flag) {
   const std::lock_guard lock(state_mutex);
   const auto found = std::ranges::find_if(
       labels.attributes, [&](const auto& attribute) { return attribute.first.get() == key; });
-  if ((*flag = found != labels.attributes.end())) {
+  *flag = found != labels.attributes.end();
+  if (*flag) {
     *static_cast<void**>(value) = found->second;
   }
 }

@@ -56,7 +56,8 @@ void Info_delete(MPI_Info info, const char* key) {
 
 void Info_get_string(MPI_Info info, const char* key, int* room, char* value, int* flag) {
   const Info::Pair* pair = info_at(info).find(key);
-  if ((*flag = pair != nullptr)) {
+  *flag = pair != nullptr;
+  if (*flag) {
     if (*room > 0) {
       write_text(pair->second, value, *room);
     }

@@ -142,7 +142,8 @@ void Request_free(MPI_Request* request) {
 }
 
 void Request_get_status(MPI_Request request, int* flag, MPI_Status* status) {
-  if ((*flag = polled(!is_pending(request)))) {
+  *flag = polled(!is_pending(request));
+  if (*flag) {
     report(work_of(request), status);
   }
 }
@@ -150,7 +151,8 @@ void Request_get_status(MPI_Request request, int* flag, MPI_Status* status) {
 void Wait(MPI_Request* request, MPI_Status* status) { complete(*request, status); }
 
 void Test(MPI_Request* request, int* flag, MPI_Status* status) {
-  if ((*flag = polled(!is_pending(*request)))) {
+  *flag = polled(!is_pending(*request));
+  if (*flag) {
     complete(*request, status);
   }
 }
@@ -171,7 +173,8 @@ void Testany(int count, MPI_Request* requests, int* index, int* flag, MPI_Status
   const Handles all = array_of(requests, count);
   const auto found = std::ranges::find_if(all, has_ended);
   *index = found != all.end() ? static_cast<int>(found - all.begin()) : MPI_UNDEFINED;
-  if ((*flag = polled(found != all.end() || std::ranges::none_of(all, is_active)))) {
+  *flag = polled(found != all.end() || std::ranges::none_of(all, is_active));
+  if (*flag) {
     found != all.end() ? complete(*found, status) : report(nullptr, status);
   }
 }

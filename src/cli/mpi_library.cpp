@@ -55,6 +55,8 @@ void export_mpi_library() {
   // That alone would lose to a program's RPATH. A space would end the entry here.
   const bool has_space = folder.find(' ') != std::string::npos;
   put_first("LD_PRELOAD", has_space ? library_name : folder + "/" + library_name);
+  // AddressSanitizer refuses to come second, though this library replaces nothing of its own.
+  put_first("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
 int run_with_mpi(std::vector<std::string> command) {

@@ -220,6 +220,7 @@ void move_between_types() {
 }
 
 void reduce(MPI_Op composition) {
+  const int call = roll(0, 5);
   const MPI_Op op =
       pick({MPI_SUM, MPI_PROD, MPI_MAX, MPI_MIN, MPI_LAND, MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR,
             MPI_BXOR, MPI_MINLOC, MPI_MAXLOC, composition, composition, composition});
@@ -227,7 +228,8 @@ void reduce(MPI_Op composition) {
   if (op == MPI_MINLOC || op == MPI_MAXLOC) {
     type = MPI_2INT;
   } else if (op == composition) {
-    type = draw_type(roll(0, 2), MPI_UNSIGNED);
+    // MPICH 4.0 overruns a buffer of its own in MPI_Reduce_scatter_block of a derived type.
+    type = draw_type(call == 5 ? 0 : roll(0, 2), MPI_UNSIGNED);
   }
   const int count = pick({1, 2, 7, 1000});
   const int root = roll(0, size - 1);
@@ -235,7 +237,6 @@ void reduce(MPI_Op composition) {
   std::ranges::generate(counts, [&] { return roll(0, count); });
   const Data in(type, size * count);
   const Data out(type, size * count);
-  const int call = roll(0, 5);
   // What lies behind a rank's share of a scattered result in place is not defined.
   void* own = call < 4 && roll(0, 2) == 0 ? MPI_IN_PLACE : in.origin;
   line << " reduce " << call;

@@ -45,16 +45,19 @@ def test_random_programs_give_what_mpich_gives(jobs, ranks, seeds):
     command = [jobs.bin / "mpi_drawn", 0, seeds]
     ours = jobs.on_hocket(ranks, *command).splitlines()
     assert len(ours) == ranks * seeds
-    assert ours == jobs.on_mpich(ranks, *command).splitlines()
+    assert ours == re.findall("seed.*", jobs.on_mpich(ranks, *command))
 
 
 def test_the_example_runs_on_both(jobs, tmp_path):
     heat = tmp_path / "heat"
-    jobs.run("mpicc.mpich", "-O2", jobs.source / "examples/mpi/heat.c", "-lm", "-o", heat)
+    source = jobs.source / "examples/mpi/heat.c"
+    jobs.run("mpicc.mpich", "-O2", source, "-lm", "-o", heat)
     expected = jobs.on_mpich(2, heat)
     assert expected.startswith("2 x 1 tiles settled in")
     assert jobs.on_hocket(2, heat) == expected
     assert jobs.on_mpich(2, jobs.bin / "hocket", "mpi", heat) == expected
+    jobs.run("mpicc.mpich", "-fsanitize=address", source, "-lm", "-o", heat)
+    assert jobs.on_hocket(2, heat) == expected
 
 
 def test_the_wrong_program_of_the_docs_hangs_on_mpich_alone(jobs, tmp_path):

@@ -207,12 +207,13 @@ def take_one(world, way, source, tag):
         requests.append(world.recv_async(out := hocket.resized(np.int32), source, tag))
         assert hocket.wait_any(requests) == 1 and requests[0].cancel()
         return requests[1].wait(), out.value
-    assert world.recv(out := np.empty(status.size, np.int32), *status) == status
+    out = np.empty(status.size, np.int32)
+    assert world.recv(out, *status) == status
     return status, out
 
 
 def check_messages(size, channel, messages):
-    """Whichever way rank 0 asks, it gets the oldest that fits from whoever it is said to be from."""
+    """However rank 0 asks, it gets the oldest that fits from whoever it is said to be from."""
 
     def body(rank, folder):
         world = meet(rank, size, folder, channel=channel)
