@@ -2,8 +2,8 @@
 include(entries.cmake)
 
 set(sources attributes.cpp collectives.cpp comms.cpp datatypes.cpp environment.cpp errors.cpp
-            groups.cpp info.cpp messages.cpp ops.cpp packing.cpp predefined.cpp reductions.cpp
-            requests.cpp topologies.cpp work.cpp)
+            groups.cpp info.cpp messages.cpp ops.cpp orphans.cpp packing.cpp predefined.cpp
+            reductions.cpp requests.cpp topologies.cpp work.cpp)
 hocket_write_mpi_entries(${sources})
 
 add_library(hocket_mpi_objects OBJECT ${sources})

@@ -4,8 +4,7 @@
 #include <climits>
 #include <map>
 
-#include "comm.hpp"
-#include "datatype.hpp"
+#include "work.hpp"
 
 namespace hocket::mpi {
 

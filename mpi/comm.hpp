@@ -43,7 +43,7 @@ struct Comm : Object<Comm> {
   ~Comm();
 
   /// A communicator of `ranks`, or null for a caller that is not among them. It does not block.
-  MPI_Comm derive(const std::vector<int>& ranks);
+  MPI_Comm derive(const std::vector<int>& ranks, int tag = 0);
   /// Its own if it has one, and else that of the world.
   [[nodiscard]] std::shared_ptr<Errhandler> handler() const;
 

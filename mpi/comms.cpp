@@ -49,23 +49,36 @@ void retire(Comm& comm) {
     return;
   }
   Retiree retiree{std::move(comm.core), comm.errhandler->is_fatal()};
-  retiree.attempt([&] { (retiree.barrier = retiree.core.barrier_async()).set_timeout(forever); });
+  retiree.attempt(
+      [&] { (retiree.barrier = meet(retiree.core, "MPI_Comm_free")).set_timeout(forever); });
   const std::lock_guard lock(state_mutex);
   retirees().push_back(std::move(retiree));
 }
 
+/// It stops at one that is not, which goes to the back.
 void close_finished() {
   std::list<Retiree> left = take_retirees();
-  left.remove_if([](Retiree& each) { return each.barrier.is_completed() && (each.close(), true); });
+  for (; !left.empty() && left.front().barrier.is_completed(); left.pop_front()) {
+    left.front().close();
+  }
+  if (!left.empty()) {
+    left.splice(left.end(), left, left.begin());
+  }
   const std::lock_guard lock(state_mutex);
   retirees().splice(retirees().end(), left);
 }
 
-MPI_Comm derive_for(Comm& parent, MPI_Group group) {
-  const std::vector<int> ranks = parent.group->ranks_of(Table<Group>::at(group));
+std::vector<int> ranks_for(const Comm& parent, MPI_Group group) {
+  std::vector<int> ranks = parent.group->ranks_of(Table<Group>::at(group));
   require(std::ranges::count(ranks, MPI_UNDEFINED) == 0, MPI_ERR_GROUP,
           "the group has a rank that the communicator lacks");
-  return parent.derive(ranks);
+  return ranks;
+}
+
+std::vector<int> everyone_in(const Comm& comm) {
+  std::vector<int> ranks(comm.size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  return ranks;
 }
 
 }  // namespace
@@ -78,19 +91,30 @@ Comm::Comm(Communicator communicator, std::vector<int> world_ranks)
 
 Comm::~Comm() { retire(*this); }
 
-MPI_Comm Comm::derive(const std::vector<int>& ranks) {
+MPI_Comm Comm::derive(const std::vector<int>& ranks, int tag) {
   close_finished();
   if (std::ranges::count(ranks, rank) == 0) {
     return MPI_COMM_NULL;
   }
   std::vector<int> members(ranks.size());
   std::ranges::transform(ranks, members.begin(), [&](int own) { return group->world_ranks[own]; });
-  const auto made = std::make_shared<Comm>(core.subgroup(ranks), std::move(members));
+  const auto made = std::make_shared<Comm>(core.subgroup(ranks, tag), std::move(members));
   made->errhandler = handler();
   return Table<Comm>::give(made);
 }
 
+MPI_Comm Held::own_copy_of(MPI_Comm comm) {
+  Comm& parent = comm_at(comm);
+  meet(parent.core, "a persistent collective's _init").wait();
+  const MPI_Comm copy = parent.derive(everyone_in(parent));
+  objects.push_back(Table<Comm>::hold(copy));
+  MPI_Comm freed = copy;
+  Table<Comm>::take_back(&freed);
+  return copy;
+}
+
 MPI_Comm split(Comm& comm, int color, int key) {
+  const std::shared_ptr<Comm> held = comm.shared_from_this();
   std::vector<std::array<int, 3>> all(comm.size);
   comm.core.all_gather(std::array{color, key, comm.rank},
                        borrowed(all.data(), 3 * all.size(), DType::int32));
@@ -129,12 +153,10 @@ void Comm_compare(MPI_Comm first, MPI_Comm second, int* result) {
 
 void Comm_dup(Work& work, MPI_Comm comm, MPI_Comm* made) {
   Comm& parent = work.collective_on(comm);
-  std::vector<int> everyone(parent.size);
-  std::iota(everyone.begin(), everyone.end(), 0);
   Labels labels;
   parent.labels.copy_attributes(comm, labels);
-  HOCKET_RUN(barrier);
-  *made = parent.derive(everyone);
+  work.request = meet(parent.core, "MPI_Comm_dup");
+  *made = parent.derive(everyone_in(parent));
   comm_at(*made).topology = parent.topology;
   comm_at(*made).labels = std::move(labels);
 }
@@ -143,16 +165,22 @@ void Comm_dup_with_info(Work& work, MPI_Comm comm, MPI_Info /*info*/, MPI_Comm* 
   Comm_dup(work, comm, made);
 }
 
-void Comm_create(Work& work, MPI_Comm comm, MPI_Group group, MPI_Comm* made) {
-  *made = derive_for(work.collective_on(comm), group);
-  HOCKET_RUN(barrier);
+void Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* made) {
+  const std::vector<int> ranks = ranks_for(comm_at(comm), group);
+  const auto own = std::ranges::find(ranks, comm_at(comm).rank);
+  *made = split(comm_at(comm), own != ranks.end() ? ranks.front() : MPI_UNDEFINED,
+                static_cast<int>(own - ranks.begin()));
+  require(
+      *made == MPI_COMM_NULL || comm_at(*made).group->compare(Table<Group>::at(group)) == MPI_IDENT,
+      MPI_ERR_GROUP, "the group's members did not all give that group");
 }
 
 void Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made) {
-  if (*made = derive_for(comm_at(comm), group); *made != MPI_COMM_NULL) {
-    std::array tags{tag, ~tag};
-    comm_at(*made).core.all_reduce(tags, ReduceOp::max);
-    require(tags[0] == ~tags[1], MPI_ERR_TAG, "ranks gave the tags {} and {}", ~tags[1], tags[0]);
+  require(tag >= 0, MPI_ERR_TAG, "the tag is {}, expected 0 or more", tag);
+  // Tag 0 is that of the calls which all ranks make.
+  *made = comm_at(comm).derive(ranks_for(comm_at(comm), group), tag != 0 ? tag : -1);
+  if (*made != MPI_COMM_NULL) {
+    meet(comm_at(*made).core, "MPI_Comm_create_group").wait();
   }
 }
 

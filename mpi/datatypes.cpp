@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "datatype.hpp"
+#include "work.hpp"
 
 namespace hocket::mpi {
 
@@ -184,7 +184,8 @@ void Type_create_struct(Count count, const Count* lengths, const MPI_Aint* offse
     return found != types.end() ? offsets[found - types.begin()] : otherwise;
   };
   const MPI_Count padding = (type->alignment - (type->extent % type->alignment)) % type->alignment;
-  const MPI_Count ub = marked(MPI_UB, type->lb + type->extent + padding);
+  const bool is_mixed = std::ranges::adjacent_find(types, std::not_equal_to()) != types.end();
+  const MPI_Count ub = marked(MPI_UB, type->lb + type->extent + (is_mixed ? padding : 0));
   type->lb = marked(MPI_LB, type->lb);
   type->extent = ub - type->lb;
   *made = give_type<Count>(type, MPI_COMBINER_STRUCT, types, count, array_of(lengths, count),

@@ -18,6 +18,20 @@ constinit std::atomic<bool> has_started = false;
 constinit std::atomic<bool> is_finalized = false;
 constinit int thread_level = MPI_THREAD_SINGLE;
 std::thread::id main_thread;
+constinit pid_t started_in = 0;
+
+/// Ranks that poll would never learn of this one's end, so the launcher must. This is registered
+/// before the program starts, and so runs after any handler of its own that calls MPI_Finalize.
+[[maybe_unused]] const int exit_check = on_exit(
+    [](int status, void* /*unused*/) {
+      if (status == 0 && !is_finalized && getpid() == started_in) {
+        std::fflush(nullptr);
+        print_line(fmt::format("hocket: rank {} exits without MPI_Finalize",
+                               comm_at(MPI_COMM_WORLD).rank));
+        _exit(1);
+      }
+    },
+    nullptr);
 
 void define(MPI_Comm handle, const char* name, Communicator core, int first_rank) {
   std::vector<int> members(core.size());
@@ -51,6 +65,11 @@ void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   Communicator world = init();
   const int rank = world.rank();
   Communicator self = world.subgroup({rank});
+  // An error can show only the names that this process has used.
+  for (const char* name : {"MPI_Finalize", "MPI_Comm_free", "MPI_Comm_dup"}) {
+    meet(self, name).wait();
+  }
+  started_in = world.size() > 1 ? getpid() : 0;
   define(MPI_COMM_WORLD, "MPI_COMM_WORLD", std::move(world), 0);
   define(MPI_COMM_SELF, "MPI_COMM_SELF", std::move(self), rank);
   main_thread = std::this_thread::get_id();
@@ -67,11 +86,11 @@ void Finalize() {
   is_finalized = true;
   if (!world.has_failed) {
     // One rank may well work on for hours after the rest have finished.
-    Request barrier = world.core.barrier_async();
+    Request barrier = meet(world.core, "MPI_Finalize");
     barrier.set_timeout(forever);
     barrier.wait();
   }
-  drop_leftover_work();
+  finish_orphans();
   retire_all();
 }
 
@@ -80,7 +99,7 @@ void Abort(MPI_Comm comm, int code) {
   end_process(Table<Comm>::find(comm),
               fmt::format("hocket: rank {} called MPI_Abort with code {}",
                           world != nullptr ? world->rank : 0, code),
-              code != 0 && code % 256 == 0 ? 1 : code);
+              code % 256 == 0 ? 1 : code);  // A launcher ends the others only after a failure.
 }
 
 void Initialized(int* flag) { *flag = has_started; }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "comm.hpp"
+#include "work.hpp"
 
 namespace hocket::mpi {
 
@@ -112,7 +112,7 @@ int code_of(const Failure& failure) {
   return code;
 }
 
-int handle_failure(const char* call, MPI_Comm comm) noexcept {
+int handle_failure(const char* call, MPI_Comm comm) {
   Failure failure = current_failure(Table<Comm>::find(comm));
   failure.text = fmt::format("hocket: {}: {}", call, failure.text);
   const int code = code_of(failure);

@@ -67,18 +67,8 @@ Failure current_failure(Comm* comm);
 /// A code from which `MPI_Error_string` gives the text.
 int code_of(const Failure& failure);
 /// Gives the exception in flight to the right handler, and returns its code.
-[[gnu::cold, gnu::noinline]] int handle_failure(const char* call, MPI_Comm comm) noexcept;
+[[gnu::cold, gnu::noinline]] int handle_failure(const char* call, MPI_Comm comm);
 /// For MPI_LASTUSEDCODE.
 int* last_used_class();
-
-template <class Body>
-int enter(const char* call, MPI_Comm comm, Body body) noexcept {
-  try {
-    body();
-    return MPI_SUCCESS;
-  } catch (...) {
-    return handle_failure(call, comm);
-  }
-}
 
 }  // namespace hocket::mpi

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "comm.hpp"
+#include "work.hpp"
 
 namespace hocket::mpi {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "comm.hpp"
+#include "work.hpp"
 
 namespace hocket::mpi {
 

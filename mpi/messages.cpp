@@ -63,9 +63,10 @@ void exchange(Work& work, const Region& in, const Envelope& to, const Region& ou
 }
 
 /// `find` gives the message if it has come.
-bool look(MPI_Comm comm, int source, int tag, MPI_Status* status, const auto& find) {
-  const Envelope from(comm_at(comm), source, tag, true);
-  const std::optional<Status> found = from.is_null ? from_nobody : find(comm_at(comm).core, from);
+bool look(MPI_Comm handle, int source, int tag, MPI_Status* status, const auto& find) {
+  const std::shared_ptr<Comm> comm = comm_at(handle).shared_from_this();
+  const Envelope from(*comm, source, tag, true);
+  const std::optional<Status> found = from.is_null ? from_nobody : find(comm->core, from);
   found ? write_status(*found, false, status) : std::this_thread::yield();
   return found.has_value();
 }
@@ -113,7 +114,7 @@ void Bsend(Work& work, const void* in, MPI_Count count, MPI_Datatype type, int r
           "the message has {} bytes, but MPI_Buffer_attach has given only {}", region.bytes,
           attached.size());
   drain_buffered_to(std::ssize(attached) - region.bytes);
-  auto sending = std::make_unique<Work>(true);
+  auto sending = std::make_shared<Work>(true);
   sending->buffered_bytes = region.bytes;
   sending->start([&](Work& own) {
     own.request = own.on(comm).core.send_async(typed(own.copy_of(region), region), to.rank, to.tag);

@@ -4,6 +4,8 @@
 
 #include <climits>
 
+#include "work.hpp"
+
 namespace hocket::mpi {
 
 namespace {
@@ -85,6 +87,7 @@ void Op_create(void (*function)(void*, void*, Count*, MPI_Datatype*), int commut
   op->own = [function](void* left, void* right, MPI_Count count, MPI_Datatype type) {
     const MPI_Count extent = Table<Datatype>::at(type).extent;
     for (MPI_Count done = 0; done < count; done += INT_MAX) {
+      const Reentry reentry;
       auto length = static_cast<Count>(std::min<MPI_Count>(count - done, INT_MAX));
       function(reinterpret_cast<void*>(reinterpret_cast<MPI_Aint>(left) + (done * extent)),
                reinterpret_cast<void*>(reinterpret_cast<MPI_Aint>(right) + (done * extent)),

@@ -4,7 +4,7 @@
 #include <complex>
 #include <cstring>
 
-#include "datatype.hpp"
+#include "work.hpp"
 
 namespace hocket::mpi {
 

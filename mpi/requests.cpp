@@ -38,25 +38,32 @@ void report(Work* work, MPI_Status* status) {
 }
 
 void complete(MPI_Request& request, MPI_Status* status) {
-  std::unique_ptr<Work> work;
-  if (request != MPI_REQUEST_NULL) {
-    Ticket& ticket = Table<Ticket>::at(request);
-    work = std::move(ticket.work);
-    if (!ticket.step) {
-      Table<Ticket>::take_back(&request);
+  // The handle stays good during the wait, for another thread's MPI_Cancel.
+  const auto release = [&] {
+    if (Ticket* ticket = Table<Ticket>::find(request)) {
+      ticket->step ? ticket->work.reset() : Table<Ticket>::take_back(&request);
     }
+  };
+  try {
+    report(work_of(request), status);
+  } catch (const Failure&) {
+    release();
+    throw;
   }
-  report(work.get(), status);
+  release();
 }
 
-/// Completes `request_at(0)` and so on, whether or not some fail.
+/// Completes `request_at(0)` and so on. After a failure it waits for no more.
 void complete_each(int count, const auto& request_at, MPI_Status* statuses) {
   const bool has_statuses = statuses != MPI_STATUSES_IGNORE && !array_of(statuses, count).empty();
   std::optional<Failure> first;
   for (int index = 0; index < count; ++index) {
-    int code = MPI_SUCCESS;
+    int code = MPI_ERR_PENDING;
     try {
-      complete(request_at(index), has_statuses ? &statuses[index] : MPI_STATUS_IGNORE);
+      if (!first || !is_pending(request_at(index))) {
+        complete(request_at(index), has_statuses ? &statuses[index] : MPI_STATUS_IGNORE);
+        code = MPI_SUCCESS;
+      }
     } catch (const Failure& failure) {
       code = code_of(failure);
       first = first.value_or(failure);
@@ -93,13 +100,12 @@ void await_any(Handles requests) {
       return;
     }
     try {
-      if (!wait_any_for(pending, is_timed ? forever : brief_wait)) {
+      // In turns, since it passes over a request that another thread has just cancelled.
+      if (!wait_any_for(pending, brief_wait) && !std::exchange(is_timed, true)) {
         set_timeouts(std::nullopt);
-        is_timed = true;
       }
-    } catch (const Error& error) {
-      // The request's own error comes again when it is finished.
-      require(error.code() != ErrorCode::invalid_argument, MPI_ERR_REQUEST, "{}", error.what());
+    } catch (
+        const Error&) {  // NOLINT(bugprone-empty-catch): finishing the request throws it again.
     }
   }
 }
@@ -116,7 +122,7 @@ void persist(MPI_Request* request, Held held, std::function<void(Work&)> step) {
 void Start(MPI_Request* request) {
   Ticket& ticket = Table<Ticket>::at(*request);
   require(ticket.step && !ticket.work, MPI_ERR_REQUEST, "the request is active, or not persistent");
-  auto work = std::make_unique<Work>(true);
+  auto work = std::make_shared<Work>(true);
   work->start(ticket.step);
   ticket.work = std::move(work);
 }
@@ -128,13 +134,13 @@ void Startall(int count, MPI_Request* requests) {
 }
 
 void Cancel(MPI_Request* request) {
-  Work* work = Table<Ticket>::at(*request).work.get();
+  const std::shared_ptr<Work> work = Table<Ticket>::at(*request).work;
   require(work != nullptr, MPI_ERR_REQUEST, "the request is not active");
   work->cancel();
 }
 
 void Request_free(MPI_Request* request) {
-  std::unique_ptr<Work> work = std::move(Table<Ticket>::at(*request).work);
+  std::shared_ptr<Work> work = std::move(Table<Ticket>::at(*request).work);
   Table<Ticket>::take_back(request);
   if (work) {
     orphan(std::move(work));

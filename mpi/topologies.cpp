@@ -1,9 +1,11 @@
 // Cartesian and graph topologies. Ranks are never reordered.
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <climits>
 
-#include "comm.hpp"
+#include "work.hpp"
 
 namespace {
 int unweighted_mark = 0;
@@ -45,6 +47,11 @@ int rank_among(MPI_Comm comm, MPI_Count nodes) {
 }
 
 MPI_Comm with_topology(MPI_Comm comm, int color, Topology topology) {
+  // Ranks must agree on these, which a distributed graph has none of.
+  const std::string shape =
+      fmt::format("dims {}, periods {}, edges {:x}", topology.dims, topology.periods,
+                  std::hash<std::string>()(fmt::format("{}{}", topology.index, topology.edges)));
+  meet(comm_at(comm).core, "a topology with " + shape).wait();
   const MPI_Comm made = split(comm_at(comm), color, 0);
   if (made != MPI_COMM_NULL) {
     comm_at(made).topology = std::move(topology);
@@ -130,8 +137,9 @@ void Cart_create(MPI_Comm comm, int count, const int* dims, const int* periods, 
                  MPI_Comm* made) {
   int rank = 0;
   Cart_map(comm, count, dims, periods, &rank);
-  *made =
-      with_topology(comm, std::min(rank, 0), {MPI_CART, ints(dims, count), ints(periods, count)});
+  Topology grid{MPI_CART, ints(dims, count), ints(periods, count)};
+  std::ranges::replace_if(grid.periods, std::identity(), 1);
+  *made = with_topology(comm, std::min(rank, 0), grid);
 }
 
 void Cartdim_get(MPI_Comm comm, int* count) {

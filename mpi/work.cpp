@@ -1,58 +1,6 @@
-// An operation's life, with or without somebody to wait for it.
-
 #include "work.hpp"
 
-#include <list>
-
 namespace hocket::mpi {
-
-namespace {
-
-using Works = std::list<std::unique_ptr<Work>>;
-
-struct Orphans {
-  Works works;
-  std::size_t sweep_at = 0;
-};
-
-Orphans& orphans() {
-  static auto* all = new Orphans;
-  return *all;
-}
-
-constinit std::atomic<MPI_Count> bytes_buffered = 0;
-
-/// Finishes the oldest orphan for as long as `must_go` says, and then any that have ended.
-void sweep(const std::function<bool(Work&)>& must_go) {
-  Works works;
-  {
-    const std::lock_guard lock(state_mutex);
-    works.swap(orphans().works);
-  }
-  works.remove_if([&](const std::unique_ptr<Work>& work) {
-    const bool must_unpack = work->must_unpack();
-    const bool goes = must_go(*work) || work->unfinished() == nullptr;
-    if (goes) {
-      bytes_buffered -= work->buffered_bytes;
-      orphans_to_unpack -= must_unpack ? 1 : 0;
-      enter("a freed request or buffered send", MPI_COMM_NULL, [&] {
-        if (work->comm != nullptr && !work->comm->has_failed) {
-          work->finish(MPI_STATUS_IGNORE);
-        }
-      });
-    }
-    return goes;
-  });
-  const std::lock_guard lock(state_mutex);
-  orphans().works.splice(orphans().works.begin(), works);
-  orphans().sweep_at = 2 * orphans().works.size();
-}
-
-void sweep_ended() {
-  sweep([](Work& /*work*/) { return false; });
-}
-
-}  // namespace
 
 Bytes Work::allocate(MPI_Count bytes) {
   return array_of(scratch_.emplace_back(new std::byte[bytes]).get(), bytes);
@@ -83,14 +31,6 @@ Request* Work::unfinished() {
     return &*request;
   }
   return companion && !companion->is_completed() ? &*companion : nullptr;
-}
-
-void Work::cancel() {
-  if (request && request->cancel()) {
-    is_cancelled = true;
-    request.reset();
-    staged_.clear();
-  }
 }
 
 void Work::refuse_type() const {
@@ -132,44 +72,17 @@ void Work::await() {
     }
     received = request && is_receive ? request->wait() : received;
   } catch (...) {
-    throw_failure(false);
+    is_cancelled = cancel();
+    is_cancelled ? staged_.clear() : throw_failure(false);
   }
   for (const Staged& each : std::exchange(staged_, {})) {
     each.region.unpack(is_receive ? each.packed.first(received.bytes) : each.packed);
   }
-  if (orphans_to_unpack > 0) {
-    sweep_ended();
-  }
 }
 
-void orphan(std::unique_ptr<Work> work) {
-  bytes_buffered += work->buffered_bytes;
-  orphans_to_unpack += work->must_unpack() ? 1 : 0;
-  std::unique_lock lock(state_mutex);
-  orphans().works.push_back(std::move(work));
-  if (orphans().works.size() > orphans().sweep_at) {
-    lock.unlock();
-    sweep_ended();
-  }
-}
-
-void drain_buffered_to(MPI_Count bytes) {
-  if (bytes_buffered > bytes) {
-    sweep_ended();
-    sweep([&](Work& work) { return work.buffered_bytes > 0 && bytes_buffered > bytes; });
-  }
-}
-
-void drop_leftover_work() {
-  for (const std::shared_ptr<Ticket>& ticket : Table<Ticket>::all()) {
-    if (ticket->work) {
-      orphan(std::move(ticket->work));
-    }
-  }
-  sweep([](Work& work) {
-    work.cancel();
-    return true;
-  });
+Request meet(Communicator& core, const std::string& name) {
+  const ReduceFunction nothing{1, [](const void*, void*, std::size_t) {}, name};
+  return core.all_reduce_async(Buffer(), nothing);
 }
 
 }  // namespace hocket::mpi

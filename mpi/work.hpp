@@ -4,6 +4,7 @@
 
 #include "comm.hpp"
 #include "datatype.hpp"
+#include "orphans.hpp"
 
 namespace hocket::mpi {
 
@@ -11,9 +12,6 @@ using Bytes = std::span<std::byte>;
 
 /// A wait that lasts longer gets the communicator's timeout. Setting it every time would be slow.
 inline constexpr std::chrono::milliseconds brief_wait(20);
-
-/// A program learns from another call that a receive which it freed has ended.
-inline constinit std::atomic<int> orphans_to_unpack = 0;
 
 inline void write_status(const Status& found, bool is_cancelled, MPI_Status* status) {
   if (status != MPI_STATUS_IGNORE) {
@@ -30,7 +28,7 @@ class Work {
 
   Comm& on(MPI_Comm handle) {
     comm = &comm_at(handle);
-    held_ = is_async ? comm->shared_from_this() : nullptr;
+    held_ = comm->is_predefined ? nullptr : comm->shared_from_this();
     return *comm;
   }
   Comm& collective_on(MPI_Comm handle) {
@@ -64,12 +62,13 @@ class Work {
   }
 
   void set_timeout(std::optional<std::chrono::nanoseconds> timeout);
-  void cancel();
+  /// Safe while another thread waits.
+  bool cancel() { return request && request->cancel(); }
   /// A request that has not ended, or null.
   Request* unfinished();
   /// Waits, unpacks and writes the status. May be repeated.
   void finish(MPI_Status* status) {
-    if (request || companion || must_unpack() || orphans_to_unpack > 0) {
+    if (request || companion || must_unpack()) {
       await();
     }
     if (!is_of_expected_type()) [[unlikely]] {
@@ -118,6 +117,9 @@ class Work {
   (work.is_async ? void(work.request = work.comm->core.name##_async(__VA_ARGS__)) \
                  : work.comm->core.name(__VA_ARGS__))
 
+/// A barrier that meets only another of the same name, by which errors show it.
+Request meet(Communicator& core, const std::string& name);
+
 /// What a persistent request needs after the program has freed it.
 struct Held {
   /// A copy of an array with an item for each rank. Any that name datatypes keep those.
@@ -131,6 +133,9 @@ struct Held {
     objects.push_back(kept);
     return kept->data();
   }
+  /// Ranks may start persistent collectives in any order, so each has a communicator to itself.
+  MPI_Comm own_copy_of(MPI_Comm comm);
+
   std::vector<std::shared_ptr<void>> objects;
 };
 
@@ -140,14 +145,21 @@ struct Ticket : Object<Ticket> {
   Ticket() {}  // NOLINT(modernize-use-equals-default): the base's is private.
   Held held;
   std::function<void(Work&)> step;  ///< If it is persistent.
-  std::unique_ptr<Work> work;       ///< While it is active.
+  std::shared_ptr<Work> work;       ///< While it is active.
 };
 
-/// Lets `work` go on with nobody to wait for it.
-void orphan(std::unique_ptr<Work> work);
-/// Waits until the buffered sends that are left hold no more than `bytes`.
-void drain_buffered_to(MPI_Count bytes);
-void drop_leftover_work();
+/// What every entry point runs its function in. A handler may throw through it.
+int enter(const char* call, MPI_Comm comm, const auto& body) {
+  try {
+    body();
+    if (has_freed_receives) [[unlikely]] {
+      unpack_freed_receives();
+    }
+    return MPI_SUCCESS;
+  } catch (...) {
+    return handle_failure(call, comm);
+  }
+}
 
 // The three forms of a call.
 
@@ -159,7 +171,7 @@ void perform(MPI_Status* status, const auto& step) {
 
 void begin(MPI_Request* request, const auto& step) {
   const auto ticket = std::make_shared<Ticket>();
-  ticket->work = std::make_unique<Work>(true);
+  ticket->work = std::make_shared<Work>(true);
   ticket->work->start(step);
   *request = Table<Ticket>::give(ticket);
 }

@@ -200,8 +200,9 @@ class HOCKET_API Communicator {
   /// Collective. Ranks with the same `color` form a group, ordered by `key` and then by rank.
   /// Groups outlive their parent, fail apart from it and start with its timeout.
   [[nodiscard]] Communicator split(int color, int key = 0);
-  /// A group of `ranks`, in that order. Only they call it, each with the same list.
-  [[nodiscard]] Communicator subgroup(const std::vector<int>& ranks);
+  /// A group of `ranks`, in that order. Only they call it, each with the same list. Calls
+  /// with one list and `tag` meet in order, so threads need a tag each.
+  [[nodiscard]] Communicator subgroup(const std::vector<int>& ranks, int tag = 0);
   /// Collective. A tensor of this rank's own that ranks on the same host can reach, so that
   /// collectives of this communicator use it, or any buffer inside it, without a staging copy.
   [[nodiscard]] Tensor shared_empty(const detail::Extents& sizes, DType dtype);

@@ -43,7 +43,8 @@ class HOCKET_API Request {
   bool wait_for(std::chrono::nanoseconds limit);
 
   /// Withdraws a receive that no message has matched, and says whether it could. `wait()` then
-  /// throws `aborted`, but the group stays healthy. Any other operation, or a batch, goes on.
+  /// throws `aborted`, but the group stays healthy. Any other operation, or a batch of several,
+  /// goes on.
   bool cancel();
 
   /// From now on the operation has this timeout, or with none the communicator's again. A receive
@@ -74,7 +75,6 @@ class HOCKET_API Request {
 
   std::shared_ptr<detail::Operation> operation_;
   bool is_picked_ = false;  // By `wait_any`.
-  bool is_cancelled_ = false;
 };
 
 /// Blocks until one of `requests` has ended, and returns its index or throws its error. It passes

@@ -12,11 +12,17 @@ from hocket._native import Communicator, Verb
 Function = Callable[[Any, Any], Any]
 
 
+def _name_of(function: Function) -> str:
+    """What ranks compare, since they cannot compare the code."""
+    return f"the function {getattr(function, '__name__', type(function).__name__)}"
+
+
 class Adapted:
     """Calls a function on two runs of bytes, seen as arrays of the kind and shape of `like`."""
 
     def __init__(self, function: Function, like: Any) -> None:
         self.function = function
+        self.name = _name_of(function)
         self.library = next(
             (
                 module
@@ -45,12 +51,24 @@ class Adapted:
             for index, value in zip(range(len(into)), list(result), strict=True):
                 into[index] = value
             return
-        result = self.library.asarray(result)
+        result = self.to_array(result)
         if tuple(result.shape) != self.shape:
             raise ValueError(f"it returned shape {tuple(result.shape)}, expected {self.shape}")
         if not self.can_cast(result.dtype):
             raise TypeError(f"it returned {result.dtype}, expected {self.dtype}")
-        into[...] = result
+        # torch refuses a view of `into` in another order.
+        into[...] = result.clone() if hasattr(result, "clone") else result
+
+    def to_array(self, result: Any) -> Any:
+        """Python's own numbers take the data's dtype, where a default one might round them."""
+        assert self.library is not None
+        if hasattr(result, "dtype"):
+            return self.library.asarray(result)
+        if not getattr(self.dtype, "names", None):
+            guessed = self.library.asarray(result)
+            if "int" not in str(guessed.dtype) and not self.can_cast(guessed.dtype):
+                return guessed
+        return self.library.asarray(result, dtype=self.dtype)
 
     def can_cast(self, dtype: Any) -> bool:
         assert self.library is not None
@@ -80,7 +98,7 @@ def _tree(function: Function, values: list[Any]) -> Any:
 def all_reduce_object(self: Communicator, value: Any, op: str | Function = "sum") -> Any:
     """Returns every rank's `value`, combined in the order of ranks by Python's operator or `op`."""
     try:
-        name = "a function" if callable(op) else _native.name_of_op(op)
+        name = _name_of(op) if callable(op) else _native.name_of_op(op)
     except (TypeError, ValueError):
         self._count_refused(Verb.all_reduce)
         raise

@@ -1,5 +1,7 @@
 #include "functions.hpp"
 
+#include <nanobind/stl/string.h>
+
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -40,10 +42,12 @@ ReduceFunction to_function(nb::handle function, nb::handle like, bool is_one_par
   const auto whole = nb::cast<std::size_t>(adapted.attr("nbytes"));
   const auto item_bytes =
       is_one_part || whole == 0 ? nb::cast<std::size_t>(adapted.attr("itemsize")) : whole;
-  return {item_bytes, [combine = nb::handle(adapted), item_bytes](const void* left, void* right,
-                                                                  std::size_t count) {
+  return {item_bytes,
+          [combine = nb::handle(adapted), item_bytes](const void* left, void* right,
+                                                      std::size_t count) {
             apply(combine, left, right, count * item_bytes);
-          }};
+          },
+          nb::cast<std::string>(adapted.attr("name"))};
 }
 
 }  // namespace hocket::python

@@ -14,8 +14,12 @@ NB_MODULE(_native, module) {
     try {
       std::rethrow_exception(thrown);
     } catch (const hocket::Error& error) {
-      const nb::object exception = to_exception(error);
-      PyErr_SetObject(exception.type().ptr(), exception.ptr());
+      try {
+        const nb::object exception = to_exception(error);
+        PyErr_SetObject(exception.type().ptr(), exception.ptr());
+      } catch (nb::python_error& interrupt) {
+        interrupt.restore();
+      }
     }
   });
 

@@ -92,8 +92,11 @@ PyRequest::~PyRequest() {
 }
 
 bool PyRequest::cancel() {
-  const WithoutGil unlocked;
-  return request().cancel();
+  const bool is_cancelled = (WithoutGil(), request().cancel());
+  if (is_cancelled && detail::has_ended(request())) {
+    loan_->settle();
+  }
+  return is_cancelled;
 }
 
 void PyRequest::give_up() {
@@ -169,7 +172,9 @@ void PyRequest::wait_all(nb::handle requests) {
         each->wait();
       }
     } catch (const Error&) {
-      first_error = first_error ? first_error : std::current_exception();
+      if (!first_error && !detail::is_cancelled(each->request())) {
+        first_error = std::current_exception();
+      }
     }
   }
   if (first_error) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/errors.hpp"
+#include "call/function_names.hpp"
 
 namespace hocket::detail {
 
@@ -277,12 +278,9 @@ void check_function(const ReduceFunction& function, const Call& call, int size) 
                                           Operation& operation) {
   Call& call = operation.call;
   check_function(function, call, size);
-  if (!function.name.empty() || function.item_bytes > element_size(call.signature.dtype)) {
+  if (call.signature.layout == 0 || !function.name.empty()) {
     // Ranks that cut the data into other items, or combine them otherwise, must not meet.
-    call.signature.layout = call.signature.layout != 0 && function.name.empty()
-                                ? call.signature.layout
-                                : layout_of(Describer::dtype, fmt::format("{} of {}", function.name,
-                                                                          function.item_bytes));
+    call.signature.layout = layout_of_function(function.name, function.item_bytes);
   }
   const std::size_t bytes = call.input.first.count * element_size(call.signature.dtype);
   std::unique_ptr<Phases>& phases = operation.holdings.phases;

@@ -67,7 +67,7 @@ Communicator Communicator::split(int color, int key) {
   return group().derive(ranks, fmt::format("color {}", color));
 }
 
-Communicator Communicator::subgroup(const std::vector<int>& ranks) {
+Communicator Communicator::subgroup(const std::vector<int>& ranks, int tag) {
   std::vector<bool> listed(size());
   for (const int member : ranks) {
     if (member < 0 || member >= size()) {
@@ -83,7 +83,8 @@ Communicator Communicator::subgroup(const std::vector<int>& ranks) {
                    rank());
   }
   group().engine().check_healthy();
-  return group().derive(ranks, detail::describe_ranks(ranks));
+  return group().derive(
+      ranks, detail::describe_ranks(ranks) + (tag != 0 ? fmt::format(" (tag {})", tag) : ""));
 }
 
 Tensor Communicator::shared_empty(const detail::Extents& sizes, DType dtype) {

@@ -143,6 +143,7 @@ void Group::insist_on_everyone(const Decision& decision) {
 
 std::optional<Error> Group::close(Duration limit) {
   engine_.check_not_inherited();
+  engine_.check_not_in_function();
   // A callback cannot wait for another thread's close, since that ends by joining the helper.
   const Duration patience = engine_.is_on_helper() ? Duration::zero() : limit;
   const std::unique_lock lock(closing_, std::chrono::system_clock::now() + patience);

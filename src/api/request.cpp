@@ -18,7 +18,6 @@ Request& Request::operator=(Request&& other) noexcept {
   Request previous(std::move(other));
   operation_.swap(previous.operation_);
   is_picked_ = previous.is_picked_;
-  is_cancelled_ = previous.is_cancelled_;
   return *this;
 }
 
@@ -50,11 +49,10 @@ bool Request::wait_for(std::chrono::nanoseconds limit) {
 }
 
 bool Request::cancel() {
-  if (operation_ && operation_->transfers.size() == 1 && !operation_->is_complete() &&
-      operation_->engine->withdraw(*operation_)) {
-    is_cancelled_ = true;
+  if (operation_ && !operation_->is_complete() && operation_->transfers.size() == 1) {
+    operation_->engine->withdraw(*operation_);
   }
-  return is_cancelled_;
+  return operation_ && operation_->is_cancelled;
 }
 
 void Request::set_timeout(std::optional<std::chrono::nanoseconds> timeout) {

@@ -20,10 +20,12 @@ bool is_passed_over(Request& request) {
   return RequestAccess::is_picked(request) || RequestAccess::is_cancelled(request);
 }
 
-std::optional<std::size_t> find_ended(std::span<Request* const> requests) {
+/// Of threads that share the requests, only one gets each.
+std::optional<std::size_t> pick_ended(std::span<Request* const> requests) {
   const auto found = std::ranges::find_if(requests, [](Request* request) {
     const detail::Operation* operation = RequestAccess::operation_of(*request);
-    return !is_passed_over(*request) && (operation == nullptr || operation->is_complete());
+    return (operation == nullptr || operation->is_complete()) && !is_passed_over(*request) &&
+           !RequestAccess::is_picked(*request).exchange(true);
   });
   return found != requests.end() ? std::optional(found - requests.begin()) : std::nullopt;
 }
@@ -62,13 +64,12 @@ void await_one(std::span<Request* const> requests, Duration limit) {
 
 std::optional<std::size_t> wait_any_for(std::span<Request* const> requests,
                                         std::chrono::nanoseconds limit) {
-  std::optional<std::size_t> index = find_ended(requests);
+  std::optional<std::size_t> index = pick_ended(requests);
   if (!index) {
     await_one(requests, std::clamp(limit, {}, detail::longest_wait));
-    index = find_ended(requests);
+    index = pick_ended(requests);
   }
   if (index) {
-    RequestAccess::is_picked(*requests[*index]) = true;
     requests[*index]->wait();
   }
   return index;
@@ -77,7 +78,11 @@ std::optional<std::size_t> wait_any_for(std::span<Request* const> requests,
 std::size_t wait_any(std::span<Request> requests) {
   std::vector<Request*> each(requests.size());
   std::ranges::transform(requests, each.begin(), [](Request& request) { return &request; });
-  return wait_any_for(each, detail::longest_wait).value();
+  std::optional<std::size_t> index;
+  while (!index) {  // Another thread may cancel or take the one that ends the wait.
+    index = wait_any_for(each, detail::longest_wait);
+  }
+  return *index;
 }
 
 void wait_all(std::span<Request> requests) {
@@ -88,7 +93,9 @@ void wait_all(std::span<Request> requests) {
         request.wait();
       }
     } catch (const Error&) {
-      first_error = first_error ? first_error : std::current_exception();
+      if (!first_error && !RequestAccess::is_cancelled(request)) {
+        first_error = std::current_exception();
+      }
     }
   }
   if (first_error) {

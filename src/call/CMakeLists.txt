@@ -1,1 +1,1 @@
-hocket_add_layer(call SOURCES signature.cpp)
+hocket_add_layer(call SOURCES function_names.cpp signature.cpp)

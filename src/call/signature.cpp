@@ -1,5 +1,7 @@
 #include "call/signature.hpp"
 
+#include "call/function_names.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -25,9 +27,9 @@ std::string describe_op(const Signature& signature) {
   if ((signature.traits & trait::by_function) == 0) {
     return std::string(to_string(signature.op));
   }
-  return signature.layout != 0 && signature.struct_bytes == 0
-             ? fmt::format("function {:08x}", signature.layout)
-             : "a function";
+  return name_of_function(signature.layout)
+      .value_or(signature.struct_bytes == 0 ? fmt::format("function {:08x}", signature.layout)
+                                            : "a function");
 }
 
 std::string describe_wanted(const Signature& signature, int peer) {
@@ -77,6 +79,11 @@ std::string describe(const Signature& signature, int peer) {
   std::string data = describe_data(signature);
   if ((signature.traits & trait::on_gpu) != 0) {
     data = fmt::format("{} on a GPU", signature.verb >= Verb::send ? "a tensor" : data);
+  }
+  if ((signature.traits & trait::by_function) != 0 && signature.count == 0) {
+    if (const auto label = name_of_function(signature.layout)) {
+      return *label;  // With no data, the name is all that ranks must agree on.
+    }
   }
   if ((signature.traits & trait::by_function) != 0 && !reduces(signature.verb)) {
     return fmt::format("a step of a reduction({}, {})", data, describe_op(signature));

@@ -39,9 +39,11 @@ fs::path find_folder() {
                library_name, prefix.string());
 }
 
-void put_first(const char* variable, const std::string& entry) {
-  const char* rest = std::getenv(variable);
-  setenv(variable, (rest != nullptr && *rest != '\0' ? entry + ":" + rest : entry).c_str(), 1);
+void extend(const char* variable, const std::string& entry, bool goes_first) {
+  const char* present = std::getenv(variable);
+  const std::string rest = present != nullptr ? present : "";
+  const std::string both = goes_first ? entry + ":" + rest : rest + ":" + entry;
+  setenv(variable, (rest.empty() ? entry : both).c_str(), 1);
 }
 
 }  // namespace
@@ -51,12 +53,13 @@ void export_mpi_library() {
   if (folder.find_first_of(":;") != std::string::npos) {
     detail::refuse("the loader cannot be told of \"{}\", which has a colon or semicolon", folder);
   }
-  put_first("LD_LIBRARY_PATH", folder);
+  extend("LD_LIBRARY_PATH", folder, true);
   // That alone would lose to a program's RPATH. A space would end the entry here.
   const bool has_space = folder.find(' ') != std::string::npos;
-  put_first("LD_PRELOAD", has_space ? library_name : folder + "/" + library_name);
+  extend("LD_PRELOAD", has_space ? library_name : folder + "/" + library_name,
+         false);  // After profilers.
   // AddressSanitizer refuses to come second, though this library replaces nothing of its own.
-  put_first("ASAN_OPTIONS", "verify_asan_link_order=0");
+  extend("ASAN_OPTIONS", "verify_asan_link_order=0", true);
 }
 
 int run_with_mpi(std::vector<std::string> command) {

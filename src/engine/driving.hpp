@@ -14,9 +14,7 @@ class Engine::Caller {
   explicit Caller(Engine& engine) : engine_(engine) {
     engine.check_not_inherited();
     if (!engine.mutex_.try_lock()) [[unlikely]] {
-      if (engine.queue_.is_between_phases_on_this_thread()) {
-        refuse("the function of a reduction cannot call its own communicator");
-      }
+      engine.check_not_in_function();
       engine.mutex_.lock();
     }
     ++engine.callers_;

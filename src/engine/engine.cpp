@@ -285,6 +285,9 @@ bool Engine::withdraw(Operation& operation) {
   const Caller caller(*this);
   const bool is_withdrawn = operation.state == Operation::State::pending &&
                             queue_.withdraw(operation, "the request was cancelled");
+  if (is_withdrawn) {
+    operation.is_cancelled = true;
+  }
   step();
   return is_withdrawn;
 }

@@ -78,6 +78,11 @@ class Engine {
   [[nodiscard]] bool is_on_helper() const;
   /// Whether this is a forked child's copy, which must not be touched.
   [[nodiscard]] bool is_inherited() const { return generation_ != fork_generation(); }
+  void check_not_in_function() const {
+    if (queue_.is_between_phases_on_this_thread()) {
+      refuse("the function of a reduction cannot call its own communicator");
+    }
+  }
   void check_not_inherited() const {
     if (is_inherited()) [[unlikely]] {
       refuse("a communicator cannot be used in a forked child of the process that made it");

@@ -115,6 +115,7 @@ class Operation {
   // The engine's, under its lock.
   std::atomic<State> state{State::pending};
   std::optional<Error> error;
+  std::atomic<bool> is_cancelled = false;  ///< Set before it completes.
   Operation* next = nullptr;
   std::size_t place = 0;  ///< In the list of sends and receives.
   std::size_t transfers_left = 0;

@@ -166,8 +166,28 @@ TEST_P(Functions, AreCheckedAgainstOtherRanksCalls) {
   check([](Communicator& world) {
     std::vector<int> values(3);
     ReduceFunction function = in_runs_of(1);
-    function.name = world.rank() == 0 ? "one" : "another";
+    function.name = world.rank() == 0 ? "one function" : "another";
     world.all_reduce(values, function);
+  });
+}
+
+TEST_P(Functions, OfItemsOfDifferentSizesAreAMismatch) {
+  launch(2, [](Communicator& world) {
+    std::vector<int> values(4);
+    const ReduceFunction function{sizeof(int) * (world.rank() + 1),
+                                  [](const void*, void*, std::size_t) {}};
+    expect_error({ErrorCode::mismatch}, [&] { world.all_reduce(values, function); });
+  });
+}
+
+TEST_P(Functions, CannotCloseTheirGroup) {
+  launch(2, [](Communicator& world) {
+    int value = 1;
+    world.all_reduce(value, [&](int a, int b) {
+      expect_error({ErrorCode::invalid_argument}, [&] { world.close(); });
+      return a + b;
+    });
+    EXPECT_EQ(value, 2);
   });
 }
 

@@ -204,6 +204,23 @@ TEST_P(Waiting, ForAnyGivesEachOnceAsItEndsInWhicheverGroup) {
   });
 }
 
+TEST_P(Waiting, ForAnyGivesEachToOneOfSeveralThreads) {
+  launch(1, [](Communicator& /*world*/) {
+    std::vector<Request> requests(3000);
+    std::vector<std::atomic<int>> times(requests.size());
+    const auto take_a_third = [&] {
+      for (int turn = 0; turn < 1000; ++turn) {
+        ++times[wait_any(requests)];
+      }
+    };
+    {
+      const std::array threads{std::jthread(take_a_third), std::jthread(take_a_third),
+                               std::jthread(take_a_third)};
+    }
+    EXPECT_TRUE(std::ranges::all_of(times, [](int count) { return count == 1; }));
+  });
+}
+
 TEST_P(Waiting, ForAnyOrAllThrowsAFailure) {
   launch(2, [](Communicator& world) {
     if (world.rank() == 1) {

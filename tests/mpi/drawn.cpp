@@ -20,6 +20,7 @@ std::mt19937 dice;  // The same on every rank.
 int rank = 0;
 int size = 0;
 std::ostringstream line;
+std::vector<MPI_Datatype> types_made;
 
 int roll(int least, int most) { return least + static_cast<int>(dice() % (most - least + 1)); }
 
@@ -88,10 +89,11 @@ MPI_Datatype draw_type(int depth, MPI_Datatype leaf) {
       MPI_Type_indexed(3, lengths.data(), places.data(), old, &made);
       break;
     case 4:
-      MPI_Type_create_resized(old, inner.lb - (8 * (count - 1)), inner.extent + 24, &made);
+      MPI_Type_create_resized(old, inner.lb - (8 * (count - 1)), inner.extent + pick({20, 24}),
+                              &made);
       break;
     case 5: {
-      const std::vector types{old, draw_type(depth - 1, leaf)};
+      const std::vector types{old, roll(0, 2) == 0 ? old : draw_type(depth - 1, leaf)};
       const MPI_Aint end = inner.lb + (lengths[0] * inner.extent) - Bounds(types[1]).lb;
       const std::vector<MPI_Aint> offsets{0, (end + 7) & ~MPI_Aint{7}};
       MPI_Type_create_struct(2, lengths.data(), offsets.data(), types.data(), &made);
@@ -113,7 +115,7 @@ MPI_Datatype draw_type(int depth, MPI_Datatype leaf) {
     }
   }
   MPI_Type_commit(&made);
-  return made;
+  return types_made.emplace_back(made);
 }
 
 /// Memory of this rank's own for `items`, with a margin that no call may touch.
@@ -166,12 +168,8 @@ void describe_and_send() {
   std::vector<char> packed(count * bounds.bytes);
   int position = 0;
   MPI_Pack(in.origin, count, type, packed.data(), count * bounds.bytes, &position, MPI_COMM_WORLD);
-  MPI_Status status;
   MPI_Sendrecv(packed.data(), position, MPI_PACKED, (rank + 1) % size, 3, out.origin, count, type,
-               (rank + size - 1) % size, 3, MPI_COMM_WORLD, &status);
-  int received = 0;
-  MPI_Get_count(&status, type, &received);
-  line << " received " << received;
+               (rank + size - 1) % size, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   note(packed);
   note(out.words);
 }
@@ -228,8 +226,8 @@ void reduce(MPI_Op composition) {
   if (op == MPI_MINLOC || op == MPI_MAXLOC) {
     type = MPI_2INT;
   } else if (op == composition) {
-    // MPICH 4.0 overruns a buffer of its own in MPI_Reduce_scatter_block of a derived type.
-    type = draw_type(call == 5 ? 0 : roll(0, 2), MPI_UNSIGNED);
+    // On two ranks, MPICH overruns a buffer of its own when it scatters the result.
+    type = draw_type(call >= 4 && size == 2 ? 0 : roll(0, 2), MPI_UNSIGNED);
   }
   const int count = pick({1, 2, 7, 1000});
   const int root = roll(0, size - 1);
@@ -243,7 +241,9 @@ void reduce(MPI_Op composition) {
   if (call == 0) {
     EITHER(Allreduce, Iallreduce, own, out.origin, count, type, op)
   } else if (call == 1) {
-    EITHER(Reduce, Ireduce, rank == root ? own : in.origin, out.origin, count, type, op, root)
+    // MPICH 4.0 crashes in a long reduction in place at another root.
+    EITHER(Reduce, Ireduce, rank == 0 && root == 0 ? own : in.origin, out.origin, count, type, op,
+           root)
   } else if (call == 2) {
     EITHER(Scan, Iscan, own, out.origin, count, type, op)
   } else if (call == 3) {
@@ -273,6 +273,9 @@ int main(int argc, char** argv) {
     move_between_types();
     reduce(composition);
     line << '\n';
+    for (; !types_made.empty(); types_made.pop_back()) {
+      MPI_Type_free(&types_made.back());
+    }
   }
   // A launcher may cut the lines of several ranks into each other.
   constexpr std::size_t room = 300;

@@ -104,6 +104,75 @@ void persistent_requests_outlive_their_arguments() {
   MPI_Request_free(&request);
 }
 
+void persistent_collectives_start_in_any_order() {
+  Ints values{1, 100};
+  std::array<MPI_Request, 2> requests{};
+  for (int index = 0; index < 2; ++index) {
+    MPI_Allreduce_init(MPI_IN_PLACE, &values[index], 1, MPI_INT, MPI_SUM, world, MPI_INFO_NULL,
+                       &requests[index]);
+  }
+  MPI_Start(&requests[rank % 2]);
+  MPI_Barrier(world);
+  MPI_Start(&requests[1 - (rank % 2)]);
+  for (MPI_Request& request : requests) {
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+  }
+  CHECK(values == Ints{size, 100 * size});
+}
+
+void groups_are_made_by_tag_in_any_order() {
+  MPI_Group everyone = MPI_GROUP_NULL;
+  MPI_Comm_group(world, &everyone);
+  std::vector<std::jthread> threads;
+  threads.reserve(3);
+  for (int tag = 0; tag < 3; ++tag) {
+    threads.emplace_back([=] {
+      std::this_thread::sleep_for((rank + tag) % 3 * 10ms);
+      MPI_Comm comm = MPI_COMM_NULL;
+      tag < 2 ? MPI_Comm_create_group(world, everyone, tag, &comm) : MPI_Comm_dup(world, &comm);
+      CHECK(sum_of(tag, comm) == tag * size);
+      MPI_Comm_free(&comm);
+    });
+  }
+}
+
+void a_duplicate_is_ready_only_when_all_have_asked() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  int is_ready = 0;
+  for (int late = 0; late < size; ++late) {
+    for (int other = 1; rank == late && other < size; ++other) {
+      MPI_Recv(&is_ready, 1, MPI_INT, MPI_ANY_SOURCE, 0, world, MPI_STATUS_IGNORE);
+      CHECK(is_ready == 0);
+    }
+    MPI_Comm_idup(world, &comm, &request);
+    if (rank != late) {
+      std::this_thread::sleep_for(10ms);
+      MPI_Test(&request, &is_ready, MPI_STATUS_IGNORE);
+      MPI_Send(&is_ready, 1, MPI_INT, late, 0, world);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
+  }
+}
+
+void another_thread_cancels_a_wait() {
+  for (const bool waits_for_any : {false, true}) {
+    int value = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&value, 1, MPI_INT, previous, 9, world, &request);
+    const std::jthread canceller([copy = request]() mutable {
+      std::this_thread::sleep_for(50ms);
+      MPI_Cancel(&copy);
+    });
+    MPI_Status status;
+    waits_for_any ? MPI_Waitany(1, &request, &value, &status) : MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &value);
+    CHECK(value == 1);
+  }
+}
+
 void freed_requests_go_on() {
   const Ints in(large, rank);
   Ints out(2 * large, -1);
@@ -111,9 +180,10 @@ void freed_requests_go_on() {
   MPI_Irecv(out.data(), 1, every_other(large), previous, 0, world, &request);
   MPI_Request_free(&request);
   MPI_Ssend(in.data(), large, MPI_INT, next, 0, world);
-  MPI_Sendrecv(nullptr, 0, MPI_INT, next, 1, nullptr, 0, MPI_INT, previous, 1, world,
-               MPI_STATUS_IGNORE);
+  MPI_Send(nullptr, 0, MPI_INT, next, 1, world);
+  MPI_Probe(previous, 1, world, MPI_STATUS_IGNORE);
   CHECK(out.front() == previous && out[(2 * large) - 2] == previous && out.back() == -1);
+  MPI_Recv(nullptr, 0, MPI_INT, previous, 1, world, MPI_STATUS_IGNORE);
 }
 
 void buffered_sends_need_no_receive() {
@@ -308,6 +378,36 @@ void one_broadcasts_alone_and_frees() {
   MPI_Comm_free(&comm);
 }
 
+void one_meets_finalize_with_a_barrier() {
+  if (rank == 0) {
+    MPI_Barrier(world);
+  }
+}
+
+void grids_differ() {
+  const Ints dims{rank == 0 ? 1 : size, rank == 0 ? size : 1};
+  MPI_Comm grid = MPI_COMM_NULL;
+  MPI_Cart_create(world, 2, dims.data(), Ints(2).data(), 0, &grid);
+}
+
+void groups_differ() {
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm_group(world, &group);
+  MPI_Group_incl(group, 2, Ints{rank, next}.data(), &group);
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Comm_create(world, group, &comm);
+}
+
+void one_exits_while_others_poll() {
+  if (rank == 1) {
+    std::exit(0);
+  }
+  for (int polls = 0, has_come = 0; polls < 10'000; ++polls) {
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, world, &has_come, MPI_STATUS_IGNORE);
+    std::this_thread::sleep_for(10ms);
+  }
+}
+
 void one_ends_by(void (*end)()) {
   if (rank == 1) {
     end();
@@ -322,6 +422,10 @@ int main(int argc, char** argv) {
   using Scenes = std::map<std::string, void (*)()>;
   const Scenes right{SCENE(short_message_fills_part_of_a_type),
                      SCENE(persistent_requests_outlive_their_arguments),
+                     SCENE(persistent_collectives_start_in_any_order),
+                     SCENE(groups_are_made_by_tag_in_any_order),
+                     SCENE(a_duplicate_is_ready_only_when_all_have_asked),
+                     SCENE(another_thread_cancels_a_wait),
                      SCENE(freed_requests_go_on),
                      SCENE(buffered_sends_need_no_receive),
                      SCENE(receive_is_cancelled_after_its_source_has_freed_the_communicator),
@@ -333,6 +437,10 @@ int main(int argc, char** argv) {
   Scenes all{SCENE(idle_requests_and_finalize_outlast_the_timeout),
              SCENE(receives_of_another_type_or_too_little_room_fail),
              SCENE(all_receive_first),
+             SCENE(one_meets_finalize_with_a_barrier),
+             SCENE(grids_differ),
+             SCENE(groups_differ),
+             SCENE(one_exits_while_others_poll),
              SCENE(all_wait_for_any),
              SCENE(one_blocks_behind_a_barrier_that_only_it_began),
              SCENE(one_broadcasts_alone_and_frees),
@@ -357,5 +465,14 @@ int main(int argc, char** argv) {
       MPI_Barrier(world);
     }
   }
+  // A freed receive gets its message, even if that is sent at the last moment.
+  int last_word = -1;
+  if (argc == 1) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&last_word, 1, MPI_INT, previous, 0, world, &request);
+    MPI_Request_free(&request);
+    MPI_Send(&rank, 1, MPI_INT, next, 0, world);
+  }
   MPI_Finalize();
+  return argc == 1 && last_word != previous ? 98 : 0;
 }

@@ -192,3 +192,13 @@ def test_storage_that_moves_under_a_pending_call_is_an_error(world, folder):
         request.wait()
     with pytest.raises(hocket.Error, match="storage of `out` was moved"):
         world.barrier()
+
+
+@in_world(2)
+def test_a_function_of_tensors_loses_no_digits_in_plain_numbers(world, folder):
+    value = torch.tensor(world.rank + 0.1, dtype=torch.float64)
+    world.all_reduce(value, lambda a, b: max(a.item(), b.item()))
+    assert value.item() == 1.1
+    square = torch.tensor([[0, 1], [2, 3]])
+    world.all_reduce(square, lambda a, b: b.T)
+    assert square.tolist() == [[0, 2], [1, 3]]

@@ -129,3 +129,47 @@ def test_resized_keeps_trailing_dimensions(world, folder):
     world.all_gather(rows, odd := hocket.resized(np.empty((0, 4), np.float32)))
     with pytest.raises(ValueError, match=r"18 elements arrived.*\(4,\)"):
         _ = odd.value
+
+
+@in_world(2)
+def test_ranks_with_different_functions_are_a_mismatch(world, folder):
+    with pytest.raises(hocket.Error, match="the function m") as raised:
+        world.all_reduce_object(1, max if world.rank else min)
+    assert raised.value.code == "mismatch"
+    with pytest.raises(hocket.Error, match="the function m") as raised:
+        world.all_reduce(np.ones(3), np.maximum if world.rank else np.minimum)
+    assert raised.value.code == "mismatch"
+
+
+@in_world(2)
+def test_a_function_may_return_plain_values(world, folder):
+    small = np.zeros(2, np.uint8)
+    world.all_reduce(small, lambda a, b: [1, 200])
+    assert small.tolist() == [1, 200]
+    best = np.array((world.rank + 0.1, world.rank), "f8,i4")
+    world.all_reduce(best, lambda a, b: max(a.item(), b.item()))
+    assert best.item() == (1.1, 1)
+
+
+@in_world(2)
+def test_ctrl_c_in_a_function_is_a_keyboard_interrupt(world, folder):
+    def interrupted(a, b):
+        raise KeyboardInterrupt
+
+    group = world.split(0)
+    if world.rank == 0:
+        with pytest.raises(KeyboardInterrupt):
+            group.reduce(np.ones(1), 0, interrupted)
+    else:
+        with pytest.raises(hocket.Error, match="KeyboardInterrupt"):
+            group.reduce(np.ones(1), 0, interrupted)
+            group.barrier()
+
+
+@in_world(1)
+def test_a_cancelled_receive_lets_go_of_its_array(world, folder):
+    out = np.empty(4)
+    request = world.recv_async(out, 0)
+    assert request.cancel()
+    out.resize(8)
+    assert len(out) == 8
