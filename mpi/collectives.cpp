@@ -6,25 +6,20 @@ namespace hocket::mpi {
 
 namespace {
 
-/// A part for each rank, where `region_of(rank)` says.
-std::vector<Bytes> parts(Work& work, const auto& region_of, const auto& bytes_of) {
+/// A part for each rank, where `region_of(rank)` says. In place, this rank's own is read too.
+std::vector<Bytes> parts(Work& work, const auto& region_of, bool are_outputs,
+                         bool is_in_place = false) {
   std::vector<Bytes> all(work.comm->size);
   for (int rank = 0; rank < work.comm->size; ++rank) {
-    all[rank] = bytes_of(region_of(rank), rank);
+    all[rank] = are_outputs ? work.output(region_of(rank), is_in_place && rank == work.comm->rank)
+                            : work.input(region_of(rank));
   }
   return all;
 }
 
-/// With `is_in_place`, this rank's own part is read too.
-std::vector<Bytes> outputs(Work& work, const auto& region_of, bool is_in_place = false) {
-  return parts(work, region_of, [&](const Region& region, int rank) {
-    return work.output(region, is_in_place && rank == work.comm->rank);
-  });
-}
-
-std::vector<Bytes> inputs(Work& work, const auto& region_of) {
-  return parts(work, region_of,
-               [&](const Region& region, int /*rank*/) { return work.input(region); });
+std::vector<Bytes> inputs(Work& work, auto region_of) { return parts(work, region_of, false); }
+std::vector<Bytes> outputs(Work& work, auto region_of, bool is_in_place = false) {
+  return parts(work, region_of, true, is_in_place);
 }
 
 auto varying(const Work& work, const void* data, const auto* counts, const auto* offsets,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hocket/hocket.hpp>
+#include <numeric>
 
 #include "attributes.hpp"
 
@@ -62,6 +63,12 @@ inline Comm& comm_at(MPI_Comm handle) {
   Comm& comm = Table<Comm>::at(handle);
   require(!comm.is_retired, MPI_ERR_OTHER, "MPI_Finalize has been called");
   return comm;
+}
+
+inline std::vector<int> ranks_from(int first, int count) {
+  std::vector<int> ranks(count);
+  std::iota(ranks.begin(), ranks.end(), first);
+  return ranks;
 }
 
 /// Collective. Orders ranks as `MPI_Comm_split` does.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <list>
-#include <numeric>
 
 #include "work.hpp"
 
@@ -34,14 +33,11 @@ struct Retiree {
   Request barrier{};
 };
 
-std::list<Retiree>& retirees() {
-  static auto* all = new std::list<Retiree>;
-  return *all;
-}
+auto& retirees = *new std::list<Retiree>;  // Never destroyed, as MPI_Finalize may run during exit.
 
 std::list<Retiree> take_retirees() {
   const std::lock_guard lock(state_mutex);
-  return std::exchange(retirees(), {});
+  return std::exchange(retirees, {});
 }
 
 void retire(Comm& comm) {
@@ -52,10 +48,10 @@ void retire(Comm& comm) {
   retiree.attempt(
       [&] { (retiree.barrier = meet(retiree.core, "MPI_Comm_free")).set_timeout(forever); });
   const std::lock_guard lock(state_mutex);
-  retirees().push_back(std::move(retiree));
+  retirees.push_back(std::move(retiree));
 }
 
-/// It stops at one that is not, which goes to the back.
+/// Stops at the first that has not finished, which goes to the back.
 void close_finished() {
   std::list<Retiree> left = take_retirees();
   for (; !left.empty() && left.front().barrier.is_completed(); left.pop_front()) {
@@ -65,19 +61,13 @@ void close_finished() {
     left.splice(left.end(), left, left.begin());
   }
   const std::lock_guard lock(state_mutex);
-  retirees().splice(retirees().end(), left);
+  retirees.splice(retirees.end(), left);
 }
 
 std::vector<int> ranks_for(const Comm& parent, MPI_Group group) {
   std::vector<int> ranks = parent.group->ranks_of(Table<Group>::at(group));
   require(std::ranges::count(ranks, MPI_UNDEFINED) == 0, MPI_ERR_GROUP,
           "the group has a rank that the communicator lacks");
-  return ranks;
-}
-
-std::vector<int> everyone_in(const Comm& comm) {
-  std::vector<int> ranks(comm.size);
-  std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
 }
 
@@ -106,11 +96,11 @@ MPI_Comm Comm::derive(const std::vector<int>& ranks, int tag) {
 MPI_Comm Held::own_copy_of(MPI_Comm comm) {
   Comm& parent = comm_at(comm);
   meet(parent.core, "a persistent collective's _init").wait();
-  const MPI_Comm copy = parent.derive(everyone_in(parent));
-  objects.push_back(Table<Comm>::hold(copy));
-  MPI_Comm freed = copy;
-  Table<Comm>::take_back(&freed);
-  return copy;
+  MPI_Comm handle = parent.derive(ranks_from(0, parent.size));
+  const std::shared_ptr<Comm> copy = Table<Comm>::hold(handle);
+  Table<Comm>::take_back(&handle);
+  objects.push_back(copy);
+  return copy->handle;
 }
 
 MPI_Comm split(Comm& comm, int color, int key) {
@@ -133,6 +123,7 @@ void retire_all() {
     retire(*comm);
   }
   for (Retiree& retiree : take_retirees()) {
+    retiree.barrier.set_timeout(std::nullopt);  // Every rank has come this far.
     retiree.close();
   }
 }
@@ -156,7 +147,7 @@ void Comm_dup(Work& work, MPI_Comm comm, MPI_Comm* made) {
   Labels labels;
   parent.labels.copy_attributes(comm, labels);
   work.request = meet(parent.core, "MPI_Comm_dup");
-  *made = parent.derive(everyone_in(parent));
+  *made = parent.derive(ranks_from(0, parent.size));
   comm_at(*made).topology = parent.topology;
   comm_at(*made).labels = std::move(labels);
 }
@@ -170,9 +161,8 @@ void Comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* made) {
   const auto own = std::ranges::find(ranks, comm_at(comm).rank);
   *made = split(comm_at(comm), own != ranks.end() ? ranks.front() : MPI_UNDEFINED,
                 static_cast<int>(own - ranks.begin()));
-  require(
-      *made == MPI_COMM_NULL || comm_at(*made).group->compare(Table<Group>::at(group)) == MPI_IDENT,
-      MPI_ERR_GROUP, "the group's members did not all give that group");
+  require(own == ranks.end() || comm_at(comm).group->ranks_of(*comm_at(*made).group) == ranks,
+          MPI_ERR_GROUP, "the group's members did not all give that group");
 }
 
 void Comm_create_group(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* made) {

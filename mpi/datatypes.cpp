@@ -29,19 +29,16 @@ Type with_bounds(Type type, MPI_Count lb, MPI_Count extent) {
 template <class Count>
 MPI_Datatype give_type(const Type& type, int combiner, std::span<const MPI_Datatype> olds,
                        const auto&... arguments) {
-  const auto file = [&]<class T>(std::span<const T> numbers) {
-    if constexpr (std::is_same_v<T, int>) {
-      type->integers.insert(type->integers.end(), numbers.begin(), numbers.end());
-    } else {
-      auto& list = std::is_same_v<Count, int> ? type->addresses : type->large_counts;
-      list.insert(list.end(), numbers.begin(), numbers.end());
-    }
+  auto& wide = std::is_same_v<Count, int> ? type->addresses : type->large_counts;
+  const auto file = [&]<class T>(T number) {
+    std::is_same_v<T, int> ? type->integers.push_back(static_cast<int>(number))
+                           : wide.push_back(number);
   };
   [[maybe_unused]] const auto file_any = [&]<class T>(const T& argument) {
     if constexpr (std::is_integral_v<T>) {
-      file(std::span(&argument, 1));
+      file(argument);
     } else {
-      file(std::span<const typename T::value_type>(argument));
+      std::ranges::for_each(argument, file);
     }
   };
   (file_any(arguments), ...);

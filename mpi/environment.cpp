@@ -5,7 +5,6 @@
 
 #include <cstdio>
 #include <cstdlib>
-#include <numeric>
 #include <thread>
 
 #include "work.hpp"
@@ -19,24 +18,22 @@ constinit std::atomic<bool> is_finalized = false;
 constinit int thread_level = MPI_THREAD_SINGLE;
 std::thread::id main_thread;
 constinit pid_t started_in = 0;
+constinit int world_rank = 0;
 
 /// Ranks that poll would never learn of this one's end, so the launcher must. This is registered
 /// before the program starts, and so runs after any handler of its own that calls MPI_Finalize.
-[[maybe_unused]] const int exit_check = on_exit(
-    [](int status, void* /*unused*/) {
-      if (status == 0 && !is_finalized && getpid() == started_in) {
-        std::fflush(nullptr);
-        print_line(fmt::format("hocket: rank {} exits without MPI_Finalize",
-                               comm_at(MPI_COMM_WORLD).rank));
-        _exit(1);
-      }
-    },
-    nullptr);
+void check_exit(int status, void* /*unused*/) {
+  if (status == 0 && !is_finalized && getpid() == started_in) {
+    std::fflush(nullptr);
+    print_line(fmt::format("hocket: rank {} exits without MPI_Finalize", world_rank));
+    _exit(1);
+  }
+}
+[[maybe_unused]] const int is_registered = on_exit(check_exit, nullptr);
 
 void define(MPI_Comm handle, const char* name, Communicator core, int first_rank) {
-  std::vector<int> members(core.size());
-  std::iota(members.begin(), members.end(), first_rank);
-  const auto comm = std::make_shared<Comm>(std::move(core), std::move(members));
+  const int size = core.size();
+  const auto comm = std::make_shared<Comm>(std::move(core), ranks_from(first_rank, size));
   comm->labels.name = name;
   comm->errhandler = Table<Errhandler>::hold(handle == MPI_COMM_WORLD ? MPI_ERRORS_ARE_FATAL : 0);
   Table<Comm>::give(comm, handle);
@@ -63,15 +60,15 @@ void end_process(Comm* comm, const std::string& text, int status) {
 void Init_thread(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
   require(!has_started, MPI_ERR_OTHER, "MPI has been started before");
   Communicator world = init();
-  const int rank = world.rank();
-  Communicator self = world.subgroup({rank});
+  world_rank = world.rank();
+  Communicator self = world.subgroup({world_rank});
   // An error can show only the names that this process has used.
   for (const char* name : {"MPI_Finalize", "MPI_Comm_free", "MPI_Comm_dup"}) {
     meet(self, name).wait();
   }
   started_in = world.size() > 1 ? getpid() : 0;
   define(MPI_COMM_WORLD, "MPI_COMM_WORLD", std::move(world), 0);
-  define(MPI_COMM_SELF, "MPI_COMM_SELF", std::move(self), rank);
+  define(MPI_COMM_SELF, "MPI_COMM_SELF", std::move(self), world_rank);
   main_thread = std::this_thread::get_id();
   *provided = thread_level = std::clamp(required, MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE);
   has_started = true;
@@ -95,10 +92,8 @@ void Finalize() {
 }
 
 void Abort(MPI_Comm comm, int code) {
-  const Comm* world = Table<Comm>::find(MPI_COMM_WORLD);
   end_process(Table<Comm>::find(comm),
-              fmt::format("hocket: rank {} called MPI_Abort with code {}",
-                          world != nullptr ? world->rank : 0, code),
+              fmt::format("hocket: rank {} called MPI_Abort with code {}", world_rank, code),
               code % 256 == 0 ? 1 : code);  // A launcher ends the others only after a failure.
 }
 

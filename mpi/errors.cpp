@@ -1,6 +1,6 @@
 // Error codes, their texts and their handlers.
 
-#include <algorithm>
+#include <cstring>
 #include <map>
 
 #include "work.hpp"
@@ -20,10 +20,7 @@ struct Codes {
   int last_class = MPI_ERR_LASTCODE;
 };
 
-Codes& codes() {
-  static auto* all = new Codes;
-  return *all;
-}
+auto& codes = *new Codes;  // Never destroyed, as MPI_Finalize may run during exit.
 
 [[maybe_unused]] const bool has_handlers = [] {
   for (const int handle : {MPI_ERRORS_ARE_FATAL, MPI_ERRORS_RETURN, MPI_ERRORS_ABORT}) {
@@ -44,17 +41,17 @@ int class_of(ErrorCode code) {
 
 int class_of(int code) {
   const std::lock_guard lock(state_mutex);
-  require(code >= 0 && code - MPI_ERR_LASTCODE <= std::ssize(codes().added_classes), MPI_ERR_ARG,
+  require(code >= 0 && code - MPI_ERR_LASTCODE <= std::ssize(codes.added_classes), MPI_ERR_ARG,
           "{} is no error code", code);
-  return code > MPI_ERR_LASTCODE ? codes().added_classes[code - MPI_ERR_LASTCODE - 1]
+  return code > MPI_ERR_LASTCODE ? codes.added_classes[code - MPI_ERR_LASTCODE - 1]
                                  : code % (1 << class_bits);
 }
 
 std::string text_of(int code) {
   const int error_class = class_of(code);
   const std::lock_guard lock(state_mutex);
-  if (codes().texts.contains(code) || code > MPI_ERR_LASTCODE) {
-    return codes().texts[code];
+  if (codes.texts.contains(code) || code > MPI_ERR_LASTCODE) {
+    return codes.texts[code];
   }
   return code == MPI_SUCCESS ? "No error" : fmt::format("An MPI error of class {}", error_class);
 }
@@ -89,7 +86,7 @@ Failure current_failure(Comm* comm) {
   } catch (const Failure& own) {
     failure = own;
   } catch (const Error& error) {
-    failure = {class_of(error.code()), error.what() + std::string_view("hocket: ").size()};
+    failure = {class_of(error.code()), error.what() + std::strlen("hocket: "), {}, true};
     if (comm != nullptr && error.code() > ErrorCode::unsupported) {
       comm->has_failed = true;
     }
@@ -104,11 +101,11 @@ Failure current_failure(Comm* comm) {
 
 int code_of(const Failure& failure) {
   const std::lock_guard lock(state_mutex);
-  const unsigned number = codes().failures++;
-  int& code = codes().latest[number % texts_kept];
-  codes().texts.erase(code);
+  const unsigned number = codes.failures++;
+  int& code = codes.latest[number % texts_kept];
+  codes.texts.erase(code);
   code = failure.error_class + static_cast<int>((1 + (number % (1U << 20U))) << class_bits);
-  codes().texts[code] = failure.text;
+  codes.texts[code] = failure.text;
   return code;
 }
 
@@ -126,7 +123,7 @@ int handle_failure(const char* call, MPI_Comm comm) {
   return code;
 }
 
-int* last_used_class() { return &codes().last_class; }
+int* last_used_class() { return &codes.last_class; }
 
 std::shared_ptr<Errhandler> Comm::handler() const {
   const std::lock_guard lock(state_mutex);
@@ -141,21 +138,21 @@ void Error_string(int code, char* text, int* length) {
 
 void Add_error_class(int* error_class) {
   const std::lock_guard lock(state_mutex);
-  *error_class = MPI_ERR_LASTCODE + 1 + static_cast<int>(codes().added_classes.size());
-  codes().added_classes.push_back(codes().last_class = *error_class);
+  *error_class = MPI_ERR_LASTCODE + 1 + static_cast<int>(codes.added_classes.size());
+  codes.added_classes.push_back(codes.last_class = *error_class);
 }
 
 void Add_error_code(int error_class, int* code) {
   require(class_of(error_class) == error_class, MPI_ERR_ARG, "{} is no error class", error_class);
   const std::lock_guard lock(state_mutex);
-  codes().added_classes.push_back(error_class);
-  *code = MPI_ERR_LASTCODE + static_cast<int>(codes().added_classes.size());
+  codes.added_classes.push_back(error_class);
+  *code = MPI_ERR_LASTCODE + static_cast<int>(codes.added_classes.size());
 }
 
 void Add_error_string(int code, const char* text) {
   require(class_of(code) >= 0 && code > MPI_ERR_LASTCODE, MPI_ERR_ARG, "{} is predefined", code);
   const std::lock_guard lock(state_mutex);
-  codes().texts[code] = text;
+  codes.texts[code] = text;
 }
 
 void Comm_create_errhandler(MPI_Comm_errhandler_function* function, MPI_Errhandler* handler) {

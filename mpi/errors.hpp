@@ -22,6 +22,7 @@ struct Failure {
   int error_class = MPI_ERR_OTHER;
   std::string text;
   std::shared_ptr<Comm> comm{};  ///< Whose handler it goes to, if the call names none.
+  bool is_from_core = false;
 };
 
 template <class... Args>

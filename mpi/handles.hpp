@@ -47,8 +47,8 @@ class Table {
     std::vector<std::shared_ptr<T>> objects;
     const std::lock_guard lock(mutex_);
     for (unsigned index = 0; index < unused_; ++index) {
-      const T* object = slot(index);
-      objects.push_back(object != nullptr ? slot(index).load()->weak_from_this().lock() : nullptr);
+      T* object = slot(index);
+      objects.push_back(object != nullptr ? object->weak_from_this().lock() : nullptr);
     }
     std::erase(objects, nullptr);
     return objects;
@@ -82,7 +82,7 @@ class Table {
   static void vacate(int handle) {
     const std::lock_guard lock(mutex_);
     slot(index_of(handle)) = nullptr;
-    vacant().push_back(index_of(handle));
+    vacant_->push_back(index_of(handle));
   }
 
  private:
@@ -100,23 +100,21 @@ class Table {
     page = page != nullptr ? page.load() : new Page{};
     return (*page)[index % page_size];
   }
-  static std::vector<unsigned>& vacant() {
-    static auto* indices = new std::vector<unsigned>;
-    return *indices;
-  }
   static int fresh_handle() {
-    if (vacant().empty()) {
+    vacant_ = vacant_ != nullptr ? vacant_ : new std::vector<unsigned>;
+    if (vacant_->empty()) {
       require(unused_ < capacity, MPI_ERR_NO_MEM, "{} {}s exist and were never freed", unused_,
               T::kind.name);
-      vacant().push_back(unused_++);
+      vacant_->push_back(unused_++);
     }
-    const unsigned index = vacant().back();
-    vacant().pop_back();
+    const unsigned index = vacant_->back();
+    vacant_->pop_back();
     return static_cast<int>(made_at_run_time | T::kind.null | index);
   }
 
   static inline constinit std::mutex mutex_;
   static inline constinit std::array<std::atomic<Page*>, capacity / page_size> pages_{};
+  static inline constinit std::vector<unsigned>* vacant_ = nullptr;
   static inline constinit unsigned unused_ = 256;
 };
 

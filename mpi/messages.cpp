@@ -53,15 +53,6 @@ void receive_from(Work& work, const Region& region, const Envelope& from) {
   from.is_null ? void(work.received = from_nobody) : receive(work, region, from.rank, from.tag);
 }
 
-void exchange(Work& work, const Region& in, const Envelope& to, const Region& out,
-              const Envelope& from) {
-  if (!to.is_null) {
-    const Bytes bytes = in.address == out.address ? work.copy_of(in) : work.input(in);
-    work.companion = work.comm->core.send_async(typed(bytes, in), to.rank, to.tag);
-  }
-  receive_from(work, out, from);
-}
-
 /// `find` gives the message if it has come.
 bool look(MPI_Comm handle, int source, int tag, MPI_Status* status, const auto& find) {
   const std::shared_ptr<Comm> comm = comm_at(handle).shared_from_this();
@@ -87,18 +78,16 @@ bool claim(MPI_Comm comm, int source, int tag, MPI_Message* message, MPI_Status*
 
 void Send(Work& work, const void* in, MPI_Count count, MPI_Datatype type, int rank, int tag,
           MPI_Comm comm) {
-  const Envelope to(work.on(comm), rank, tag, false);
-  const Region region(in, to.is_null ? 0 : count, type);
-  if (!to.is_null) {
+  if (const Envelope to(work.on(comm), rank, tag, false); !to.is_null) {
+    const Region region(in, count, type);
     HOCKET_RUN(send, typed(work.input(region), region), to.rank, to.tag);
   }
 }
 
 void Ssend(Work& work, const void* in, MPI_Count count, MPI_Datatype type, int rank, int tag,
            MPI_Comm comm) {
-  const Envelope to(work.on(comm), rank, tag, false);
-  const Region region(in, to.is_null ? 0 : count, type);
-  if (!to.is_null) {
+  if (const Envelope to(work.on(comm), rank, tag, false); !to.is_null) {
+    const Region region(in, count, type);
     HOCKET_RUN(deliver, typed(work.input(region), region), to.rank, to.tag);
   }
 }
@@ -145,8 +134,13 @@ void Sendrecv(Work& work, const void* in, MPI_Count in_count, MPI_Datatype in_ty
               int out_tag, MPI_Comm comm) {
   const Envelope to(work.on(comm), destination, in_tag, false);
   const Envelope from(*work.comm, source, out_tag, true);
-  exchange(work, {in, to.is_null ? 0 : in_count, in_type}, to,
-           {out, from.is_null ? 0 : out_count, out_type}, from);
+  const Region sent(in, to.is_null ? 0 : in_count, in_type);
+  const Region room(out, from.is_null ? 0 : out_count, out_type);
+  if (!to.is_null) {
+    const Bytes bytes = in == out ? work.copy_of(sent) : work.input(sent);
+    work.companion = work.comm->core.send_async(typed(bytes, sent), to.rank, to.tag);
+  }
+  receive_from(work, room, from);
 }
 
 void Sendrecv_replace(Work& work, void* data, MPI_Count count, MPI_Datatype type, int destination,

@@ -10,15 +10,12 @@ namespace hocket::mpi {
 
 namespace {
 
-constexpr unsigned dtypes(DType first, DType last) {
-  return (2U << static_cast<unsigned>(last)) - (1U << static_cast<unsigned>(first));
-}
-
 [[maybe_unused]] const bool has_ops = [] {
-  const auto define = [](MPI_Op handle, const char* name, ReduceOp native = {}, DType last = {}) {
+  const auto define = [](MPI_Op handle, const char* name, ReduceOp native = {},
+                         std::optional<DType> last = {}) {
     const auto op = std::make_shared<Op>(name, handle != MPI_REPLACE && handle != MPI_NO_OP);
     op->native = native;
-    op->native_dtypes = last != DType() ? dtypes(DType::boolean, last) : 0;
+    op->last_native = last;
     Table<Op>::give(op, handle);
   };
   define(MPI_SUM, "MPI_SUM", ReduceOp::sum, DType::complex128);

@@ -12,8 +12,7 @@ struct Op : Object<Op> {
 
   /// Whether the library's kernels have this op for `type`.
   [[nodiscard]] bool is_native_for(const Datatype& type) const {
-    return type.basic != nullptr && type.basic->dtype &&
-           (native_dtypes >> static_cast<unsigned>(*type.basic->dtype) & 1U) != 0;
+    return type.basic != nullptr && type.basic->dtype && type.basic->dtype <= last_native;
   }
   /// The op as a function of packed items of `type`. Refuses a type that does not have it.
   [[gnu::noinline]] ReduceFunction function_for(Datatype& type);
@@ -21,7 +20,7 @@ struct Op : Object<Op> {
   const char* name;
   bool is_commutative;
   ReduceOp native = ReduceOp::sum;
-  unsigned native_dtypes = 0;
+  std::optional<DType> last_native;  ///< The kernels have it for the dtypes up to this one.
   std::function<void(void* left, void* right, MPI_Count count, MPI_Datatype type)> own;
 };
 

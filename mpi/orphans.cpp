@@ -18,10 +18,7 @@ struct Orphans {
   Works to_unpack;
 };
 
-Orphans& orphans() {
-  static auto* all = new Orphans;
-  return *all;
-}
+auto& orphans = *new Orphans;  // Never destroyed, as MPI_Finalize may run during exit.
 
 constinit std::atomic<MPI_Count> bytes_buffered = 0;
 
@@ -43,12 +40,12 @@ void finish_some(Works& works, const std::function<bool(Work&)>& must_go) {
 
 void sweep(const std::function<bool(Work&)>& must_go = {}) {
   std::unique_lock lock(state_mutex);
-  Works works = std::exchange(orphans().plain, {});
+  Works works = std::exchange(orphans.plain, {});
   lock.unlock();
   finish_some(works, must_go);
   lock.lock();
-  orphans().plain.splice(orphans().plain.begin(), works);
-  orphans().sweep_at = 2 * orphans().plain.size();
+  orphans.plain.splice(orphans.plain.begin(), works);
+  orphans.sweep_at = 2 * orphans.plain.size();
 }
 
 }  // namespace
@@ -56,11 +53,11 @@ void sweep(const std::function<bool(Work&)>& must_go = {}) {
 void orphan(std::shared_ptr<Work> work) {
   bytes_buffered += work->buffered_bytes;
   const bool must_unpack = work->must_unpack();
-  std::unique_lock lock(must_unpack ? orphans().unpacking : state_mutex);
-  (must_unpack ? orphans().to_unpack : orphans().plain).push_back(std::move(work));
+  std::unique_lock lock(must_unpack ? orphans.unpacking : state_mutex);
+  (must_unpack ? orphans.to_unpack : orphans.plain).push_back(std::move(work));
   if (must_unpack) {
     has_freed_receives = true;
-  } else if (orphans().plain.size() > orphans().sweep_at) {
+  } else if (orphans.plain.size() > orphans.sweep_at) {
     lock.unlock();
     sweep();
   }
@@ -68,9 +65,9 @@ void orphan(std::shared_ptr<Work> work) {
 
 void unpack_freed_receives() {
   if (Reentry::depth == 0) {
-    const std::lock_guard lock(orphans().unpacking);
-    finish_some(orphans().to_unpack, {});
-    has_freed_receives = !orphans().to_unpack.empty();
+    const std::lock_guard lock(orphans.unpacking);
+    finish_some(orphans.to_unpack, {});
+    has_freed_receives = !orphans.to_unpack.empty();
   }
 }
 
@@ -89,7 +86,7 @@ void finish_orphans() {
       orphan(std::move(ticket->work));
     }
   }
-  orphans().plain.splice(orphans().plain.end(), orphans().to_unpack);
+  orphans.plain.splice(orphans.plain.end(), orphans.to_unpack);
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
   sweep([&](Work& work) {
     while (work.is_receive && work.unfinished() && std::chrono::steady_clock::now() < deadline) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <complex>
 #include <cstring>
+#include <map>
 
 #include "work.hpp"
 
@@ -77,10 +78,9 @@ void define_number(MPI_Datatype handle, const char* name) {
   if constexpr (alignof(T) <= sizeof(double)) {
     type.dtype = argument_of(ConstBuffer(T())).dtype;
   }
-  constexpr std::array integers{DType::uint8, DType::int16, DType::int32, DType::int64,
-                                DType::uint8};
-  constexpr std::array reals{DType::uint8, DType::uint8, DType::float32, DType::float64,
-                             DType::uint8};
+  using enum DType;
+  constexpr std::array integers{uint8, int16, int32, int64, uint8};
+  constexpr std::array reals{uint8, uint8, float32, float64, uint8};
   type.sent_as = (std::is_integral_v<T> ? integers : reals)[std::countr_zero(alignof(T))];
 }
 
@@ -140,19 +140,16 @@ void define_pair(MPI_Datatype handle, const char* name, MPI_Datatype value, MPI_
 }  // namespace
 
 void Type_match_size(int type_class, int size, MPI_Datatype* found) {
-  const std::array<std::array<MPI_Datatype, 5>, 3> classes{
-      {{MPI_TYPECLASS_INTEGER, MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8},
-       {MPI_TYPECLASS_REAL, MPI_REAL4, MPI_REAL8, MPI_REAL16, MPI_REAL16},
-       {MPI_TYPECLASS_COMPLEX, MPI_COMPLEX8, MPI_COMPLEX16, MPI_COMPLEX32, MPI_COMPLEX32}}};
-  for (const auto& row : classes) {
-    for (const MPI_Datatype type : std::span(row).subspan(1)) {
-      if (row[0] == type_class && Table<Datatype>::at(type).size == size) {
-        *found = type;
-        return;
-      }
-    }
-  }
-  fail(MPI_ERR_ARG, "no type of class {} has {} bytes", type_class, size);
+  const std::map<int, std::vector<MPI_Datatype>> classes{
+      {MPI_TYPECLASS_INTEGER, {MPI_INTEGER1, MPI_INTEGER2, MPI_INTEGER4, MPI_INTEGER8}},
+      {MPI_TYPECLASS_REAL, {MPI_REAL4, MPI_REAL8, MPI_REAL16}},
+      {MPI_TYPECLASS_COMPLEX, {MPI_COMPLEX8, MPI_COMPLEX16, MPI_COMPLEX32}}};
+  require(classes.contains(type_class), MPI_ERR_ARG, "{} is no class of types", type_class);
+  const auto& types = classes.at(type_class);
+  const auto match =
+      std::ranges::find(types, size, [](int each) { return Table<Datatype>::at(each).size; });
+  require(match != types.end(), MPI_ERR_ARG, "no type of that class has {} bytes", size);
+  *found = *match;
 }
 
 }  // namespace hocket::mpi

@@ -1,7 +1,5 @@
 // Reductions, by the library's kernels where they have the op and the type, and else by a function.
 
-#include <algorithm>
-
 #include "ops.hpp"
 #include "work.hpp"
 
@@ -32,21 +30,6 @@ Bytes loaded(Work& work, const void* in, void* out, MPI_Count count, MPI_Datatyp
     Region(in, count, type).pack(data);
   }
   return data;
-}
-
-void reduce_parts(Work& work, const void* in, void* out, MPI_Datatype type, MPI_Op op,
-                  const auto& count_of) {
-  std::vector<Tensor> parts;
-  with_op(op, type, [&](const auto& how, const auto& as) {
-    MPI_Count skipped = 0;
-    for (int rank = 0; rank < work.comm->size; skipped += count_of(rank++)) {
-      const Bytes part = work.input({in == MPI_IN_PLACE ? out : in, count_of(rank), type, skipped});
-      const DType dtype = as.dtype;
-      parts.push_back(Tensor::from_blob(part.data(), {part.size() / element_size(dtype)}, dtype));
-    }
-    const Buffer own = as(work.output({out, count_of(work.comm->rank), type}));
-    HOCKET_RUN(reduce_scatter, parts, own, how);
-  });
 }
 
 }  // namespace
@@ -95,7 +78,16 @@ void Exscan(Work& work, const void* in, void* out, MPI_Count count, MPI_Datatype
 void Reduce_scatter(Work& work, const void* in, void* out, const auto* counts, MPI_Datatype type,
                     MPI_Op op, MPI_Comm comm) {
   const std::span all = array_of(counts, work.collective_on(comm).size);
-  reduce_parts(work, in, out, type, op, [&](int rank) { return all[rank]; });
+  with_op(op, type, [&](const auto& how, const auto& as) {
+    std::vector<Tensor> parts;
+    for (MPI_Count skipped = 0; const MPI_Count count : all) {
+      const Bytes part = work.input({in == MPI_IN_PLACE ? out : in, count, type, skipped});
+      parts.push_back(
+          Tensor::from_blob(part.data(), {part.size() / element_size(as.dtype)}, as.dtype));
+      skipped += count;
+    }
+    HOCKET_RUN(reduce_scatter, parts, as(work.output({out, all[work.comm->rank], type})), how);
+  });
 }
 
 void Reduce_scatter_block(Work& work, const void* in, void* out, MPI_Count count, MPI_Datatype type,

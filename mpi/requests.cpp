@@ -31,9 +31,10 @@ int polled(bool is_ready) {
 }
 
 void report(Work* work, MPI_Status* status) {
-  work != nullptr ? work->finish(status) : Work(false).finish(status);
-  if (work == nullptr && status != MPI_STATUS_IGNORE) {
-    status->MPI_ERROR = MPI_SUCCESS;
+  if (work != nullptr) {
+    work->finish(status);
+  } else if (status != MPI_STATUS_IGNORE) {
+    *status = {.MPI_SOURCE = MPI_ANY_SOURCE, .MPI_TAG = MPI_ANY_TAG};
   }
 }
 

@@ -7,13 +7,9 @@
 
 #include "work.hpp"
 
-namespace {
-int unweighted_mark = 0;
-int no_weights_mark = 0;
-}  // namespace
-
-int* const MPI_UNWEIGHTED = &unweighted_mark;
-int* const MPI_WEIGHTS_EMPTY = &no_weights_mark;
+static std::array<int, 2> marks;
+int* const MPI_UNWEIGHTED = &marks.front();
+int* const MPI_WEIGHTS_EMPTY = &marks.back();
 
 namespace hocket::mpi {
 

@@ -43,21 +43,17 @@ void Work::refuse_type() const {
 
 void Work::throw_failure(bool is_starting) {
   Failure failure = current_failure(comm);
+  // The group may also have failed earlier, in a collective.
   if (failure.error_class == MPI_ERR_NOT_SAME && is_receive &&
-      failure.text.find("collective") == std::string::npos) {
+      failure.text.starts_with("ranks disagree on a message")) {
     failure.error_class = MPI_ERR_TRUNCATE;
   }
+  // A collective that this layer refuses must still take its number, or the next would meet it.
   try {
-    throw;
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the library has counted the call.
-  } catch (...) {
-    // A collective that was refused here must still take its number, or the next would meet it.
-    try {
-      if (is_starting && is_collective_ && comm != nullptr) {
-        comm->core.broadcast({}, -1);
-      }
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is refused, as meant.
+    if (is_starting && is_collective_ && comm != nullptr && !failure.is_from_core) {
+      comm->core.broadcast({}, -1);
     }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is refused, as meant.
   }
   throw std::move(failure);
 }
