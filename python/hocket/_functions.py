@@ -32,7 +32,7 @@ class Adapted:
             None,
         )
         known = like if self.library else memoryview(like)
-        self.dtype = known.dtype if self.library else known.format  # type: ignore[union-attr]
+        self.dtype: Any = known.dtype if self.library else known.format  # type: ignore[union-attr]
         self.nbytes, self.itemsize = known.nbytes, known.itemsize
         self.shape = tuple(known.shape or ()) if self.library else (self.nbytes // self.itemsize,)
 
