@@ -105,8 +105,7 @@ void await_any(Handles requests) {
       if (!wait_any_for(pending, brief_wait) && !std::exchange(is_timed, true)) {
         set_timeouts(std::nullopt);
       }
-    } catch (
-        const Error&) {  // NOLINT(bugprone-empty-catch): finishing the request throws it again.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): finishing it throws again.
     }
   }
 }

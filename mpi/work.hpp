@@ -28,7 +28,9 @@ class Work {
 
   Comm& on(MPI_Comm handle) {
     comm = &comm_at(handle);
-    held_ = comm->is_predefined ? nullptr : comm->shared_from_this();
+    if (!comm->is_predefined) {
+      held_ = comm->shared_from_this();
+    }
     return *comm;
   }
   Comm& collective_on(MPI_Comm handle) {
