@@ -76,7 +76,7 @@ MPI_Comm split(Comm& comm, int color, int key);
 /// Closes every communicator once its other ranks are done with it.
 void retire_all();
 /// Prints `text`, tells the other ranks and exits.
-[[noreturn]] void end_process(Comm* comm, const std::string& text, int status);
+[[noreturn]] void end_process(Comm* comm, const std::string& text, int status, int error_class);
 /// The value of an info key, or "".
 std::string info_value(MPI_Info info, const char* key);
 

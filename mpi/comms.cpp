@@ -17,7 +17,8 @@ struct Retiree {
     try {
       step();
     } catch (const Error& error) {
-      is_fatal ? end_process(nullptr, error.what(), 1) : print_line(error.what());
+      const int error_class = current_failure(nullptr).error_class;
+      is_fatal ? end_process(nullptr, error.what(), 1, error_class) : print_line(error.what());
       has_failed = true;
     }
   }

@@ -41,7 +41,7 @@ void define(MPI_Comm handle, const char* name, Communicator core, int first_rank
 
 }  // namespace
 
-void end_process(Comm* comm, const std::string& text, int status) {
+void end_process(Comm* comm, const std::string& text, int status, int error_class) {
   std::fflush(nullptr);
   print_line(text);
   // Closing passes the cause on. Without it, the others would only learn of a death.
@@ -54,6 +54,8 @@ void end_process(Comm* comm, const std::string& text, int status) {
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it is the abort itself.
     }
   }
+  // A launcher reports the first to exit, which should be the rank at fault.
+  std::this_thread::sleep_for(std::chrono::seconds(error_class == MPI_ERR_PROC_ABORTED ? 1 : 0));
   _exit(status);
 }
 
@@ -91,10 +93,11 @@ void Finalize() {
   retire_all();
 }
 
+// A launcher ends the other ranks only after a status other than 0.
 void Abort(MPI_Comm comm, int code) {
   end_process(Table<Comm>::find(comm),
               fmt::format("hocket: rank {} called MPI_Abort with code {}", world_rank, code),
-              code % 256 == 0 ? 1 : code);  // A launcher ends the others only after a failure.
+              code % 256 == 0 ? 1 : code, MPI_SUCCESS);
 }
 
 void Initialized(int* flag) { *flag = has_started; }

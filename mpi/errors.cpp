@@ -62,7 +62,7 @@ void call_handler(Comm* comm, int code) {
     MPI_Comm handle = comm->handle;
     handler->function(&handle, &code);
   } else if (!handler || handler->is_fatal()) {
-    end_process(comm, text_of(code), 1);
+    end_process(comm, text_of(code), 1, class_of(code));
   }
 }
 
