@@ -6,6 +6,7 @@
 #include <chrono>
 #include <csignal>
 #include <iostream>
+#include <list>
 #include <map>
 #include <numeric>
 #include <string>
@@ -242,13 +243,14 @@ void threads_share_messages_and_make_communicators() {
   for (MPI_Comm& comm : comms) {
     MPI_Comm_dup(world, &comm);
   }
+  static std::map<MPI_Comm*, std::list<Ints>> sent_by;  // Nothing says when a freed send is over.
   std::vector<std::jthread> threads;
   threads.reserve(comms.size());
   for (MPI_Comm& comm : comms) {
-    threads.emplace_back([&comm] {
+    threads.emplace_back([&comm, &sent = sent_by[&comm]] {
       for (int round = 0; round < 20; ++round) {
         MPI_Datatype type = every_other(round + 1);
-        const Ints in(2 * (round + 1), round + 1);
+        const Ints& in = sent.emplace_back(2 * (round + 1), round + 1);
         MPI_Request request = MPI_REQUEST_NULL;
         MPI_Isend(in.data(), 1, type, next, 0, world, &request);
         MPI_Request_free(&request);
@@ -343,12 +345,12 @@ void idle_requests_and_finalize_outlast_the_timeout() {
   int got = -1;
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Irecv(&got, 1, MPI_INT, previous, 0, world, &request);
-  std::this_thread::sleep_for(3s);
+  std::this_thread::sleep_for(5s);
   MPI_Send(&value, 1, MPI_INT, next, 0, world);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   CHECK(got == previous);
   MPI_Irecv(&next, 1, MPI_INT, MPI_ANY_SOURCE, 0, world, &request);
-  std::this_thread::sleep_for(rank == 0 ? 3s : 0s);
+  std::this_thread::sleep_for(rank == 0 ? 5s : 0s);
 }
 
 void all_receive_first() { MPI_Recv(&next, 1, MPI_INT, previous, 0, world, MPI_STATUS_IGNORE); }

@@ -18,7 +18,7 @@ def test_a_handler_that_returns_lets_the_job_go_on(jobs):
 
 def test_what_nobody_waits_for_has_no_timeout(jobs):
     scene = "idle_requests_and_finalize_outlast_the_timeout"
-    assert jobs.on_hocket(3, jobs.bin / "mpi_scenes", scene, HOCKET_TIMEOUT="500ms") == ""
+    assert jobs.on_hocket(3, jobs.bin / "mpi_scenes", scene, HOCKET_TIMEOUT="2") == ""
 
 
 @pytest.mark.parametrize(

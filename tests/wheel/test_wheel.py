@@ -239,5 +239,5 @@ def test_mpi4py_gets_our_library_only_when_asked(installed: dict[str, str]) -> N
     )
     command = [sys.executable, "-c", program]
     assert run("hocket", "run", "-n", 3, "--mpi", *command, env=installed) == "hocket 3\n" * 3
-    beside = [sys.executable, "-c", f"import hocket._native; {program}"]
-    assert "hocket" not in run(*beside, env={**os.environ, "MPI4PY_MPIABI": "mpich"})
+    asking = "import hocket._native, mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI"
+    assert "hocket" not in run(sys.executable, "-c", f"{asking}; print(MPI.Get_library_version())")
