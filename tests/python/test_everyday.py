@@ -33,6 +33,7 @@ def test_a_probe_gives_the_size_and_the_sender(world, folder):
 
 @in_world(1)
 def test_ctrl_c_ends_a_probe_and_a_wait_for_any(world, folder):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may have it ignored.
     pending = world.recv_async(np.empty(1), 0, tag=1)
     for wait in (world.probe, lambda: hocket.wait_any([pending])):
         threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
@@ -153,6 +154,8 @@ def test_a_function_may_return_plain_values(world, folder):
 
 @in_world(2)
 def test_ctrl_c_in_a_function_is_a_keyboard_interrupt(world, folder):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may have it ignored.
+
     def interrupted(a, b):
         raise KeyboardInterrupt
 
